@@ -1,0 +1,1 @@
+"""AI agents that live on Nostr and pay their own way."""
