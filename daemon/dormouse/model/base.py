@@ -1,0 +1,72 @@
+"""What an agent needs of a language model. Conversation text is kept out of every repr."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from dormouse.errors import DormouseError
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str = field(repr=False)
+    """JSON as the model wrote it, which may be broken."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+    """A JSON schema."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    content: str = field(repr=False)
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    text: str = field(repr=False)
+    """The answer without the model's reasoning. May be empty."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    prompt_tokens: int = 0
+    """Both counts are 0 when the server reports none."""
+    completion_tokens: int = 0
+    cut_off: bool = False
+    """The model ran out of tokens before it finished."""
+
+
+class ModelError(DormouseError):
+    """The model is unavailable (down, wrong key, no quota, rate limit): any prompt would fail."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait, if it said."""
+
+
+class PromptRefusedError(ModelError):
+    """This prompt is at fault; another may succeed."""
+
+
+class ContextOverflowError(PromptRefusedError):
+    """The prompt and the room for its answer exceed the model's context."""
+
+
+class Model(Protocol):
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
+    ) -> Completion:
+        """The model's next turn, or a `ModelError`."""
+
+    async def check(self) -> None:
+        """Raise `ModelError` if the model cannot be reached or refuses the key. Costs nothing."""
