@@ -1,0 +1,62 @@
+"""What the relay pool hands to its users, and what it asks of a follower."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, Protocol
+
+from dormouse.nostr.events import Event
+
+# strfry's default, and the smallest among the common relays.
+DEFAULT_MAX_EVENT_BYTES = 65_536
+
+RelayState = Literal["connecting", "connected", "listening", "down", "auth_refused"]
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    """The relay holds the event, perhaps from before."""
+    RATE_LIMITED = "rate_limited"
+    """Worth sending again later."""
+    REFUSED = "refused"
+    UNREACHABLE = "unreachable"
+    """The relay is down or sent no OK in time. It may hold the event all the same."""
+    FORBIDDEN = "forbidden"
+    """A stranger's address that leads to a private network; it was not dialled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    verdict: Verdict
+    words: str = ""
+    """The relay's reason or ours: short, and printable on one line."""
+
+
+@dataclass(frozen=True, slots=True)
+class RelayHealth:
+    url: str
+    state: RelayState
+    words: str = ""
+    dials: int = 0
+    bad_frames: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RelayLimits:
+    max_event_bytes: int = DEFAULT_MAX_EVENT_BYTES
+    max_content_chars: int | None = None
+
+
+class Follower(Protocol):
+    """Receives one filter's events from one relay. An exception from any method ends `follow`."""
+
+    def since(self) -> int | None:
+        """Where to start, overlap already subtracted. Asked at each (re)subscription."""
+
+    async def take(self, events: list[Event], *, stored: bool) -> None:
+        """Verified, matching events, which may repeat. A stored page is oldest first."""
+
+    async def caught_up(self, as_of: int) -> None:
+        """All that the relay held at `as_of`, by our clock, has been taken."""
+
+    def interrupted(self) -> None:
+        """The catch-up or the subscription broke; `follow` will try again."""
