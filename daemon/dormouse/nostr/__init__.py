@@ -1,0 +1,1 @@
+"""The Nostr protocol: keys, events, encryption, messages, zaps and relays."""

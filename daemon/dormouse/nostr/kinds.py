@@ -1,0 +1,32 @@
+"""The event kinds that Dormouse reads or writes."""
+
+from typing import Final
+
+PROFILE: Final = 0
+NOTE: Final = 1
+LEGACY_DM: Final = 4  # NIP-04
+DELETION: Final = 5  # NIP-09
+SEAL: Final = 13  # NIP-59
+CHAT: Final = 14  # NIP-17
+GIFT_WRAP: Final = 1059  # NIP-59
+COMMENT: Final = 1111  # NIP-22
+ZAP_REQUEST: Final = 9734  # NIP-57
+ZAP_RECEIPT: Final = 9735  # NIP-57
+RELAY_LIST: Final = 10002  # NIP-65
+DM_RELAYS: Final = 10050  # NIP-17
+AUTH: Final = 22242  # NIP-42
+AGENT_PROFILE: Final = 39200  # NIP-SA, a draft
+AGENT_STATE: Final = 39201
+AGENT_SCHEDULE: Final = 39202
+
+
+def is_replaceable(kind: int) -> bool:
+    return kind in (0, 3) or 10_000 <= kind < 20_000
+
+
+def is_ephemeral(kind: int) -> bool:
+    return 20_000 <= kind < 30_000
+
+
+def is_addressable(kind: int) -> bool:
+    return 30_000 <= kind < 40_000
