@@ -1,1 +1,61 @@
-"""AI agents that live on Nostr and pay their own way."""
+"""AI agents that live on Nostr and pay their own way.
+
+The public names load on first use, so that `import dormouse` is cheap and opens nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dormouse.host.registry import Registry
+    from dormouse.lifecycle import LifecycleConfig, LifecycleManager, LifecycleState, RunwayAnalysis
+    from dormouse.managed import (
+        AgentLifecycleProtocol,
+        AgentState,
+        LifecycleMetrics,
+        ManagedAgent,
+        ProcessConfig,
+        ShutdownError,
+        StartupError,
+        StateOwnership,
+        StateViolationError,
+        agent_lifecycle,
+        requires_state,
+    )
+
+__all__ = [
+    "AgentLifecycleProtocol",
+    "AgentState",
+    "LifecycleConfig",
+    "LifecycleManager",
+    "LifecycleMetrics",
+    "LifecycleState",
+    "ManagedAgent",
+    "ProcessConfig",
+    "Registry",
+    "RunwayAnalysis",
+    "ShutdownError",
+    "StartupError",
+    "StateOwnership",
+    "StateViolationError",
+    "agent_lifecycle",
+    "requires_state",
+]
+
+_MODULE_OF = {
+    **dict.fromkeys(__all__, "managed"),
+    **dict.fromkeys(["LifecycleConfig", "LifecycleManager", "LifecycleState", "RunwayAnalysis"], "lifecycle"),
+    "Registry": "host.registry",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
