@@ -1,9 +1,14 @@
-"""Fixtures for the whole suite."""
+"""Fixtures for the whole suite. Those that start outside programs belong to tests marked `real`."""
 
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+
+from tests.support.real.lnbits import Lnbits
+from tests.support.real.relays import Relay
+from tests.support.real.tools import absent
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +20,24 @@ def anyio_backend():
 def vectors():
     """The folder of test vectors that others published."""
     folder = os.environ.get("DORMOUSE_TEST_VECTORS")
-    if folder and Path(folder).is_dir():
-        return Path(folder)
-    reason = "DORMOUSE_TEST_VECTORS does not name a folder of test vectors"
-    if os.environ.get("CI"):
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
+    if not folder or not Path(folder).is_dir():
+        absent("DORMOUSE_TEST_VECTORS does not name a folder of test vectors")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def lnbits(tmp_path_factory):
+    """One LNbits for all tests; each test makes its own wallets."""
+    with Lnbits(tmp_path_factory.mktemp("lnbits")) as server:
+        yield server
+
+
+@pytest.fixture
+def start_relay(tmp_path_factory):
+    """`start_relay(kind, **options)` gives a running `Relay`, which is stopped when the test ends."""
+    with ExitStack() as running:
+
+        def start(kind, **options):
+            return running.enter_context(Relay(tmp_path_factory.mktemp("relay"), kind, **options))
+
+        yield start
