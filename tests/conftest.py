@@ -1,12 +1,14 @@
 """Fixtures for the whole suite. Those that start outside programs belong to tests marked `real`."""
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from tests.support.real.llama import Llama
 from tests.support.real.lnbits import Lnbits
+from tests.support.real.people import NostrTools, Person
 from tests.support.real.relays import Relay
 from tests.support.real.tools import absent
 
@@ -32,6 +34,12 @@ def lnbits(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    with Llama(tmp_path_factory.mktemp("llama")) as server:
+        yield server
+
+
 @pytest.fixture
 def start_relay(tmp_path_factory):
     """`start_relay(kind, **options)` gives a running `Relay`, which is stopped when the test ends."""
@@ -41,3 +49,10 @@ def start_relay(tmp_path_factory):
             return running.enter_context(Relay(tmp_path_factory.mktemp("relay"), kind, **options))
 
         yield start
+
+
+@pytest.fixture
+def nostr_tools(tmp_path_factory):
+    """`nostr_tools(*relay_urls)` gives a new `Person` who uses those relays."""
+    with closing(NostrTools(tmp_path_factory.mktemp("people"))) as client:
+        yield lambda *relay_urls: Person(client, relay_urls)

@@ -1,0 +1,90 @@
+# Needs only Python and make. Everything else goes into .venv/ and .tools/; see docs/development.md.
+
+PYTHON ?= python3
+PYTHON_VERSION ?= >=3.11,<3.14
+# LNbits does not run on 3.13.
+TOOLS_PYTHON_VERSION := >=3.11,<3.13
+
+UV := .tools/uv/bin/uv --quiet
+PYTEST := .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+CONDA := .tools/fetch/bin/python requirements/conda.py
+NPM := PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm --no-audit --no-fund --no-update-notifier --ignore-scripts
+COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes --no-header --no-annotate \
+	$(if $(UPGRADE),--upgrade)
+
+# A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
+PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint lnbits relays)
+CONDA_TOOLS := $(patsubst %,.tools/%/.ready,compose llama node)
+
+.PHONY: help demo test test-fast lint bench lock tools all-tools
+.DELETE_ON_ERROR:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+demo: .venv/.runtime ## Show an agent's whole life, with no account, network or money
+	@.venv/bin/dormouse demo $(ARGS)
+
+test: lint tools ## Lint, then run every test
+	$(PYTEST) $(ARGS)
+
+test-fast: .venv/.dev ## Run the tests that start no outside program
+	$(PYTEST) -m "not real" $(ARGS)
+
+lint: .venv/.dev ## Check style, types and imports
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: tools ## Run the benchmarks
+	.venv/bin/python benchmarks/run.py $(ARGS)
+
+tools: .venv/.dev ## Install the outside programs that tests use
+	@$(MAKE) --no-print-directory --jobs all-tools
+
+lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newest versions
+	$(COMPILE) pyproject.toml -o requirements/runtime.txt
+	$(COMPILE) --group dev --constraints requirements/runtime.txt -o requirements/dev.txt
+	for list in requirements/*.in; do $(COMPILE) $$list -o $${list%.in}.txt || exit; done
+	$(CONDA) lock
+	@$(MAKE) --no-print-directory .tools/node/.ready
+	cd requirements/node && $(NPM) $(if $(UPGRADE),update,install) --package-lock-only --omit-lockfile-registry-resolved
+
+.tools/uv/.ready: requirements/uv.txt
+	test -x .tools/uv/bin/pip || $(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check --require-hashes -r $<
+	@touch $@
+
+.venv/pyvenv.cfg: | .tools/uv/.ready
+	$(UV) venv --python '$(PYTHON_VERSION)' .venv
+
+.venv/.runtime: requirements/runtime.txt requirements/build.txt pyproject.toml | .venv/pyvenv.cfg .tools/uv/.ready
+	$(UV) pip install --python .venv --require-hashes -r $<
+	$(UV) pip install --python .venv --no-deps --build-constraints requirements/build.txt --editable .
+	@touch $@
+
+.venv/.dev: requirements/dev.txt | .venv/.runtime
+	$(UV) pip install --python .venv --require-hashes -r $<
+	@touch $@
+
+all-tools: $(PYTHON_TOOLS) $(CONDA_TOOLS) .tools/npm/.ready .tools/smollm2.gguf
+	@:
+
+$(PYTHON_TOOLS): .tools/%/.ready: requirements/%.txt | .tools/uv/.ready
+	$(UV) venv --allow-existing --python '$(TOOLS_PYTHON_VERSION)' $(@D)
+	$(UV) pip sync --python $(@D) --require-hashes $<
+	@touch $@
+
+$(CONDA_TOOLS): .tools/%/.ready: requirements/conda.toml requirements/conda.lock.json | .tools/fetch/.ready
+	$(CONDA) install $* $(@D)
+	@touch $@
+
+.tools/npm/.ready: requirements/node/package.json requirements/node/package-lock.json | .tools/node/.ready
+	mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && $(NPM) ci
+	@touch $@
+
+.tools/smollm2.gguf: tests/support/real/make_model.py | .tools/fetch/.ready
+	HF_HUB_DISABLE_TELEMETRY=1 .tools/fetch/bin/python $< $@.partial
+	mv $@.partial $@
