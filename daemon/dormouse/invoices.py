@@ -1,4 +1,4 @@
-"""Lightning invoices (BOLT 11). The bolt11 library decodes; this module adds the checks that it leaves out."""
+"""Lightning invoices (BOLT 11). The bolt11 library decodes; this adds the checks that it leaves out."""
 
 import re
 from dataclasses import dataclass, field

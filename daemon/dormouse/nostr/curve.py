@@ -10,7 +10,7 @@ import os
 from typing import Any
 
 from coincurve import GLOBAL_CONTEXT, PublicKey, PublicKeyXOnly
-from coincurve._libsecp256k1 import ffi, lib
+from coincurve._libsecp256k1 import ffi, lib  # type: ignore[import-not-found]
 
 KEY_BYTES = 32
 

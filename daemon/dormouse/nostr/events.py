@@ -1,4 +1,4 @@
-"""Events (NIP-01). What comes from outside becomes an `Event` only with its types, id and signature checked."""
+"""Events (NIP-01). Outside input becomes an `Event` only once its types, id and signature are checked."""
 
 import json
 import re

@@ -1,0 +1,110 @@
+"""Direct messages of both kinds: NIP-17 (a rumor in a seal in a gift wrap) and NIP-04.
+
+A rumor has no signature, so only the seal's signer says who wrote it. And a seal does not say whom it was
+made for, so only the rumor's `p` tags show that the message was meant for us.
+"""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from dormouse.clock import DAY
+from dormouse.nostr import kinds, nip44
+from dormouse.nostr.events import (
+    Event,
+    InvalidEventError,
+    Tags,
+    clean_text,
+    load_json,
+    make_rumor,
+    parse_event,
+    parse_rumor,
+    sign_event,
+)
+from dormouse.nostr.keys import Keys, is_hex_key
+
+# Readers look two days back. Using one leaves the other for a wrap that waits in the outbox.
+MAX_BACKDATING_SECONDS = DAY
+
+
+@dataclass(frozen=True)
+class DirectMessage:
+    id: str  # the rumor's, which is the same in every wrap of it, or the kind 4's
+    sender: str
+    recipients: tuple[str, ...]
+    created_at: int
+    text: str = field(repr=False)
+    kind: int  # CHAT or LEGACY_DM
+    tags: Tags = field(repr=False)
+
+
+def open_dm(keys: Keys, event: Event, *, now: float | None = None) -> DirectMessage | None:
+    """Read a verified gift wrap or kind 4 that was sent to these keys, or by them.
+
+    Returns None for a sound rumor that is no chat message and, given `now`, for a message that has expired.
+    """
+    layers: tuple[Event, ...]
+    if event.kind == kinds.GIFT_WRAP:
+        layers = (event, *unwrap(keys, event))
+        if layers[-1].kind != kinds.CHAT:
+            return None
+    elif event.kind == kinds.LEGACY_DM:
+        layers = (event,)
+    else:
+        raise InvalidEventError(f"kind {event.kind} is not a direct message")
+
+    message = layers[-1]
+    recipients = tuple(dict.fromkeys(filter(is_hex_key, message.tag_values("p"))))
+    is_ours = message.pubkey == keys.pubkey
+    if not recipients or not (is_ours or keys.pubkey in recipients):
+        raise InvalidEventError("the message does not name us")
+    if now is not None and any(layer.has_expired(now) for layer in layers):
+        return None
+    text = message.content
+    if message.kind == kinds.LEGACY_DM:
+        text = keys.nip04_decrypt(recipients[0] if is_ours else message.pubkey, text)
+    return DirectMessage(
+        message.id, message.pubkey, recipients, message.created_at, text, message.kind, message.tags
+    )
+
+
+def write_dm(
+    keys: Keys, recipient: str, text: str, *, kind: int, created_at: int, tags: Iterable[Sequence[str]] = ()
+) -> tuple[Event, Event | None]:
+    """The event for the recipient and, for NIP-17, the sender's own copy.
+
+    Long text must be split first: see `splitting`.
+    """
+    all_tags = [("p", recipient), *tags]
+    if kind == kinds.LEGACY_DM:
+        return sign_event(
+            keys, kind, keys.nip04_encrypt(recipient, clean_text(text)), all_tags, created_at
+        ), None
+    if kind != kinds.CHAT:
+        raise ValueError(f"kind {kind} is not a direct message")
+    rumor = make_rumor(keys.pubkey, kind, text, all_tags, created_at)
+    return wrap(keys, recipient, rumor), wrap(keys, keys.pubkey, rumor)
+
+
+def wrap(keys: Keys, recipient: str, rumor: Event) -> Event:
+    """Seal a rumor and gift-wrap it under a one-time key (NIP-59)."""
+    sealed = nip44.encrypt(keys, recipient, rumor.to_json())
+    seal = sign_event(keys, kinds.SEAL, sealed, (), _backdate(rumor.created_at))
+    one_time = Keys.generate()
+    wrapped = nip44.encrypt(one_time, recipient, seal.to_json())
+    return sign_event(one_time, kinds.GIFT_WRAP, wrapped, [("p", recipient)], _backdate(rumor.created_at))
+
+
+def unwrap(keys: Keys, gift_wrap: Event) -> tuple[Event, Event]:
+    """The verified seal, and the rumor that its signer wrote (NIP-59)."""
+    seal = parse_event(load_json(nip44.decrypt(keys, gift_wrap.pubkey, gift_wrap.content, remember=False)))
+    if seal.kind != kinds.SEAL:
+        raise InvalidEventError("the gift wrap holds no seal")
+    rumor = parse_rumor(load_json(nip44.decrypt(keys, seal.pubkey, seal.content)))
+    if rumor.pubkey != seal.pubkey:
+        raise InvalidEventError("the rumor's author is not the seal's signer")
+    return seal, rumor
+
+
+def _backdate(created_at: int) -> int:
+    return max(0, created_at - random.randrange(MAX_BACKDATING_SECONDS))

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+from hypothesis import given
+
+from dormouse.invoices import parse_invoice
+from dormouse.nostr.events import Event, InvalidEventError, parse_event
+from dormouse.nostr.zaps import Zap, read_receipt, read_request
+from tests.support.forgery import (
+    ALICE,
+    BAD_JSON,
+    BOB,
+    MALLORY,
+    changes,
+    forge,
+    make_invoice,
+    quick,
+    read_lines,
+)
+
+INVOICE = make_invoice(21_000)
+TO_BOB = ["p", BOB.pubkey]
+
+
+def request(*tags, **changed):
+    return json.dumps(forge(ALICE, **{"kind": 9734, "tags": [TO_BOB, *tags], **changed}))
+
+
+def receipt(kind=9735, **changed):
+    tags = {"p": BOB.pubkey, "bolt11": INVOICE, "description": request(), **changed}
+    return parse_event(forge(MALLORY, kind=kind, tags=[list(tag) for tag in tags.items() if tag[1]]))
+
+
+def test_real_receipts_agree_with_their_facts(vectors):
+    facts = json.loads((vectors / "real_zap_receipts.facts.json").read_text())
+    read = refused = 0
+    for event in map(parse_event, read_lines(vectors / "real_zap_receipts.jsonl")):
+        fact = facts[event.id]
+        if fact.get("request_valid"):
+            zap = read_receipt(event, event.tag("p"))
+            assert (zap.amount_msat, zap.payment_hash) == (fact["amount_msat"], fact["payment_hash"])
+            assert (zap.signer, zap.sender) == (event.pubkey, None if fact["anon"] else fact["sender"])
+            read += 1
+        else:
+            with pytest.raises(InvalidEventError):
+                read_receipt(event, event.tag("p"))
+            refused += 1
+    assert (read, refused) == (149, 5)
+
+
+def test_the_nips_examples_parse_but_do_not_verify(vectors):
+    cases = json.loads((vectors / "nip57_spec.json").read_text())
+    example, fact = Event.from_stored(json.dumps(cases["receipt"])), cases["receipt_facts"]
+    invoice = parse_invoice(example.tag("bolt11"))
+    assert (invoice.amount_msat, invoice.payment_hash) == (fact["amount_msat"], fact["payment_hash"])
+    with pytest.raises(InvalidEventError, match="the id"):
+        read_receipt(example, example.tag("p"))
+    with pytest.raises(InvalidEventError, match="the id"):
+        read_request(json.dumps(cases["request"]), example.tag("p"))
+
+
+def test_the_sender_comes_from_the_signed_request_alone():
+    event = receipt(description=request(["amount", "21000"], content="thanks\x1b!"), P=MALLORY.pubkey)
+    assert read_receipt(event, BOB.pubkey) == Zap(
+        event.id, MALLORY.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "thanks!", INVOICE
+    )
+
+
+@pytest.mark.parametrize("tag", [["anon"], ["anon", ""], ["anon", "pzap1qq"]])
+def test_anonymous_and_private_zaps_have_no_sender(tag):
+    assert read_receipt(receipt(description=request(tag)), BOB.pubkey).sender is None
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        ({"kind": 1}, "not a zap receipt"),
+        ({"p": ALICE.pubkey}, "receipt is for someone else"),
+        ({"description": request(tags=[["p", ALICE.pubkey]])}, "request is for someone else"),
+        ({"description": request(["p", ALICE.pubkey])}, "request is for someone else"),
+        ({"description": request(kind=1)}, "not a zap request"),
+        ({"description": request(pubkey=MALLORY.pubkey)}, "signature"),
+        ({"description": request(["amount", "21"])}, "disagree"),
+        ({"description": request(["amount", "9" * 5000])}, "disagree"),
+        ({"bolt11": make_invoice(None)}, "no amount"),
+        ({"bolt11": INVOICE[:-1]}, "no valid invoice"),
+        ({"bolt11": None}, "no valid invoice"),
+        *[({"description": text}, "JSON") for text in (None, *BAD_JSON.values())],
+    ],
+)
+def test_a_bad_receipt_is_refused(changed, cause):
+    with pytest.raises(InvalidEventError, match=cause):
+        read_receipt(receipt(**changed), BOB.pubkey)
+
+
+@quick
+@given(changes)
+def test_a_tampered_request_is_refused_or_truly_from_its_signer(changed):
+    event = receipt(description=request(**changed))
+    try:
+        zap = read_receipt(event, BOB.pubkey)
+    except InvalidEventError:
+        assert changed
+    else:
+        assert changed.keys() <= {"content"}
+        assert (zap.sender, zap.amount_msat) == (ALICE.pubkey, 21_000)
