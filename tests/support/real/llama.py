@@ -1,4 +1,7 @@
-"""llama.cpp serving SmolLM2-135M-Instruct. It speaks the protocol well and says little of sense."""
+"""llama.cpp serving SmolLM2-135M-Instruct. It speaks the protocol well and says little of sense.
+
+Offered tools, it tends to call one whatever it is asked, and to answer the result with "Done."
+"""
 
 import httpx
 
@@ -24,6 +27,7 @@ class Llama(Server):
             "--chat-template-file": HERE / "tool_calls.jinja",  # the model's own template drops tools
             "--ctx-size": context_tokens,
             "--parallel": 1,
+            "--temp": 0,  # the same answer every run
             "--threads": 1,  # its threads spin on each other when the cores are busy
         }
         self.command = [tool("llama/bin/llama-server"), "--jinja", "--offline"]
