@@ -4,7 +4,13 @@ from hypothesis import strategies as st
 
 from dormouse.errors import UsageError
 from dormouse.nostr.events import sign_event
-from dormouse.nostr.relay_lists import newest, normalize_relay_url, read_relays, write_relays
+from dormouse.nostr.relay_lists import (
+    MAX_ENTRIES_READ,
+    newest,
+    normalize_relay_url,
+    read_relays,
+    write_relays,
+)
 from tests.support.forgery import ALICE, NOW, quick
 
 
@@ -70,6 +76,12 @@ def test_an_inbox_list_has_its_own_tag_and_is_capped():
     urls = [f"wss://{number}.example" for number in range(9)]
     event = sign_event(ALICE, 10050, "", [["r", "wss://r.example"], *(["relay", url] for url in urls)], NOW)
     assert (read_relays(event), write_relays(event)) == (urls[:4], [])
+
+
+def test_a_list_of_junk_is_given_up():
+    tags = [["r", "wss://" + "語" * 240]] * MAX_ENTRIES_READ + [["r", "wss://late.example"]]
+    assert read_relays(sign_event(ALICE, 10002, "", tags, NOW)) == []
+    assert read_relays(sign_event(ALICE, 10002, "", tags[1:], NOW)) == ["wss://late.example"]
 
 
 def test_the_latest_wins_and_then_the_lowest_id():

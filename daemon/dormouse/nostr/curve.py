@@ -22,6 +22,7 @@ def _copy_x(output: Any, x: Any, _y: Any, _data: Any) -> int:
     return 1
 
 
+# A callback needs writable, executable memory, so systemd's MemoryDenyWriteExecute must stay off.
 _UNHASHED_X = ffi.callback("secp256k1_ecdh_hash_function", _copy_x)
 
 

@@ -6,6 +6,7 @@ This module checks an address's form. Whether a stranger's address may be dialle
 import re
 from collections.abc import Iterable
 from ipaddress import IPv6Address
+from itertools import islice
 from urllib.parse import urlsplit
 
 from dormouse.errors import UsageError
@@ -13,8 +14,10 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 
 MAX_RELAYS = 4  # NIP-65 advises two to four, and each one that a stranger names costs a connection
+MAX_ENTRIES_READ = 32  # ample for finding that many good ones, and a list of junk is given up quickly
 MAX_URL_CHARS = 256  # an onion name, or a path that holds an npub, is under half of this
 
+_MAX_LABEL_CHARS = 63  # DNS's own bound
 _DEFAULT_PORTS = {"ws": 80, "wss": 443}
 _BARE_DOMAIN = re.compile(r"([\w-]+\.)+[a-zA-Z]{2,}(/.*)?")
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -64,6 +67,8 @@ def _check_length(url: str) -> None:
 def _normalize_host(host: str) -> str:
     if ":" in host and "%" not in host:
         return f"[{IPv6Address(host)}]"
+    if any(len(label) > _MAX_LABEL_CHARS for label in host.split(".")):
+        raise ValueError("label too long")  # the codec finds that out too, but in quadratic time
     name = host.encode("idna").decode().removesuffix(".")
     if not _HOST_NAME.fullmatch(name):
         raise ValueError("not a host name")
@@ -91,7 +96,7 @@ def _marked(event: Event, marker: str) -> list[str]:
 
 def _usable(addresses: Iterable[str]) -> list[str]:
     urls: list[str] = []
-    for address in addresses:
+    for address in islice(addresses, MAX_ENTRIES_READ):
         try:
             url = normalize_relay_url(address)
         except UsageError:
