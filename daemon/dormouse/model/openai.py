@@ -1,0 +1,162 @@
+"""A model behind any OpenAI-compatible server: OpenAI, OpenRouter, Ollama, llama.cpp and the like."""
+
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+import anyio
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
+
+from dormouse.clock import HOUR
+from dormouse.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key, retry_after_seconds
+from dormouse.model.base import (
+    Completion,
+    ContextOverflowError,
+    Message,
+    ModelError,
+    PromptRefusedError,
+    ToolSpec,
+)
+from dormouse.model.openai_faults import Fault, find_fault
+from dormouse.model.openai_wire import Dialect, read_completion, write_request
+from dormouse.model.reasoning import has_reasoning_marks, starts_inside_reasoning, without_reasoning
+from dormouse.network import HttpClients, NetworkPolicy
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3  # enough for a hiccup; an outage is for the caller to wait out
+FIRST_RETRY_SECONDS = 0.5
+MAX_RETRY_SECONDS = 10  # a longer wait goes to the caller, which need not hold a tick open for it
+MAX_RETRY_AFTER_SECONDS = HOUR  # one wrong header must not silence an agent for days
+MAX_REPLY_BYTES = 8 * 2**20  # 100,000 tokens of reasoning are under 1 MiB, as is a gateway's list of models
+CHECK_SECONDS = 10  # someone is waiting at a terminal
+
+
+class _PassingError(ModelError):
+    """The same request may succeed in a moment."""
+
+
+_ERROR_OF: dict[Fault, type[ModelError]] = {
+    Fault.RATE: _PassingError,
+    Fault.BUSY: _PassingError,
+    Fault.OVERFLOW: ContextOverflowError,
+    Fault.PROMPT: PromptRefusedError,
+}
+
+
+def _retry_delay(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, ModelError) and error.retry_after is not None:
+        return error.retry_after
+    return FIRST_RETRY_SECONDS * 2.0 ** (state.attempt_number - 1) * random.uniform(1, 1.5)
+
+
+def _adapt(dialect: Dialect, fault: Fault) -> Dialect:
+    if fault is Fault.LIMIT_FIELD:
+        return replace(dialect, limit_field="max_completion_tokens")
+    if fault is Fault.NO_TOOLS:
+        return replace(dialect, has_tools=False)
+    return dialect
+
+
+class OpenAIModel:
+    """`timeout_seconds` bounds a whole call, retries included."""
+
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        key: str | None,
+        http: HttpClients,
+        policy: NetworkPolicy,
+        timeout_seconds: float,
+    ) -> None:
+        base = clean_base_url(url, "model", "http://127.0.0.1:11434/v1").removesuffix("/chat/completions")
+        headers = {"Authorization": f"Bearer {clean_key(key, 'model')}"} if key and key.strip() else {}
+        self._api = Endpoint(base, headers, http, policy, MAX_REPLY_BYTES)
+        self._name = name.strip()
+        self._timeout_seconds = timeout_seconds
+        self._dialect = Dialect()
+        self._reasons_untagged = False
+
+    @property
+    def supports_tools(self) -> bool:
+        """True until the server refuses them. From then on it is offered none."""
+        return self._dialect.has_tools
+
+    async def complete(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
+    ) -> Completion:
+        deadline = anyio.current_time() + self._timeout_seconds
+
+        def give_up(state: RetryCallState) -> bool:
+            longest_wait = min(MAX_RETRY_SECONDS, deadline - anyio.current_time())
+            return state.attempt_number >= MAX_ATTEMPTS or state.upcoming_sleep > longest_wait
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(_PassingError),
+            stop=give_up,
+            wait=_retry_delay,
+            sleep=anyio.sleep,
+            reraise=True,
+        )
+        completion: Completion = await retrying(self._attempt, messages, tools, max_tokens, deadline)
+        return replace(completion, text=self._answer_in(completion))
+
+    async def check(self) -> None:
+        """Asks for no completion. The model's name is not checked, since some servers accept any."""
+        seconds = min(CHECK_SECONDS, self._timeout_seconds)
+        try:
+            listing = await self._api.request("/models", seconds)
+            if (fault := find_fault(listing)) or listing.body is None:
+                raise self._refusal(Fault.ADDRESS if fault in (None, Fault.PROMPT) else fault, listing)
+            # llama.cpp and OpenRouter list their models to anyone, but both want the key on this path.
+            guarded = await self._api.request("/key", seconds)
+        except NoReplyError as error:
+            raise self._no_reply(error) from None
+        if guarded.status == 401:
+            raise self._refusal(Fault.KEY, guarded)
+
+    async def _attempt(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int, deadline: float
+    ) -> Completion:
+        dialect = self._dialect
+        while True:  # ends, because a dialect changes at most once in each of its fields
+            request = write_request(self._name, messages, tools, max_tokens, dialect)
+            try:
+                reply = await self._api.request("/chat/completions", deadline - anyio.current_time(), request)
+            except NoReplyError as error:
+                raise self._no_reply(error) from None
+            fault = find_fault(reply, messages)
+            if fault is None:
+                break
+            if _adapt(dialect, fault) == dialect:
+                raise self._refusal(fault, reply)
+            dialect = _adapt(dialect, fault)
+        completion = read_completion(reply.body)
+        if completion is None:
+            raise self._refusal(Fault.ADDRESS if reply.body is None else Fault.BUSY, reply)
+        if self._dialect.has_tools and not dialect.has_tools:
+            log.warning("The model %r has no tool support, so it can only talk.", self._name)
+        # Only now, so that a misread refusal changes nothing for later calls.
+        self._dialect = dialect
+        return completion
+
+    def _answer_in(self, completion: Completion) -> str:
+        self._reasons_untagged |= starts_inside_reasoning(completion.text)
+        # Such a model, cut off before its closing tag, has written nothing but reasoning.
+        if self._reasons_untagged and completion.cut_off and not has_reasoning_marks(completion.text):
+            return ""
+        return without_reasoning(completion.text)
+
+    def _refusal(self, fault: Fault, reply: Reply) -> ModelError:
+        wait = retry_after_seconds(reply.headers)
+        return _ERROR_OF.get(fault, ModelError)(
+            f"The model server at {self._api.url} (status {reply.status}) {fault.value}",
+            retry_after=None if wait is None else min(wait, MAX_RETRY_AFTER_SECONDS),
+        )
+
+    def _no_reply(self, error: NoReplyError) -> ModelError:
+        kind = _PassingError if error.worth_retrying else ModelError
+        return kind(f"The model server at {self._api.url} {error}. Check model.url, and that it runs.")
