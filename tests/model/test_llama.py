@@ -44,6 +44,12 @@ async def test_a_broken_call_in_the_history_does_not_spoil_the_next_turn(connect
     assert completion.completion_tokens > 0
 
 
+@pytest.mark.parametrize("max_tokens", [2, 8])
+async def test_the_stump_of_a_tool_call_is_no_answer(connect, max_tokens):
+    completion = await connect().complete([ASK], TOOLS, max_tokens)
+    assert (completion.text, completion.tool_calls, completion.cut_off) == ("", (), True)
+
+
 async def test_overflow(connect):
     with pytest.raises(ContextOverflowError):
         await connect().complete([Message("user", "hazelnut " * 9000)], [], 5)

@@ -76,6 +76,8 @@ async def test_a_plain_request(connect, path):
             Completion("ab"),
         ),
         (says("", "length", reasoning_content="hm"), Completion("", cut_off=True)),
+        (says('On it. <tool_call>{"na', "length"), Completion("On it.", cut_off=True)),
+        (says("1 < 2 [TOOL_", "length"), Completion("1 < 2", cut_off=True)),
         (says("hm. Yes", reasoning="hm."), Completion("Yes")),
         (says("<think>hm</think>Ye", "length"), Completion("Ye", cut_off=True)),
         (

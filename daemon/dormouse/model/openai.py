@@ -20,7 +20,12 @@ from dormouse.model.base import (
 )
 from dormouse.model.openai_faults import Fault, find_fault
 from dormouse.model.openai_wire import Dialect, read_completion, write_request
-from dormouse.model.reasoning import has_reasoning_marks, starts_inside_reasoning, without_reasoning
+from dormouse.model.reasoning import (
+    has_reasoning_marks,
+    starts_inside_reasoning,
+    without_reasoning,
+    without_unfinished_call,
+)
 from dormouse.network import HttpClients, NetworkPolicy
 
 log = logging.getLogger(__name__)
@@ -148,7 +153,8 @@ class OpenAIModel:
         # Such a model, cut off before its closing tag, has written nothing but reasoning.
         if self._reasons_untagged and completion.cut_off and not has_reasoning_marks(completion.text):
             return ""
-        return without_reasoning(completion.text)
+        answer = without_reasoning(completion.text)
+        return without_unfinished_call(answer) if completion.cut_off else answer
 
     def _refusal(self, fault: Fault, reply: Reply) -> ModelError:
         wait = retry_after_seconds(reply.headers)

@@ -1,4 +1,4 @@
-"""Separates a model's answer from the reasoning that some servers leave in the same text."""
+"""Separates a model's answer from the reasoning and markup that servers leave in the same text."""
 
 import re
 
@@ -6,6 +6,7 @@ _TAG = "(?:think|thinking|thought|reasoning)"
 _OPENING = rf"<{_TAG}\s*>|\[THINK\]|<\|channel\|>analysis"
 _CLOSING = rf"</{_TAG}\s*>|\[/THINK\]|<\|channel\|>final<\|message\|>"
 _MARK = re.compile(f"(?P<opening>{_OPENING})|{_CLOSING}", re.IGNORECASE)
+_CALL_OPENINGS = ("<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>")
 
 
 def without_reasoning(text: str) -> str:
@@ -33,3 +34,13 @@ def starts_inside_reasoning(text: str) -> bool:
 
 def has_reasoning_marks(text: str) -> bool:
     return _MARK.search(text) is not None
+
+
+def without_unfinished_call(text: str) -> str:
+    """A server passes a tool call on as text when it was cut off too early to be recognised."""
+    for opening in _CALL_OPENINGS:
+        text = text.partition(opening)[0]
+        start = text.rfind(opening[0])
+        if start >= 0 and opening.startswith(text[start:]):
+            text = text[:start]
+    return text.rstrip()
