@@ -13,6 +13,7 @@ from dormouse.network import HttpClients, NetworkPolicy
 from dormouse.wallet import lnbits as module
 from dormouse.wallet.lnbits import LnbitsWallet
 from tests.support.scripted_http import DROP, HANG, Answer, scripted_server
+from tests.support.socks import socks_proxy
 
 pytestmark = pytest.mark.anyio
 
@@ -59,6 +60,21 @@ async def test_a_wallet_that_pays_itself_has_both_payments(lnbits, connect):
     lnbits.pay(account, lnbits.invoice(account, 5))
     payments = await connect(lnbits.url, account.admin_key).settled_since(0)
     assert sorted(payment.amount_msat for payment in payments) == [-5000, 5000, 50_000]
+
+
+@pytest.mark.real
+async def test_requests_and_notifications_go_through_the_proxy(lnbits):
+    connected = anyio.Event()
+    async with socks_proxy({"localhost": lnbits.port}) as proxy, HttpClients() as http:
+        url = f"http://localhost:{lnbits.port}"
+        wallet = LnbitsWallet(url, lnbits.new_wallet().invoice_key, http, NetworkPolicy(proxy.url))
+        assert await wallet.balance_msat() == 0
+        with anyio.fail_after(30):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(wallet.watch, connected.set)
+                await connected.wait()
+                tasks.cancel_scope.cancel()
+    assert proxy.requests == [("localhost", lnbits.port)] * 2
 
 
 @pytest.mark.real
