@@ -1,6 +1,6 @@
 """What the relay pool hands to its users, and what it asks of a follower."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Protocol
 
@@ -29,6 +29,8 @@ class Delivery:
     verdict: Verdict
     words: str = ""
     """The relay's reason or ours: short, and printable on one line."""
+    retry_after: float = field(default=0.0, compare=False)
+    """With RATE_LIMITED: the seconds until the pool will send to this relay again."""
 
 
 @dataclass(frozen=True, slots=True)

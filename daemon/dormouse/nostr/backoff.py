@@ -1,0 +1,67 @@
+"""How long to leave a relay alone after it failed, or asked us to slow down. The caller waits."""
+
+import math
+import random
+
+# Doubling from one second finds a restarted relay quickly, with at most six tries in half a minute.
+FIRST_DELAY_SECONDS = 1.0
+# Under 30 tries an hour even at the short end of the jitter.
+LONGEST_DELAY_SECONDS = 200.0
+JITTER = 0.25
+# A relay that fails just after this, again and again, still gets under 30 tries an hour.
+STABLE_SECONDS = 150.0
+
+FIRST_GAP_SECONDS = 1.0
+# The strictest common limit is about 40 events an hour.
+LONGEST_GAP_SECONDS = 120.0
+SHORTEST_GAP_SECONDS = 0.05
+GAP_KEPT_AFTER_SUCCESS = 0.75
+# After this many gaps with nothing sent, the relay's allowance has had time to refill.
+QUIET_GAPS = 4
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self._delay = FIRST_DELAY_SECONDS
+
+    def next_delay(self) -> float:
+        delay = self._delay
+        self._delay = min(2 * delay, LONGEST_DELAY_SECONDS)
+        return delay * random.uniform(1 - JITTER, 1 + JITTER)
+
+    def worked_for(self, seconds: float) -> None:
+        """Starts afresh, but only after a stable period: connecting alone proves nothing."""
+        if seconds >= STABLE_SECONDS:
+            self._delay = FIRST_DELAY_SECONDS
+
+
+class Pacer:
+    """Spaces events out once a relay has refused one for its rate, and closes the gap as it relents."""
+
+    def __init__(self) -> None:
+        self.words = ""
+        self._gap = 0.0
+        self._free_at = -math.inf
+        self._refused_at = -math.inf
+
+    def wait_needed(self, now: float) -> float:
+        return max(self._free_at - now, 0.0)
+
+    def take_turn(self, now: float) -> None:
+        if now > self._free_at + QUIET_GAPS * self._gap:
+            self._gap = 0.0
+        self._free_at = max(self._free_at, now) + self._gap
+
+    def accepted(self, sent_at: float) -> None:
+        if sent_at > self._refused_at:
+            self._gap *= GAP_KEPT_AFTER_SUCCESS
+            if self._gap < SHORTEST_GAP_SECONDS:
+                self._gap = 0.0
+
+    def refused(self, words: str, *, sent_at: float, now: float) -> None:
+        self.words = words
+        # The refusals of one burst are one lesson.
+        if sent_at > self._refused_at:
+            self._gap = min(max(2 * self._gap, FIRST_GAP_SECONDS), LONGEST_GAP_SECONDS)
+            self._refused_at = now
+            self._free_at = max(self._free_at, now + self._gap)

@@ -1,0 +1,139 @@
+"""Keeps one follower fed from one relay: subscribe, page back to its cursor, stay live, and start over.
+
+The subscription opens before the paging starts, so that no event falls between the two. `caught_up` is a
+promise on which the follower moves its cursor, and is made only for a time covered by a finished catch-up,
+or by an unbroken subscription on a socket that has answered since.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import anyio
+
+from dormouse.clock import Clock
+from dormouse.errors import RelayError
+from dormouse.nostr.backoff import Backoff
+from dormouse.nostr.filters import Filter
+from dormouse.nostr.frames import AuthRefusedError, DisconnectedError
+from dormouse.nostr.link import Link
+from dormouse.nostr.paging import Page, Pager
+from dormouse.nostr.relay_types import Follower
+from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
+from dormouse.nostr.waiting import ClockMark
+
+
+class _BrokenError(Exception):
+    """Carries the relay's failure, to tell it from a RelayError that the follower itself raises."""
+
+    def __init__(self, cause: RelayError) -> None:
+        self.cause = cause
+
+
+@contextmanager
+def _relay_at_fault() -> Iterator[None]:
+    try:
+        yield
+    except RelayError as error:
+        raise _BrokenError(error) from error
+
+
+@dataclass(frozen=True, slots=True)
+class _CatchUp:
+    pager: Pager
+    mark: ClockMark
+
+
+class Following:
+    def __init__(self, link: Link, wanted: Filter, follower: Follower, clock: Clock) -> None:
+        self.trouble: RelayError | None = None
+        """Why the last attempt ended, until another reaches EOSE."""
+        self._link = link
+        self._wanted = wanted
+        self._follower = follower
+        self._clock = clock
+        self._backoff = Backoff()
+        self._subscription: Subscription | None = None
+        self._unfinished: _CatchUp | None = None
+
+    @property
+    def is_listening(self) -> bool:
+        return self._subscription is not None and self._subscription.error is None
+
+    @property
+    def is_auth_refused(self) -> bool:
+        return isinstance(self.trouble, AuthRefusedError)
+
+    async def run(self) -> None:
+        with self._link.relay.held():
+            while True:
+                try:
+                    await self._attempt()
+                except _BrokenError as broken:
+                    self.trouble = broken.cause
+                self._follower.interrupted()
+                if isinstance(self.trouble, DisconnectedError):
+                    await self._link.relay.wait_connected()
+                elif isinstance(self.trouble, StaleSubscriptionError):
+                    await anyio.sleep(Backoff().next_delay())
+                else:
+                    await anyio.sleep(self._backoff.next_delay())
+
+    async def _attempt(self) -> None:
+        # Starting over each time would never finish a backlog longer than the relay's sockets last.
+        unfinished, self._unfinished = self._unfinished, None
+        if unfinished and not unfinished.mark.has_jumped():
+            await self._page_back(unfinished)
+
+        since = self._follower.since()
+        pager = Pager(self._wanted if since is None else {**self._wanted, "since": max(since, 0)})
+        catch_up = _CatchUp(pager, ClockMark(self._clock))
+        assert pager.query is not None
+        with _relay_at_fault():
+            connection, subscription = await self._link.subscribe(pager.query)
+        self._subscription, self.trouble = subscription, None
+        try:
+            await self._take_page(pager, subscription.pop_page())
+            await self._page_back(catch_up)
+            await self._stay_live(subscription, catch_up.mark)
+        finally:
+            self._subscription = None
+            connection.unsubscribe(subscription)
+
+    async def _page_back(self, catch_up: _CatchUp) -> None:
+        while (query := catch_up.pager.query) is not None:
+            await self._take_live()
+            with _relay_at_fault():
+                page = await self._link.fetch(query)
+            await self._take_page(catch_up.pager, page)
+            self._unfinished = catch_up  # worth resuming, since it advances
+        self._unfinished = None
+        await self._vouch(catch_up.mark, catch_up.mark.made_at)
+
+    async def _stay_live(self, subscription: Subscription, mark: ClockMark) -> None:
+        live_at = anyio.current_time()
+        while True:
+            await subscription.wait_for_news()
+            # Read before the events are taken: more may arrive meanwhile, and these must not cover them.
+            proved_at, error, subscription.proved_at = subscription.proved_at, subscription.error, None
+            await self._take_live()
+            if proved_at is not None:
+                await self._vouch(mark, max(proved_at, mark.made_at))
+            if error:
+                self._backoff.worked_for(anyio.current_time() - live_at)
+                raise _BrokenError(error)
+
+    async def _take_page(self, pager: Pager, page: Page) -> None:
+        with _relay_at_fault():
+            events = pager.feed(page)
+        if events:
+            await self._follower.take(events, stored=True)
+
+    async def _take_live(self) -> None:
+        if self._subscription and (events := self._subscription.pop_live()):
+            await self._follower.take(events, stored=False)
+
+    async def _vouch(self, mark: ClockMark, loop_time: float) -> None:
+        if mark.has_jumped():
+            raise _BrokenError(StaleSubscriptionError("the clock jumped"))
+        await self._follower.caught_up(mark.date_of(loop_time))

@@ -1,0 +1,109 @@
+"""One identity's requests to one relay: each finds a socket, and is resent after AUTH or on a roomier one."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+
+from dormouse.clock import Clock
+from dormouse.errors import RelayError
+from dormouse.nostr import kinds
+from dormouse.nostr.connection import Connection
+from dormouse.nostr.events import Event, sign_event
+from dormouse.nostr.filters import Filter
+from dormouse.nostr.frames import AuthRefusedError, RefusedError, SocketFullError, is_about_rate, prefix_of
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.paging import Page
+from dormouse.nostr.relay import Relay
+from dormouse.nostr.relay_types import Delivery, Verdict
+from dormouse.nostr.subscription import Subscription
+
+# A full socket, a shared one, our own before AUTH and after it; and the same again for races between them.
+MAX_SENDS = 8
+# A longer wait for a paced turn belongs in the outbox.
+MAX_PACING_SECONDS = 5
+
+T = TypeVar("T")
+
+
+class Link:
+    def __init__(self, relay: Relay, keys: Keys, clock: Clock) -> None:
+        self.relay = relay
+        self._keys = keys
+        self._clock = clock
+
+    async def publish(self, event: Event) -> Delivery:
+        relay, pacer, now = self.relay, self.relay.pacer, anyio.current_time()
+        if not relay.is_down:
+            wait = pacer.wait_needed(now)
+            if wait > MAX_PACING_SECONDS:
+                return Delivery(Verdict.RATE_LIMITED, pacer.words, wait)
+            pacer.take_turn(now)
+            if wait:
+                await anyio.sleep(wait)
+        sent_at, event_json = anyio.current_time(), event.to_json()
+        try:
+            words = await self._request(
+                lambda to: to.submit("EVENT", event.id, event_json), subscribing=False
+            )
+        except RelayError as error:
+            relay.record.words = words = str(error)
+            if is_about_rate(words):
+                now = anyio.current_time()
+                pacer.refused(words, sent_at=sent_at, now=now)
+                return Delivery(Verdict.RATE_LIMITED, words, pacer.wait_needed(now))
+            if isinstance(error, RefusedError):
+                return Delivery(Verdict.REFUSED, words)
+            return Delivery(Verdict.FORBIDDEN if relay.is_forbidden else Verdict.UNREACHABLE, words)
+        pacer.accepted(sent_at)
+        return Delivery(Verdict.ACCEPTED, words)
+
+    async def subscribe(self, wanted: Filter) -> tuple[Connection, Subscription]:
+        async def send(connection: Connection) -> tuple[Connection, Subscription]:
+            return connection, await connection.subscribe(wanted)
+
+        return await self._request(send, subscribing=True)
+
+    async def fetch(self, wanted: Filter) -> Page:
+        connection, subscription = await self.subscribe(wanted)
+        connection.unsubscribe(subscription)
+        return subscription.pop_page()
+
+    async def _request(self, send: Callable[[Connection], Awaitable[T]], *, subscribing: bool) -> T:
+        relay, pubkey = self.relay, self._keys.pubkey
+        private = False
+        authenticated: Connection | None = None
+        words = ""
+        for _ in range(MAX_SENDS):
+            connection, login = await relay.connect(pubkey, private=private, subscribing=subscribing)
+            rounds_seen, sent_at = login.rounds, anyio.current_time()
+            try:
+                return await send(connection)
+            except RefusedError as error:
+                words = str(error)
+                if isinstance(error, SocketFullError):
+                    continue
+                if not login.is_called_for(connection, words):
+                    raise
+            login.round_trip_seconds = anyio.current_time() - sent_at
+            if rounds_seen and login.is_confirmed and prefix_of(words) == "restricted":
+                # The relay knows us and denies this one request. Others may still need AUTH.
+                raise AuthRefusedError(words)
+            if (earlier := relay.auth_refusals.words_for(pubkey)) is not None:
+                raise AuthRefusedError(earlier)
+            if not relay.claim(connection, pubkey):
+                private = connection.error is None
+                continue
+            try:
+                if authenticated is connection:
+                    raise AuthRefusedError(words)
+                await login.authenticate(connection, self._sign_challenge, rounds_seen)
+            except AuthRefusedError as error:
+                relay.auth_refusals.add(pubkey, str(error))
+                raise
+            authenticated = connection
+        raise RefusedError(words)
+
+    def _sign_challenge(self, challenge: str) -> Event:
+        tags = [("relay", self.relay.url), ("challenge", challenge)]
+        return sign_event(self._keys, kinds.AUTH, "", tags, int(self._clock()))

@@ -1,0 +1,1 @@
+"""An embedded relay and play money, for the demo and for tests."""
