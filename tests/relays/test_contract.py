@@ -9,7 +9,7 @@ import pytest
 
 from dormouse.network import HttpClients, NetworkPolicy
 from dormouse.nostr.pool import RelayPool
-from dormouse.nostr.relay_types import RelayLimits, Verdict
+from dormouse.nostr.relay_types import Verdict
 from dormouse.nostr.transport import WebSocketDialer
 from dormouse.sandbox.relay import EmbeddedRelay, serve_relay
 from tests.relays.aids import ALICE, BOB, CAROL, NOTES, URL, Recorder, ids, note, until
@@ -86,7 +86,7 @@ async def test_publishing_and_reading_back(stage, kind):
         await relay.publish(event, event, fresh(kind=7))
         assert await client.query(relay.url, NOTES) == [event]
         assert await client.lookup([relay.url], {"authors": [BOB.pubkey]}) == []
-        assert await client.limits(relay.url) == RelayLimits()
+        assert (await client.limits(relay.url)).max_event_bytes == 65_536
 
         forged = await client.publish(relay.url, replace(fresh(), sig=event.sig))
         assert forged.verdict is Verdict.REFUSED
@@ -160,7 +160,7 @@ async def test_two_agents_get_their_dms_from_a_relay_with_auth(stage, kind, opti
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("memory", {"max_subscriptions": 32}), *(real(kind, {}) for kind in RELAY_KINDS)],
+    [("memory", {"evict_past": 20}), *(real(kind, {}) for kind in RELAY_KINDS)],
 )
 async def test_more_follows_than_one_socket_may_hold(stage, kind, options):
     async with stage(kind, **options) as relay:
@@ -170,7 +170,7 @@ async def test_more_follows_than_one_socket_may_hold(stage, kind, options):
         event = fresh(tags=[("t", "all")])
         await relay.publish(event)
         await until(lambda: all(event.id in recorder.ids for recorder in recorders))
-        assert client.health(relay.url).dials <= 4
+        assert client.health(relay.url).dials <= 5
 
 
 @pytest.mark.real

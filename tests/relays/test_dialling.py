@@ -120,20 +120,55 @@ async def test_a_lookup_that_nobody_answered_is_not_an_empty_answer(world):
 
 @pytest.mark.parametrize(
     ("faults", "sockets"),
-    [({}, 1), ({"max_subscriptions": 20}, 3), ({"max_subscriptions": 20, "refuse_by_notice": True}, 3)],
+    [
+        ({"information": {"limitation": {"max_subscriptions": 200}}}, 1),
+        ({"evict_past": 20}, 4),
+        ({"max_subscriptions": 16}, 5),
+        ({"max_subscriptions": 14, "refuse_by_notice": True}, 6),
+    ],
 )
 @virtual
 async def test_agents_share_as_few_sockets_as_the_relay_allows(world, faults, sockets):
     world.relay.faults = Faults(latency=0.05, **faults)
     clients = [world.client_for(Keys.generate()) for _ in range(15)]
     recorders = [world.follow(client=client) for client in clients for _ in range(4)]
-    await anyio.sleep(2)
+    await anyio.sleep(3)
     assert {client.health(URL).state for client in clients} == {"listening"}
     await anyio.sleep(400)
     event = world.post()
     await anyio.sleep(1)
     assert all(each.ids == {event.id} and len(each.promises) == 2 for each in recorders)
     assert len(world.relay.dials) == sockets
+
+
+@virtual
+async def test_a_crowd_of_queries_takes_turns_on_one_socket(world):
+    world.relay.faults = Faults(latency=0.05, evict_past=20)
+    recorder, answers = world.follow(), []
+
+    async def ask():
+        answers.append(await world.client.lookup([URL], NOTES))
+
+    for _ in range(100):
+        world.tasks.start_soon(ask)
+    await anyio.sleep(1)
+    event = world.post()
+    await anyio.sleep(1)
+    assert (len(answers), recorder.ids, world.health.dials) == (100, {event.id}, 1)
+
+
+@virtual
+async def test_abandoned_queries_do_not_push_a_follow_out(world):
+    world.relay.faults = Faults(listen_late=2, evict_past=20)
+    recorder = world.follow()
+    await anyio.sleep(10)
+    for _ in range(60):
+        with anyio.move_on_after(0.05):
+            await world.client.query(URL, NOTES)
+    await anyio.sleep(10)
+    event = world.post()
+    await anyio.sleep(1)
+    assert (recorder.ids, len(world.relay.sockets[0].subscriptions)) == ({event.id}, 1)
 
 
 @virtual

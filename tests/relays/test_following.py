@@ -61,6 +61,16 @@ async def test_nothing_is_missed_across_a_mishap(world, mishap):
     assert_promises_kept(recorder, [missed])
 
 
+@virtual
+async def test_an_event_that_comes_before_a_slow_relay_listens_is_not_missed(world):
+    world.relay.faults.listen_late = 2
+    recorder = world.follow()
+    await anyio.sleep(1)
+    event = world.post()
+    await until(lambda: recorder.promises)
+    assert recorder.ids == {event.id}
+
+
 @pytest.mark.parametrize("by_notice", [False, True])
 @virtual
 async def test_a_refused_subscription_shows_the_relays_words_and_backs_off(world, by_notice):
@@ -214,6 +224,7 @@ def live_through_random_faults(seed):
                 {"hang_up_chance": 0.3, "latency": 0.2},
                 {"hang_up_after": 15},
                 {"withhold_eose": True},
+                {"listen_late": 3, "until_is_exclusive": True},
                 {"auth": "before_refusal", "withhold_auth_ok": True},
                 {"max_subscriptions": 1, "refuse_by_notice": True},
             ]

@@ -1,13 +1,18 @@
 """The address guard and the real transport. Every socket here goes to a loopback server of the test's own."""
 
 import json
+import ssl
 import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
 
 import anyio
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from websockets.asyncio.server import serve
 
 from dormouse import network
@@ -44,7 +49,7 @@ def names(monkeypatch):
 
 
 @asynccontextmanager
-async def server(talk=None, respond=None):
+async def server(talk=None, respond=None, tls=None):
     """Yields the port of a WebSocket server that answers NIP-11, and the requests that it has had."""
     requests = []
 
@@ -61,7 +66,7 @@ async def server(talk=None, respond=None):
     async def wait(websocket):
         await websocket.wait_closed()
 
-    async with serve(talk or wait, "127.0.0.1", 0, process_request=process_request) as serving:
+    async with serve(talk or wait, "127.0.0.1", 0, process_request=process_request, ssl=tls) as serving:
         yield serving.sockets[0].getsockname()[1], requests
 
 
@@ -116,15 +121,36 @@ async def test_a_strangers_name_for_a_private_address_is_not_dialled(dialer, nam
     assert requests == []
 
 
-async def test_the_address_that_was_checked_is_the_one_dialled(dialer, names, monkeypatch):
+def tls_for(host, path):
+    """A server's context with a new self-signed certificate, which is written to `path`."""
+    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, host)])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    return context
+
+
+async def test_the_checked_address_is_dialled_and_the_name_is_verified(names, monkeypatch, tmp_path):
     is_public = network.is_public_address
     monkeypatch.setattr(network, "is_public_address", lambda ip: ip == "127.0.0.1" or is_public(ip))
-    async with server() as (port, requests):
-        url = f"ws://pinned.example:{port}"
-        names["pinned.example"] = ["127.0.0.1"]
-        await (await dialer.dial(url, DIRECT, guarded=True)).close()
-        names["pinned.example"] = ["127.0.0.1"]
-        assert await dialer.information(url, DIRECT, guarded=True) == {"name": "test"}
+    tls = tls_for("pinned.example", tmp_path / "relay.pem")
+    async with server(tls=tls) as (port, requests), HttpClients() as http:
+        http.ssl_context.load_verify_locations(tmp_path / "relay.pem")
+        dialer = WebSocketDialer(http)
+
+        def url_of(host):
+            names[host] = ["127.0.0.1"]
+            return f"wss://{host}:{port}"
+
+        await (await dialer.dial(url_of("pinned.example"), DIRECT, guarded=True)).close()
+        assert await dialer.information(url_of("pinned.example"), DIRECT, guarded=True) == {"name": "test"}
+        assert await dialer.information(url_of("another.example"), DIRECT, guarded=True) == {}
+        with pytest.raises(RelayError, match="certificate"):
+            await dialer.dial(url_of("another.example"), DIRECT, guarded=True)
     assert [request.headers["Host"] for request in requests] == [f"pinned.example:{port}"] * 2
     assert "Sec-WebSocket-Extensions" not in requests[0].headers
 

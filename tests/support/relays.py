@@ -8,6 +8,7 @@
 Chance comes from `random` alone, and only once `lose_ok` or `hang_up_chance` is set.
 """
 
+import asyncio
 import json
 import random
 from collections import Counter, deque
@@ -48,6 +49,8 @@ class Faults:
     refuse_requests: str | None = None  # the reason
     withhold_eose: bool = False
     max_subscriptions: int | None = None
+    evict_past: int | None = None  # more subscriptions than this push the oldest out, without a word
+    listen_late: float = 0.0  # seconds from reading the store to EOSE and listening; misses a CLOSE meanwhile
     until_is_exclusive: bool = False
     # How it refuses
     refuse_by_notice: bool = False
@@ -318,4 +321,24 @@ class MemorySocket:
             for each in filters:
                 if faults.until_is_exclusive and each.get("until"):
                     each["until"] -= 1
-            self.relay.handle(json.dumps(["REQ", name, *filters]), self.from_core)
+            request = json.dumps(["REQ", name, *filters])
+            if faults.listen_late:
+                stored = []
+                self.relay.handle(request, stored.append)
+                self.relay.disconnect(stored.append)
+                asyncio.get_running_loop().call_later(faults.listen_late, self._listen, name, filters, stored)
+            else:
+                self.relay.handle(request, self.from_core)
+                self._evict()
+
+    def _listen(self, name, filters, stored):
+        if self.is_open:
+            for text in stored:
+                self.from_core(text)
+            self.relay.subscribe(name, filters, self.from_core)
+            self._evict()
+
+    def _evict(self):
+        if most := self.relay.faults.evict_past:
+            for name in self.subscriptions[:-most]:
+                self.relay.handle(json.dumps(["CLOSE", name]), self.from_core)

@@ -4,21 +4,21 @@ The reader never waits for a consumer, so nothing can queue behind a slow one. L
 rather than a ping, because a proxy or a stuck relay will answer pings.
 """
 
-import json
 import math
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 
 import anyio
 
 from dormouse.errors import RelayError
 from dormouse.nostr import frames
 from dormouse.nostr.filters import Filter
-from dormouse.nostr.frames import DisconnectedError, NoAnswerError, RefusedError, SocketFullError
+from dormouse.nostr.frames import DisconnectedError, NoAnswerError, RefusedError
 from dormouse.nostr.receipts import Receipts
+from dormouse.nostr.slots import Room, SubscriptionLimit, Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
+from dormouse.nostr.subscription_table import SubscriptionTable
 from dormouse.nostr.transport import Socket
 from dormouse.nostr.waiting import Changes
 
@@ -47,7 +47,9 @@ class RelayRecord:
     words: str = ""
     dials: int = 0
     bad_frames: int = 0
-    max_subscriptions: float = math.inf
+    subscription_limit: SubscriptionLimit = field(default_factory=SubscriptionLimit)
+    changes: Changes = field(default_factory=Changes)
+    """A socket has come or gone, or has more room."""
 
 
 class Connection:
@@ -70,20 +72,21 @@ class Connection:
         self._outgoing: deque[str] = deque()
         self._queued = Changes()
         self._receipts = Receipts()
-        self._subscriptions: dict[str, Subscription] = {}
-        self._numbers = count(1)
+        self._subscriptions = SubscriptionTable(record.subscription_limit, self._send, record.changes.notify)
         self._frames_heard = 0
         self._probe_wanted = False
         self._notice = ""
         self._notice_at = -math.inf
 
     @property
-    def has_room(self) -> bool:
-        return len(self._subscriptions) < self._record.max_subscriptions
-
-    @property
     def idle_seconds(self) -> float:
         return 0 if self._subscriptions or self._receipts else anyio.current_time() - self.used_at
+
+    def room(self, use: Use) -> Room:
+        room = self._subscriptions.room(use)
+        if room is Room.SOON and self._subscriptions.unsettled:
+            self.probe_soon()  # its answer shows that the relay is past the abandoned queries
+        return room
 
     async def run(self, is_needed: Callable[[], bool]) -> None:
         """Serves the socket until it ends. It is retired when idle, unless `is_needed`."""
@@ -108,8 +111,8 @@ class Connection:
         self.changes.notify()
 
     def drop_live_subscriptions(self, words: str) -> None:
-        for subscription in [each for each in self._subscriptions.values() if each.is_live]:
-            self.unsubscribe(subscription, StaleSubscriptionError(words))
+        for subscription in self._subscriptions.live:
+            self._subscriptions.close(subscription, StaleSubscriptionError(words))
 
     async def submit(self, verb: str, event_id: str, event_json: str, seconds: float = ANSWER_SECONDS) -> str:
         """Sends an EVENT or AUTH and returns the words of its OK. Raises RelayError for any other outcome."""
@@ -130,13 +133,11 @@ class Connection:
             raise RefusedError(receipt.ok.words or "refused without a reason")
         return receipt.ok.words
 
-    async def subscribe(self, wanted: Filter) -> Subscription:
+    async def subscribe(self, wanted: Filter, use: Use) -> Subscription:
         """Returns at EOSE, with the subscription open; the caller must `unsubscribe`."""
         if self.error:
             raise DisconnectedError(self.error)
-        subscription = Subscription(str(next(self._numbers)), wanted, rank=len(self._subscriptions))
-        self._send(json.dumps(["REQ", subscription.id, wanted], separators=(",", ":")))
-        self._subscriptions[subscription.id] = subscription
+        subscription = self._subscriptions.open(wanted, use)
         try:
             await self._wait_for_eose(subscription)
         except BaseException:
@@ -144,10 +145,8 @@ class Connection:
             raise
         return subscription
 
-    def unsubscribe(self, subscription: Subscription, error: RelayError | None = None) -> None:
-        if self._subscriptions.pop(subscription.id, None):
-            self._send(f'["CLOSE","{subscription.id}"]')
-            subscription.end(error or StaleSubscriptionError("the subscription was closed"))
+    def unsubscribe(self, subscription: Subscription) -> None:
+        self._subscriptions.close(subscription)
 
     async def _wait_for_eose(self, subscription: Subscription) -> None:
         for _ in range(WHOLE_ANSWER_SECONDS // ANSWER_SECONDS):
@@ -163,16 +162,12 @@ class Connection:
                 break
         drew_notice = not subscription.frames and self._notice_at >= subscription.sent_at
         if drew_notice and subscription.rank >= LEAST_UNSTATED_LIMIT:
-            raise self._learn_limit(subscription, self._notice)
+            raise self._subscriptions.learn_limit(subscription, self._notice)
         raise self._unanswered(subscription.sent_at)
 
     def _unanswered(self, sent_at: float) -> NoAnswerError:
         self.probe_soon()
         return NoAnswerError(self._notice if self._notice_at >= sent_at else "no answer in time")
-
-    def _learn_limit(self, refused: Subscription, words: str) -> SocketFullError:
-        self._record.max_subscriptions = min(self._record.max_subscriptions, refused.rank)
-        return SocketFullError(words)
 
     def _send(self, text: str) -> None:
         self._outgoing.append(text)
@@ -183,8 +178,7 @@ class Connection:
             return
         self.error = DisconnectedError(words)
         self._on_change(self)
-        while self._subscriptions:
-            self._subscriptions.popitem()[1].end(DisconnectedError(words))
+        self._subscriptions.end_all(words)
         self._receipts.wake_all()
         self.changes.notify()
         self._scope.cancel()
@@ -209,7 +203,7 @@ class Connection:
                 self.retire()
                 return
             asked_at = anyio.current_time()
-            live = [each for each in self._subscriptions.values() if each.is_live]
+            live = self._subscriptions.live
             if await self._probe() and asked_at >= proof_due:
                 proof_due = asked_at + PROOF_SECONDS
                 for subscription in live:
@@ -217,9 +211,9 @@ class Connection:
 
     async def _probe(self) -> bool:
         """Whether the relay answered, if only to refuse. Ends the connection if it said nothing at all."""
-        frames_before = self._frames_heard
+        frames_before, unsettled = self._frames_heard, set(self._subscriptions.unsettled)
         try:
-            self.unsubscribe(await self.subscribe(_PROBE))
+            self.unsubscribe(await self.subscribe(_PROBE, Use.QUERY))
         except RefusedError:
             pass
         except RelayError:
@@ -228,6 +222,7 @@ class Connection:
             return False
         finally:
             self._probe_wanted = False
+            self._subscriptions.settle(unsettled)
         return True
 
     async def _read(self) -> None:
@@ -254,34 +249,13 @@ class Connection:
             self.changes.notify()
         elif isinstance(frame, frames.Notice):
             self._take_notice(frame.words)
-        elif (subscription := self._subscriptions.get(frame.subscription_id)) is None:
-            pass  # it crossed our CLOSE
-        elif isinstance(frame, frames.EventFrame):
-            if not subscription.add(frame.body, chars):
-                self._record.bad_frames += 1
-            if subscription.overflowed:
-                self.unsubscribe(subscription, StaleSubscriptionError("events came faster than we took them"))
-        elif isinstance(frame, frames.EndOfStored):
-            subscription.go_live()
-        else:
-            del self._subscriptions[subscription.id]
-            subscription.end(self._refusal(subscription, frame.words or "the relay closed the subscription"))
-
-    def _refusal(self, subscription: Subscription, words: str) -> RefusedError:
-        if subscription.rank and not subscription.is_live and frames.is_about_subscription_count(words):
-            return self._learn_limit(subscription, words)
-        return RefusedError(words)
+        elif not self._subscriptions.take(frame, chars):
+            self._record.bad_frames += 1
 
     def _take_notice(self, words: str) -> None:
-        """A NOTICE names no request. Two refusals are worth a guess, which at worst costs a resend."""
-        is_about_count = frames.is_about_subscription_count(words)
-        if is_about_count or frames.is_about_identity(words):
-            waiting = [each for each in self._subscriptions.values() if not each.frames]
-            if waiting:
-                refused = max(waiting, key=lambda each: each.rank) if is_about_count else waiting[0]
-                self.unsubscribe(refused, self._refusal(refused, words))
-                return
-            if not is_about_count:
-                self._receipts.settle(frames.Ok("", accepted=False, words=words))
+        if self._subscriptions.take_notice(words):
+            return
+        if frames.is_about_identity(words):
+            self._receipts.settle(frames.Ok("", accepted=False, words=words))
         self._record.words = self._notice = words
         self._notice_at = anyio.current_time()

@@ -1,8 +1,9 @@
 """Keeps one follower fed from one relay: subscribe, page back to its cursor, stay live, and start over.
 
-The subscription opens before the paging starts, so that no event falls between the two. `caught_up` is a
-promise on which the follower moves its cursor, and is made only for a time covered by a finished catch-up,
-or by an unbroken subscription on a socket that has answered since.
+Paging starts only after the subscription's EOSE, so that no event falls between the two, even on a relay that
+reads its store first and listens afterwards. `caught_up` is a promise on which the follower moves its cursor.
+It is made only for a time covered by a finished catch-up, or by an unbroken subscription on a socket that has
+answered since.
 """
 
 from collections.abc import Iterator
@@ -14,11 +15,13 @@ import anyio
 from dormouse.clock import Clock
 from dormouse.errors import RelayError
 from dormouse.nostr.backoff import Backoff
+from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.frames import AuthRefusedError, DisconnectedError
 from dormouse.nostr.link import Link
-from dormouse.nostr.paging import Page, Pager
+from dormouse.nostr.paging import Pager
 from dormouse.nostr.relay_types import Follower
+from dormouse.nostr.slots import Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
 from dormouse.nostr.waiting import ClockMark
 
@@ -42,6 +45,8 @@ def _relay_at_fault() -> Iterator[None]:
 class _CatchUp:
     pager: Pager
     mark: ClockMark
+    early: dict[str, Event]
+    """Sent to the subscription before its EOSE. Paging finds all but the ephemeral ones again."""
 
 
 class Following:
@@ -86,28 +91,31 @@ class Following:
             await self._page_back(unfinished)
 
         since = self._follower.since()
-        pager = Pager(self._wanted if since is None else {**self._wanted, "since": max(since, 0)})
-        catch_up = _CatchUp(pager, ClockMark(self._clock))
-        assert pager.query is not None
+        wanted = self._wanted if since is None else {**self._wanted, "since": max(since, 0)}
+        mark = ClockMark(self._clock)
         with _relay_at_fault():
-            connection, subscription = await self._link.subscribe(pager.query)
+            # Some relays take a limit of 0 for none.
+            connection, subscription = await self._link.subscribe({**wanted, "limit": 1}, Use.FOLLOW)
         self._subscription, self.trouble = subscription, None
         try:
-            await self._take_page(pager, subscription.pop_page())
-            await self._page_back(catch_up)
-            await self._stay_live(subscription, catch_up.mark)
+            early = {event.id: event for event in subscription.pop_page().events}
+            await self._page_back(_CatchUp(Pager(wanted), mark, early))
+            await self._stay_live(subscription, mark)
         finally:
             self._subscription = None
             connection.unsubscribe(subscription)
 
     async def _page_back(self, catch_up: _CatchUp) -> None:
         while (query := catch_up.pager.query) is not None:
-            await self._take_live()
             with _relay_at_fault():
-                page = await self._link.fetch(query)
-            await self._take_page(catch_up.pager, page)
+                events = catch_up.pager.feed(await self._link.fetch(query))
+            for event in events:
+                catch_up.early.pop(event.id, None)
+            await self._take_stored(events)
+            await self._take_live()
             self._unfinished = catch_up  # worth resuming, since it advances
         self._unfinished = None
+        await self._take_stored(sorted(catch_up.early.values(), key=lambda event: event.created_at))
         await self._vouch(catch_up.mark, catch_up.mark.made_at)
 
     async def _stay_live(self, subscription: Subscription, mark: ClockMark) -> None:
@@ -123,9 +131,7 @@ class Following:
                 self._backoff.worked_for(anyio.current_time() - live_at)
                 raise _BrokenError(error)
 
-    async def _take_page(self, pager: Pager, page: Page) -> None:
-        with _relay_at_fault():
-            events = pager.feed(page)
+    async def _take_stored(self, events: list[Event]) -> None:
         if events:
             await self._follower.take(events, stored=True)
 

@@ -16,6 +16,7 @@ from dormouse.nostr.keys import Keys
 from dormouse.nostr.paging import Page
 from dormouse.nostr.relay import Relay
 from dormouse.nostr.relay_types import Delivery, Verdict
+from dormouse.nostr.slots import Use
 from dormouse.nostr.subscription import Subscription
 
 # A full socket, a shared one, our own before AUTH and after it; and the same again for races between them.
@@ -43,9 +44,7 @@ class Link:
                 await anyio.sleep(wait)
         sent_at, event_json = anyio.current_time(), event.to_json()
         try:
-            words = await self._request(
-                lambda to: to.submit("EVENT", event.id, event_json), subscribing=False
-            )
+            words = await self._request(lambda to: to.submit("EVENT", event.id, event_json), Use.PUBLISH)
         except RelayError as error:
             relay.record.words = words = str(error)
             if is_about_rate(words):
@@ -58,24 +57,24 @@ class Link:
         pacer.accepted(sent_at)
         return Delivery(Verdict.ACCEPTED, words)
 
-    async def subscribe(self, wanted: Filter) -> tuple[Connection, Subscription]:
+    async def subscribe(self, wanted: Filter, use: Use) -> tuple[Connection, Subscription]:
         async def send(connection: Connection) -> tuple[Connection, Subscription]:
-            return connection, await connection.subscribe(wanted)
+            return connection, await connection.subscribe(wanted, use)
 
-        return await self._request(send, subscribing=True)
+        return await self._request(send, use)
 
     async def fetch(self, wanted: Filter) -> Page:
-        connection, subscription = await self.subscribe(wanted)
+        connection, subscription = await self.subscribe(wanted, Use.QUERY)
         connection.unsubscribe(subscription)
         return subscription.pop_page()
 
-    async def _request(self, send: Callable[[Connection], Awaitable[T]], *, subscribing: bool) -> T:
+    async def _request(self, send: Callable[[Connection], Awaitable[T]], use: Use) -> T:
         relay, pubkey = self.relay, self._keys.pubkey
         private = False
         authenticated: Connection | None = None
         words = ""
         for _ in range(MAX_SENDS):
-            connection, login = await relay.connect(pubkey, private=private, subscribing=subscribing)
+            connection, login = await relay.connect(pubkey, use, private=private)
             rounds_seen, sent_at = login.rounds, anyio.current_time()
             try:
                 return await send(connection)

@@ -20,9 +20,9 @@ from dormouse.nostr.backoff import STABLE_SECONDS, Backoff, Pacer
 from dormouse.nostr.connection import Connection, RelayRecord
 from dormouse.nostr.frames import DisconnectedError, NoAnswerError, printable
 from dormouse.nostr.relay_limits import LimitsCache
+from dormouse.nostr.slots import Room, Use
 from dormouse.nostr.stranger_sockets import StrangerSockets
 from dormouse.nostr.transport import Dialer, Socket
-from dormouse.nostr.waiting import Changes
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ DIAL_SECONDS = 10
 PROXY_DIAL_SECONDS = 30
 # A relay that nobody has asked for in this long is not dialled again until somebody does.
 WANTED_SECONDS = 300
-# 1,000 agents with four subscriptions each, on a relay that allows 20 a socket.
+# 1,000 agents with four follows each, on a relay that allows 20 subscriptions a socket.
 MAX_SHARED_SOCKETS = 256
 
 
@@ -52,7 +52,7 @@ class Relay:
         self._dial_seconds = PROXY_DIAL_SECONDS if policy.proxy_for(url) else DIAL_SECONDS
         self._tasks = tasks
         self._backoff = Backoff()
-        self._changes = Changes()
+        self._changes = self.record.changes
         self._logins: dict[Connection, Login] = {}
         self._by_owner: dict[str | None, list[Connection]] = {}  # None owns the shared ones
         self._dialling: set[str | None] = set()
@@ -92,24 +92,36 @@ class Relay:
         self.record.words = "the pool is closed"
         self._changes.notify()
 
-    async def connect(self, pubkey: str, *, private: bool, subscribing: bool) -> tuple[Connection, Login]:
-        """A socket that `pubkey` may use, with a free subscription if `subscribing`; or RelayError."""
+    async def connect(self, pubkey: str, use: Use, *, private: bool) -> tuple[Connection, Login]:
+        """A socket that `pubkey` may use and that has room, or RelayError. Use it before any other wait."""
         self._wanted_at = anyio.current_time()
         owner = pubkey if private else None
         deadline = self._wanted_at + 2 * self._dial_seconds
+        has_read_limit = False
         while True:
-            for candidate in (pubkey, owner):
-                for connection in self._by_owner.get(candidate, ()):
-                    if connection.has_room or not subscribing:
-                        login = self._logins[connection]
-                        login.note_user(pubkey)
-                        connection.used_at = anyio.current_time()
-                        return connection, login
-            if self._failing:
-                raise DisconnectedError(self.record.words)
-            if len(self._by_owner.get(owner, ())) >= MAX_SHARED_SOCKETS or anyio.current_time() >= deadline:
+            has_room_soon = False
+            for connection in (
+                *self._by_owner.get(pubkey, ()),
+                *(() if private else self._by_owner.get(None, ())),
+            ):
+                room = connection.room(use)
+                if room is Room.NOW:
+                    login = self._logins[connection]
+                    login.note_user(pubkey)
+                    connection.used_at = anyio.current_time()
+                    return connection, login
+                has_room_soon |= room is Room.SOON
+            if anyio.current_time() >= deadline:
                 raise NoAnswerError("no socket to it has room")
-            self._start_dial(owner)
+            if not has_room_soon:
+                if self._failing:
+                    raise DisconnectedError(self.record.words)
+                if owner in self._by_owner and not has_read_limit:
+                    self.record.subscription_limit.stated = (await self.limits.get()).max_subscriptions
+                    has_read_limit = True
+                    continue
+                if len(self._by_owner.get(owner, ())) < MAX_SHARED_SOCKETS:
+                    self._start_dial(owner)
             with anyio.CancelScope(deadline=deadline):
                 await self._changes.wait()
 
@@ -222,7 +234,7 @@ class Relay:
         self._resting = False
         is_wanted = self._holders or anyio.current_time() - self._wanted_at < WANTED_SECONDS
         if is_wanted and not self._logins:
-            self.record.max_subscriptions = RelayRecord().max_subscriptions  # it may return changed
+            self.record.subscription_limit.refused_at = None  # it may return changed
             self._start_dial(None)
         else:
             self._failing = False

@@ -23,17 +23,20 @@ _ENVELOPE_BYTES = len('["EVENT",]')
 
 
 def limits_from(document: Mapping[str, Any]) -> RelayLimits:
-    stated = document.get("limitation")
-    if not isinstance(stated, dict):
+    limitation = document.get("limitation")
+    if not isinstance(limitation, dict):
         return RelayLimits()
-    message_bytes, content_chars = stated.get("max_message_length"), stated.get("max_content_length")
+    stated = {name: value for name, value in limitation.items() if type(value) is int and value > 0}
     event_bytes = DEFAULT_MAX_EVENT_BYTES
-    if type(message_bytes) is int and message_bytes > 0:
+    if message_bytes := stated.get("max_message_length"):
         # Never above the default: strfry states its frame size, which is twice what an event may have.
         event_bytes = min(max(message_bytes - _ENVELOPE_BYTES, LEAST_EVENT_BYTES), event_bytes)
-    if type(content_chars) is int and content_chars > 0:
-        return RelayLimits(event_bytes, max(content_chars, LEAST_CONTENT_CHARS))
-    return RelayLimits(event_bytes)
+    content_chars = stated.get("max_content_length")
+    return RelayLimits(
+        event_bytes,
+        content_chars and max(content_chars, LEAST_CONTENT_CHARS),
+        stated.get("max_subscriptions"),
+    )
 
 
 class LimitsCache:

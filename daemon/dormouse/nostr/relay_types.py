@@ -46,6 +46,7 @@ class RelayHealth:
 class RelayLimits:
     max_event_bytes: int = DEFAULT_MAX_EVENT_BYTES
     max_content_chars: int | None = None
+    max_subscriptions: int | None = None
 
 
 class Follower(Protocol):

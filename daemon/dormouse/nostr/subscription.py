@@ -6,6 +6,7 @@ from dormouse.errors import RelayError
 from dormouse.nostr.events import Event, InvalidEventError, parse_event
 from dormouse.nostr.filters import Filter, matches
 from dormouse.nostr.paging import CROWDED_SECOND_EVENTS, Page
+from dormouse.nostr.slots import Use
 from dormouse.nostr.waiting import Changes
 
 # Past these, the rest of an answer is left for the next page, as if the relay had capped it.
@@ -21,8 +22,9 @@ class StaleSubscriptionError(RelayError):
 
 
 class Subscription:
-    def __init__(self, subscription_id: str, wanted: Filter, *, rank: int) -> None:
+    def __init__(self, subscription_id: str, wanted: Filter, use: Use, *, rank: int) -> None:
         self.id = subscription_id
+        self.use = use
         self.rank = rank
         """How many others were open on the socket when it was sent."""
         self.sent_at = anyio.current_time()

@@ -97,7 +97,7 @@ class EmbeddedRelay:
                     verdict = (False, f"invalid: {error}")
                 send(json.dumps(["OK", event_id, *verdict]))
             case ["REQ", str(name), *filters] if filters and all(map(_is_filter, filters)):
-                self._subscriptions.setdefault(send, {})[name] = filters
+                self.subscribe(name, filters, send)
                 for event in {each.id: each for wanted in filters for each in self.query(wanted)}.values():
                     send(_event_frame(name, event))
                 send(json.dumps(["EOSE", name]))
@@ -108,6 +108,9 @@ class EmbeddedRelay:
                 self._subscriptions.get(send, {}).pop(name, None)
             case _:
                 send(json.dumps(["NOTICE", "invalid: not a message that this relay knows"]))
+
+    def subscribe(self, name: str, filters: list[Filter], send: Send) -> None:
+        self._subscriptions.setdefault(send, {})[name] = filters
 
     def subscriptions_of(self, send: Send) -> list[str]:
         return list(self._subscriptions.get(send, ()))
