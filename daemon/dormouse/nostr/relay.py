@@ -55,6 +55,7 @@ class Relay:
         self._changes = self.record.changes
         self._logins: dict[Connection, Login] = {}
         self._by_owner: dict[str | None, list[Connection]] = {}  # None owns the shared ones
+        self._queues: dict[tuple[str | None, Use], anyio.Lock] = {}
         self._dialling: set[str | None] = set()
         self._failing = False  # from a failure until its rest is over and any retry has been answered
         self._resting = False
@@ -95,35 +96,51 @@ class Relay:
     async def connect(self, pubkey: str, use: Use, *, private: bool) -> tuple[Connection, Login]:
         """A socket that `pubkey` may use and that has room, or RelayError. Use it before any other wait."""
         self._wanted_at = anyio.current_time()
-        owner = pubkey if private else None
-        deadline = self._wanted_at + 2 * self._dial_seconds
-        has_read_limit = False
-        while True:
-            has_room_soon = False
-            for connection in (
-                *self._by_owner.get(pubkey, ()),
-                *(() if private else self._by_owner.get(None, ())),
-            ):
+        connection = self._choose(pubkey, use, private=private)
+        if isinstance(connection, Room):
+            # Only the head of a queue watches the sockets, or each freed slot would wake a whole fleet.
+            key = (pubkey if private or pubkey in self._by_owner else None, use)
+            queue = self._queues.setdefault(key, anyio.Lock(fast_acquire=True))
+            try:
+                with anyio.fail_after(2 * self._dial_seconds):
+                    async with queue:
+                        connection = await self._wait_for_room(pubkey, use, private=private)
+            except TimeoutError:
+                raise NoAnswerError("no socket to it has room") from None
+            finally:
+                if not queue.locked():
+                    self._queues.pop(key, None)
+        login = self._logins[connection]
+        login.note_user(pubkey)
+        connection.used_at = anyio.current_time()
+        return connection, login
+
+    def _choose(self, pubkey: str, use: Use, *, private: bool) -> Connection | Room:
+        prospect = Room.NONE
+        for owner in (pubkey,) if private else (pubkey, None):
+            for connection in self._by_owner.get(owner, ()):
                 room = connection.room(use)
                 if room is Room.NOW:
-                    login = self._logins[connection]
-                    login.note_user(pubkey)
-                    connection.used_at = anyio.current_time()
-                    return connection, login
-                has_room_soon |= room is Room.SOON
-            if anyio.current_time() >= deadline:
-                raise NoAnswerError("no socket to it has room")
-            if not has_room_soon:
-                if self._failing:
-                    raise DisconnectedError(self.record.words)
+                    return connection
+                if room is Room.SOON:
+                    prospect = room
+        if prospect is Room.NONE and self._failing:
+            raise DisconnectedError(self.record.words)
+        return prospect
+
+    async def _wait_for_room(self, pubkey: str, use: Use, *, private: bool) -> Connection:
+        owner = pubkey if private else None
+        has_read_limit = False
+        while isinstance(choice := self._choose(pubkey, use, private=private), Room):
+            if choice is Room.NONE:
                 if owner in self._by_owner and not has_read_limit:
                     self.record.subscription_limit.stated = (await self.limits.get()).max_subscriptions
                     has_read_limit = True
                     continue
                 if len(self._by_owner.get(owner, ())) < MAX_SHARED_SOCKETS:
                     self._start_dial(owner)
-            with anyio.CancelScope(deadline=deadline):
-                await self._changes.wait()
+            await self._changes.wait()
+        return choice
 
     def claim(self, connection: Connection, pubkey: str) -> bool:
         """Makes a socket `pubkey`'s alone, unless others have used it.
