@@ -1,0 +1,106 @@
+"""From what a person wrote to settings, or to an error that names the key and the fix."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from dormouse.config.settings import Overridden, Sections, Settings
+from dormouse.errors import UsageError
+
+Written = dict[str, dict[str, Any]]
+"""Settings by section, as in agent.toml: only those that someone chose."""
+
+Changes = Mapping[str, Any]
+"""New values by dotted key. None puts a setting back to its default."""
+
+_Shape = TypeVar("_Shape", bound=Overridden)
+_MAX_KEY_SHOWN = 40  # longer than any key, shorter than an nsec
+
+
+def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+
+
+KEYS = tuple(flatten(Sections().model_dump()))
+
+
+def known_key(text: str) -> str:
+    key = text.strip().lower().replace("-", "_")
+    if key not in KEYS:
+        raise UsageError(_unknown(key))
+    return key
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str | None]:
+    changes: dict[str, str | None] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError("Write a setting as KEY=VALUE, such as limits.daily_sats=5000.")
+        changes[known_key(key)] = value.strip() or None
+    return changes
+
+
+def apply(written: Written, changes: Changes) -> Written:
+    """The settings after the changes, in their clean form."""
+    merged: Written = {}
+    for dotted, value in (flatten(written) | dict(changes)).items():
+        if value is not None:
+            section, _, key = dotted.partition(".")
+            merged.setdefault(section, {})[key] = value
+    return clean(merged)
+
+
+def clean(sections: Mapping[str, Any]) -> Written:
+    try:
+        return chosen(Sections.model_validate(sections))
+    except ValidationError as error:
+        raise UsageError(_explain(error)) from None
+
+
+def chosen(sections: Sections) -> Written:
+    return sections.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+
+def in_force(written: Written) -> Settings:
+    return _with_environment(Settings, written)
+
+
+def overridden(written: Written) -> Overridden:
+    return _with_environment(Overridden, written)
+
+
+def _with_environment(shape: type[_Shape], sections: Mapping[str, Any]) -> _Shape:
+    try:
+        return shape(**sections)
+    except ValidationError as error:
+        # What was written is valid key by key, so a fault in one key came from the environment.
+        by_environment = any(problem["loc"] for problem in error.errors())
+        source = "In a DORMOUSE_SECTION__KEY environment variable: " if by_environment else ""
+        raise UsageError(source + _explain(error)) from None
+
+
+def _explain(error: ValidationError) -> str:
+    return " ".join(_sentence(problem) for problem in error.errors()[:5])
+
+
+def _sentence(problem: ErrorDetails) -> str:
+    key = ".".join(part for part in problem["loc"][:2] if isinstance(part, str))
+    if problem["type"] == "extra_forbidden":
+        return _unknown(key)
+    if problem["type"] == "model_type":
+        return f"{key} is a section: write [{key}] on a line, and its keys below it."
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+    return f"{key}: {reason}." if key else f"{reason}."
+
+
+def _unknown(key: str) -> str:
+    section, _, name = key.lower().rpartition(".")
+    misplaced = [known for known in KEYS if known.endswith(f".{name}")]
+    candidates = KEYS if section else tuple(Sections.model_fields)
+    nearest = difflib.get_close_matches(key.lower(), misplaced or candidates, n=1, cutoff=0)
+    shown = repr(key) if len(key) <= _MAX_KEY_SHOWN else "of that name"
+    return f"There is no setting {shown}. Did you mean {nearest[0]}?"

@@ -1,0 +1,81 @@
+"""An agent's secrets: kept apart from its settings, and supplied by anything but the command line."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Self
+
+from dormouse.errors import UsageError
+from dormouse.files import write_atomically
+
+FORMAT_VERSION = 1
+MAX_SECRET_CHARS = 8192  # room for a long JWT
+DOCKER_SECRETS = Path("/run/secrets")
+
+
+@dataclass(frozen=True, repr=False)
+class Secrets:
+    nsec: str | None = None
+    lnbits_key: str | None = None
+    model_key: str | None = None
+
+    def over(self, other: Self) -> Self:
+        """These, with the gaps filled from `other`."""
+        return replace(other, **self.present())
+
+    def present(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+
+NAMES = tuple(field.name for field in fields(Secrets))
+
+
+def variable_of(name: str) -> str:
+    return f"DORMOUSE_{name.upper()}"
+
+
+def clean_secret(name: str, text: str) -> str | None:
+    secret = text.strip()
+    if len(secret) > MAX_SECRET_CHARS or not (secret.isascii() and secret.isprintable()):
+        raise UsageError(f"{variable_of(name)} should be the secret alone, on one line. Copy it again.")
+    return secret or None
+
+
+def supplied(variable: str) -> str:
+    """From the environment, else systemd's credentials, else Docker's secrets; empty if there is none."""
+    if value := os.environ.get(variable):
+        return value
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    for folder in ([Path(credentials)] if credentials else []) + [DOCKER_SECRETS]:
+        for path in (folder / variable, folder / variable.lower()):
+            if os.path.isfile(path):
+                return _read(path)
+    return ""
+
+
+def supplied_secrets() -> Secrets:
+    return Secrets(**{name: clean_secret(name, supplied(variable_of(name))) for name in NAMES})
+
+
+def read_secrets(path: Path) -> Secrets:
+    try:
+        stored = json.loads(_read(path))
+        if stored["version"] > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer Dormouse. Upgrade to open it.")
+        return Secrets(**{name: clean_secret(name, stored.get(name, "")) for name in NAMES})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UsageError(f"{path} is damaged. Bring the agent back with `dormouse revive --force`.") from None
+
+
+def write_secrets(path: Path, secrets: Secrets) -> None:
+    write_atomically(path, json.dumps({"version": FORMAT_VERSION, **secrets.present()}, indent=2).encode())
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None

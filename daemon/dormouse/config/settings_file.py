@@ -1,0 +1,84 @@
+"""agent.toml: read with the standard library, edited with tomlkit so that a person's comments stay."""
+
+import tomllib
+from pathlib import Path
+
+from dormouse.config.parsing import Changes, Written, apply, clean, flatten, in_force, known_key
+from dormouse.errors import UsageError
+from dormouse.files import write_atomically
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 256 * 1024  # the commented example of every setting is under 10 KB
+
+_HEADER = f"""\
+# A running daemon picks up edits to this file. `dormouse config NAME` lists every setting.
+version = {FORMAT_VERSION}
+"""
+
+
+def read_settings(path: Path) -> Written:
+    return _parse(_read_text(path), path)
+
+
+def write_settings(path: Path, written: Written) -> None:
+    write_atomically(path, _edited(_HEADER, flatten(written)).encode())
+
+
+def change_settings(path: Path, changes: Changes) -> Written:
+    """Leaves the file alone unless the result is valid. A change may mend a value that is wrong now."""
+    text = _read_text(path)
+    _sections(text, path)
+    cleaned = flatten(apply({}, changes))
+    text = _edited(text, {known_key(key): cleaned.get(key) for key in changes})
+    written = _parse(text, path)
+    in_force(written)
+    write_atomically(path, text.encode())
+    return written
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over {MAX_FILE_BYTES // 1024} KB, too large for a settings file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _sections(text: str, path: Path) -> dict[str, object]:
+    try:
+        sections = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f'{path} is not valid TOML: {error}. Text goes in "straight quotes".') from None
+    if sections.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise UsageError(
+            f"{path} is not in settings format {FORMAT_VERSION}. If a newer Dormouse wrote it, upgrade; "
+            f"otherwise write version = {FORMAT_VERSION}."
+        )
+    return sections
+
+
+def _parse(text: str, path: Path) -> Written:
+    sections = _sections(text, path)
+    try:
+        return clean(sections)
+    except UsageError as error:
+        raise UsageError(f"In {path}: {error}") from None
+
+
+def _edited(text: str, changes: Changes) -> str:
+    import tomlkit  # the daemon only reads, and need not carry it
+
+    document = tomlkit.parse(text)
+    for dotted, value in changes.items():
+        name, _, key = dotted.partition(".")
+        if not isinstance(document.get(name), dict):
+            document[name] = tomlkit.table()
+        section = document.setdefault(name)
+        if value is None:
+            section.pop(key, None)
+        else:
+            section[key] = value
+    return tomlkit.dumps(document)

@@ -1,0 +1,107 @@
+"""Kinds of setting, each taking what people type and giving one clean form.
+
+No message repeats the value: a secret pasted in the wrong place must not reach a log.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from dormouse.errors import UsageError
+from dormouse.nostr.keys import npub_of, parse_pubkey
+from dormouse.nostr.relay_lists import normalize_relay_url
+
+MAX_SATS = 21_000_000 * 100_000_000
+MAX_RELAYS = 20  # NIP-65 advises 2 to 4
+
+_LIGHTNING_ADDRESS = re.compile(r"[a-z0-9._+-]+@[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d{1,5})?")
+
+
+def _checked(clean: Callable[[str], str]) -> AfterValidator:
+    def validate(text: str) -> str:
+        try:
+            return clean(text)
+        except UsageError as error:
+            raise ValueError(str(error)) from None
+
+    return AfterValidator(validate)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _items(value: Any) -> Any:
+    """A list given as text: `a,b`, `a b` or `["a", "b"]`."""
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        try:
+            return json.loads(value)
+        except ValueError:
+            raise ValueError('write a list as a,b or as ["a", "b"]') from None
+    return value.replace(",", " ").split()
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _url(text: str, schemes: tuple[str, ...], example: str) -> str:
+    try:
+        parts = urlsplit(text)
+        well_formed = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        well_formed = False
+    if not well_formed or not text.isprintable() or " " in text:
+        raise ValueError(f"should be a URL such as {example}")
+    return parts.geturl()
+
+
+def _server_url(text: str, example: str) -> str:
+    parts = urlsplit(_url(text, ("http", "https"), example))
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError(f"should be the server's address alone, such as {example}; keys are kept apart")
+    return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
+
+
+def _model_url(text: str) -> str:
+    return _server_url(text, "http://localhost:11434/v1").removesuffix("/chat/completions")
+
+
+def _lightning_address(text: str) -> str:
+    address = text.lower().removeprefix("lightning:")
+    if not _LIGHTNING_ADDRESS.fullmatch(address):
+        raise ValueError("should be a Lightning address such as name@example.com")
+    return address
+
+
+Lower = BeforeValidator(_lower)
+Listed = BeforeValidator(_items)
+Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Numeric = BeforeValidator(_not_boolean)
+
+Sats = Annotated[int, Field(ge=0, le=MAX_SATS), Numeric]
+Count = Annotated[int, Field(ge=0, le=10**9), Numeric]
+PositiveCount = Annotated[int, Field(ge=1, le=10**9), Numeric]
+Seconds = Annotated[float, Field(ge=0, le=10**9), Numeric]
+Interval = Annotated[float, Field(ge=0.1, le=10**9), Numeric]
+
+Npub = Annotated[str, _checked(lambda text: npub_of(parse_pubkey(text)))]
+Relays = Annotated[
+    tuple[Annotated[str, _checked(normalize_relay_url)], ...], Field(max_length=MAX_RELAYS), Listed, Distinct
+]
+WalletUrl = Annotated[str, AfterValidator(lambda text: _server_url(text, "https://lnbits.example.com"))]
+ModelUrl = Annotated[str, AfterValidator(_model_url)]
+PictureUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/mouse.png"))]
+ProxyUrl = Annotated[
+    str,
+    AfterValidator(lambda text: _url(text, ("socks5", "socks5h"), "socks5h://127.0.0.1:9050").rstrip("/")),
+]
+LightningAddress = Annotated[str, AfterValidator(_lightning_address)]

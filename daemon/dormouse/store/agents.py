@@ -1,0 +1,116 @@
+"""An agent's own row: who it is, where its money and its snapshots stand, and its MEMORY state."""
+
+import json
+import secrets
+import sqlite3
+from dataclasses import dataclass
+from typing import Any
+
+from dormouse.errors import NotFoundError
+from dormouse.lifecycle import LifecycleState
+from dormouse.managed import PAUSED_KEY
+from dormouse.store.connection import Tx
+
+MSAT_PER_SAT = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRow:
+    id: int
+    name: str
+    pubkey: str
+    settings: str  # the last good ones, as JSON
+    born_at: int
+    horizon: int  # messages dated before this are refused: their ids are no longer remembered
+    state: LifecycleState
+    state_since: int
+    key_shown: bool
+    tick_count: int
+    next_beat_at: int
+    wallet_id: str | None  # tells when the agent was given another wallet
+    wallet_msat: int
+    wallet_read_at: int | None
+    wallet_listed_at: int
+    wallet_horizon: int  # payments settled before this are inside the ledger's opening balance
+    owed_msat: int
+    reserved_msat: int
+    high_day: int
+    high_msat: int  # the highest balance on `high_day`
+    epoch: int
+    writer: str
+    number: int
+    saved_at: int | None  # the date of the newest snapshot that a relay has accepted
+    scrub: bool  # someone asked to be forgotten, and chunks on relays may still hold their words
+    recall_since: int | None  # after a revival: replies from this time on may be missing from the snapshot
+    stood_down: str | None
+    revision: int  # raised by commands, so that a running daemon looks again
+    report: str  # what the daemon last saw of relays, wallet and model, as JSON
+
+    @property
+    def balance_msat(self) -> int:
+        """What the lifecycle sees."""
+        return max(0, self.wallet_msat - self.owed_msat - self.reserved_msat)
+
+    @property
+    def balance_sats(self) -> int:
+        return self.balance_msat // MSAT_PER_SAT
+
+
+def _agent(row: sqlite3.Row) -> AgentRow:
+    return AgentRow(**{**dict(row), "state": LifecycleState(row["state"])})
+
+
+def every(db: sqlite3.Connection) -> list[AgentRow]:
+    return [_agent(row) for row in db.execute("SELECT * FROM agents ORDER BY name")]
+
+
+def revisions(db: sqlite3.Connection) -> list[sqlite3.Row]:
+    return db.execute("SELECT id, name, pubkey, revision FROM agents").fetchall()
+
+
+def find(db: sqlite3.Connection, name_or_pubkey: str) -> AgentRow | None:
+    row = db.execute("SELECT * FROM agents WHERE name = :key OR pubkey = :key", {"key": name_or_pubkey}).fetchone()
+    return _agent(row) if row else None
+
+
+def create(db: sqlite3.Connection, name: str, pubkey: str, settings: str, *, now: int, horizon: int) -> Tx:
+    # The earlier of two spawns of one key gets the higher writer id, so blank state never outranks a life.
+    writer = f"{2**40 - now:010x}{secrets.token_hex(3)}"
+    [(agent_id,)] = db.execute(
+        "INSERT INTO agents (name, pubkey, settings, born_at, state_since, horizon, wallet_horizon, writer) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        (name, pubkey, settings, now, now, horizon, horizon, writer),
+    ).fetchall()
+    return Tx(db, agent_id)
+
+
+def load(tx: Tx) -> AgentRow:
+    rows = tx.rows("SELECT * FROM agents WHERE id = :agent")
+    if not rows:
+        raise NotFoundError("The agent has been deleted.")
+    return _agent(rows[0])
+
+
+def update(tx: Tx, /, **columns: Any) -> None:
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    tx.execute(f"UPDATE agents SET {assignments} WHERE id = :agent", **columns)
+
+
+def delete(tx: Tx) -> None:
+    tx.execute("DELETE FROM agents WHERE id = :agent")
+
+
+def raise_revision(tx: Tx) -> None:
+    tx.execute("UPDATE agents SET revision = revision + 1 WHERE id = :agent")
+
+
+def recall(tx: Tx, key: str) -> Any:
+    return json.loads(tx.value("SELECT value FROM memory WHERE agent = :agent AND key = :key", key=key) or "null")
+
+
+def is_paused(tx: Tx) -> bool:
+    return bool(recall(tx, PAUSED_KEY))
+
+
+def memorize(tx: Tx, key: str, value: Any) -> None:
+    tx.insert("memory", {"key": key, "value": json.dumps(value)}, on_conflict="REPLACE")

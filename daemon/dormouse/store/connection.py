@@ -1,0 +1,108 @@
+"""Opening the database, transactions, and what to tell the operator when storage fails."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dormouse.errors import StorageError
+from dormouse.store.migrations import migrate
+
+BUSY_SECONDS = 15  # the daemon and a command take turns; neither holds the lock for long
+
+
+class DamagedDatabaseError(StorageError):
+    """Trying again cannot help, and nothing read from it can be trusted with money."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tx:
+    """One agent's rows within an open transaction. Queries name that agent as `:agent`."""
+
+    db: sqlite3.Connection
+    agent: int
+
+    def execute(self, sql: str, /, **values: Any) -> sqlite3.Cursor:
+        return self.db.execute(sql, {"agent": self.agent, **values})
+
+    def rows(self, sql: str, /, **values: Any) -> list[sqlite3.Row]:
+        return self.execute(sql, **values).fetchall()
+
+    def value(self, sql: str, /, **values: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, **values)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, row: Mapping[str, Any], *, on_conflict: str = "ABORT") -> bool:
+        """Whether a row was added. The table and the column names must come from our own code."""
+        columns = ", ".join(row)
+        marks = ", ".join("?" * len(row))
+        sql = f"INSERT OR {on_conflict} INTO {table} (agent, {columns}) VALUES (?, {marks})"
+        return self.db.execute(sql, (self.agent, *row.values())).rowcount > 0
+
+    def append(self, table: str, row: Mapping[str, Any], *, on_conflict: str = "ABORT") -> bool:
+        """Inserts under the agent's own next `seq`, which stays the same when the row moves to another home."""
+        seq = self.value(f"SELECT coalesce(max(seq), 0) + 1 FROM {table} WHERE agent = :agent")
+        return self.insert(table, {"seq": seq, **row}, on_conflict=on_conflict)
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    with storage_errors(path):
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds people's messages
+        db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=256)
+        try:
+            db.row_factory = sqlite3.Row
+            for pragma in (
+                "journal_mode = WAL",
+                "synchronous = FULL",
+                "foreign_keys = ON",
+                "secure_delete = ON",
+            ):
+                db.execute(f"PRAGMA {pragma}")
+            migrate(db)
+        except BaseException:
+            db.close()
+            raise
+    return db
+
+
+@contextmanager
+def transaction(path: Path, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    """One transaction on a connection of its own, for callers that may block."""
+    with closing(connect(path)) as db, storage_errors(path), db:
+        db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        yield db
+
+
+@contextmanager
+def storage_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if explained := explain(error, path):
+            raise explained from None
+        raise
+
+
+def explain(error: Exception, path: Path) -> StorageError | None:
+    """The error in the operator's terms, if the fault lies in the storage and not in a query."""
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+            return DamagedDatabaseError(
+                f"{path} is damaged, so nothing is answered or spent. Stop the daemon, move {path.name}* "
+                "out of that folder, and run `dormouse revive NAME` for each agent."
+            )
+        case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+            return StorageError(
+                f"Cannot write {path}: the disk is full or failing. Nothing is answered or spent meanwhile. "
+                "Free some space; a running daemon then goes on by itself."
+            )
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return StorageError(f"Another program keeps {path} locked. Close it and try again.")
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+            return StorageError(f"Cannot open {path} for writing. Check its owner, mode and free space.")
+    return None

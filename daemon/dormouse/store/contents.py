@@ -1,0 +1,129 @@
+"""An agent's rows as plain values for a snapshot, and back again."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dormouse.clock import DAY
+from dormouse.store import agents
+from dormouse.store.connection import Tx
+from dormouse.store.ledger import Entry, EntryKind
+
+LEDGER_ROWS = 1000  # older ones are summed into an opening balance
+SEEN_IDS = 20_000  # a week of three messages a minute; past it the snapshot's horizon rises
+SEEN_FUTURE_IDS = 1000
+
+_LASTING = (
+    "born_at",
+    "horizon",
+    "state",
+    "state_since",
+    "tick_count",
+    "wallet_id",
+    "wallet_msat",
+    "wallet_horizon",
+    "owed_msat",
+    "reserved_msat",
+)
+_DRIFTING = ("next_beat_at", "wallet_read_at", "wallet_listed_at", "high_day", "high_msat")
+
+_ROWS = {
+    "memory": "",
+    "goals": "",
+    "people": "",
+    "turns": "",
+    "inbox": "",
+    "outbox": "",
+    "play_payments": "",
+    "spending": "AND day >= :today",
+    "seen": "AND created_at >= :horizon AND created_at < :seen_end",
+    "ledger": "AND seq > :ledger_start",
+}
+_RENUMBERED = ("inbox", "outbox")  # their `seq` is the home's, not the agent's
+
+Record = tuple[str, dict[str, Any]]
+"""A table's name and one row."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Contents:
+    lasting: dict[str, Any]
+    drifting: dict[str, Any]  # moves with the clock alone, so a change here is no reason to save
+    records: Iterable[Record]
+
+
+def capture(tx: Tx, now: int) -> Contents:
+    """The records are read as they are used, so use them within the transaction."""
+    agent = agents.load(tx)
+    lasting = {column: getattr(agent, column) for column in _LASTING}
+    drifting = {column: getattr(agent, column) for column in _DRIFTING}
+    drifting["cursors"] = [
+        list(row)
+        for row in tx.rows("SELECT relay, stream, at FROM cursors WHERE agent = :agent AND stream != 'recall'")
+    ]
+    dropped = _seen_date(tx, "created_at <= :now ORDER BY created_at DESC", SEEN_IDS, now)
+    if dropped is not None:
+        lasting["horizon"] = max(agent.horizon, dropped + 1)
+    seen_end = _seen_date(tx, "created_at > :now ORDER BY created_at", SEEN_FUTURE_IDS, now) or 2**62
+
+    ledger_start = tx.value("SELECT coalesce(max(seq), 0) FROM ledger WHERE agent = :agent") - LEDGER_ROWS
+    lasting["opening"], last_payment_at = _opening(tx, ledger_start)
+    if last_payment_at is not None:
+        lasting["wallet_horizon"] = max(agent.wallet_horizon, last_payment_at + 1)
+    bounds = {
+        "today": now // DAY,
+        "horizon": lasting["horizon"],
+        "seen_end": seen_end,
+        "ledger_start": ledger_start,
+    }
+    return Contents(lasting, drifting, _records(tx, bounds))
+
+
+def restore(tx: Tx, contents: Contents) -> None:
+    """Into an agent that has no rows yet. Raises KeyError or ValueError if the contents are of another shape."""
+    columns = {table: _columns(tx.db, table) for table in _ROWS}
+    for table, row in sorted(contents.records, key=lambda record: record[1].get("seq", 0)):
+        if not row.keys() <= columns[table]:
+            raise ValueError(f"unknown columns in {table}")
+        tx.insert(table, {key: value for key, value in row.items() if key != "seq" or table not in _RENUMBERED})
+    if opening := contents.lasting["opening"]:
+        tx.insert("ledger", {key: opening[key] for key in columns["ledger"]})
+    for relay, stream, at in contents.drifting["cursors"]:
+        tx.insert("cursors", {"relay": relay, "stream": stream, "at": at})
+    agents.update(
+        tx,
+        **{column: contents.lasting[column] for column in _LASTING},
+        **{column: contents.drifting[column] for column in _DRIFTING},
+    )
+
+
+def _records(tx: Tx, bounds: dict[str, int]) -> Iterator[Record]:
+    for table, condition in _ROWS.items():
+        for found in tx.execute(f"SELECT * FROM {table} WHERE agent = :agent {condition}", **bounds):
+            row = dict(found)
+            del row["agent"]
+            yield table, row
+
+
+def _seen_date(tx: Tx, selection: str, offset: int, now: int) -> int | None:
+    sql = f"SELECT created_at FROM seen WHERE agent = :agent AND {selection} LIMIT 1 OFFSET :offset"
+    date: int | None = tx.value(sql, now=now, offset=offset)
+    return date
+
+
+def _opening(tx: Tx, last_seq: int) -> tuple[dict[str, Any] | None, int | None]:
+    """The rows up to `last_seq` as one, and the date of the last payment among them."""
+    [(at, wallet, owed, reserved, last_payment_at)] = tx.rows(
+        "SELECT max(at), sum(wallet_msat), sum(owed_msat), sum(reserved_msat), "
+        "max(at) FILTER (WHERE kind IN ('income', 'outflow')) FROM ledger WHERE agent = :agent AND seq <= :last",
+        last=last_seq,
+    )
+    if at is None:
+        return None, None
+    entry = Entry(at, EntryKind.OPENING, wallet_msat=wallet, owed_msat=owed, reserved_msat=reserved, why="earlier rows")
+    return {"seq": last_seq, **asdict(entry)}, last_payment_at
+
+
+def _columns(db: sqlite3.Connection, table: str) -> set[str]:
+    return {row["name"] for row in db.execute(f"PRAGMA table_info({table})")} - {"agent"}

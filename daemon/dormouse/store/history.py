@@ -1,0 +1,31 @@
+"""What became of each trigger, and each change of state. It never holds a message's text."""
+
+from dataclasses import dataclass, fields
+
+from dormouse.store.connection import Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Happening:
+    at: int
+    trigger: str
+    sender: str
+    outcome: str
+    detail: str = ""
+    cost_msat: int = 0
+    trace_id: str = ""
+
+
+_COLUMNS = tuple(field.name for field in fields(Happening))
+
+
+def add(tx: Tx, happening: Happening) -> None:
+    tx.insert("history", {column: getattr(happening, column) for column in _COLUMNS})
+
+
+def recent(tx: Tx, limit: int) -> list[Happening]:
+    """Oldest first."""
+    rows = tx.rows(
+        f"SELECT {', '.join(_COLUMNS)} FROM history WHERE agent = :agent ORDER BY seq DESC LIMIT :n", n=limit
+    )
+    return [Happening(*row) for row in reversed(rows)]

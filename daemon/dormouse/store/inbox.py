@@ -1,0 +1,167 @@
+"""Triggers that wait for an answer, the ids already taken, and how far each relay has been read."""
+
+import json
+import sqlite3
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+from dormouse.store.connection import Tx
+
+NOBODY = ""
+"""The sender of a heartbeat."""
+
+
+class TriggerKind(StrEnum):
+    COMMAND = "command"
+    OVERSIZE = "oversize"  # a DM too long to keep, which gets a free word on why
+    DM = "dm"
+    MENTION = "mention"
+    ZAP = "zap"
+    HEARTBEAT = "heartbeat"
+
+
+@dataclass(frozen=True, slots=True, repr=False)  # it holds DM text
+class Trigger:
+    id: str  # the same however often, and wrapped however, the message arrives
+    kind: TriggerKind
+    sender: str
+    created_at: int
+    text: str = ""
+    dm_kind: int | None = None
+    thread: str | None = None  # for a mention: the kind and tags of a reply to it, as JSON
+    amount_msat: int = 0
+    reserved_msat: int | None = None  # set from admission until the tick ends
+    reserved_day: int | None = None
+    steps: str = "[]"
+    errors: int = 0
+
+
+_COLUMNS = tuple(field.name for field in fields(Trigger))
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM inbox WHERE agent = :agent"
+_UNMARKED = (
+    "agent = :agent AND sender = :sender AND parked IS NULL AND kind IN ('dm', 'mention') AND skipped IS NOT :reason"
+)
+
+
+def _first(rows: list[sqlite3.Row]) -> Trigger | None:
+    return Trigger(**{**dict(rows[0]), "kind": TriggerKind(rows[0]["kind"])}) if rows else None
+
+
+def mark_seen(tx: Tx, trigger_id: str, created_at: int) -> bool:
+    """Whether it is new. Anything older than the horizon may have been seen, so it counts as seen."""
+    added = tx.execute(
+        "INSERT OR IGNORE INTO seen SELECT id, :id, :at FROM agents WHERE id = :agent AND horizon <= :at",
+        id=trigger_id,
+        at=created_at,
+    )
+    return added.rowcount > 0
+
+
+def add(tx: Tx, trigger: Trigger, now: int) -> None:
+    size = len(trigger.text) + len(trigger.thread or "")
+    row = {column: getattr(trigger, column) for column in _COLUMNS}
+    tx.insert("inbox", row | {"received_at": now, "size": size})
+
+
+def get(tx: Tx, trigger_id: str) -> Trigger | None:
+    return _first(tx.rows(f"{_SELECT} AND id = :id", id=trigger_id))
+
+
+def next_from(tx: Tx, sender: str, *, thinking: bool = True, zaps: bool = True) -> Trigger | None:
+    """The sender's oldest trigger. Without `thinking` only free ones, and with `zaps` any zap beside them."""
+    return _first(
+        tx.rows(
+            f"{_SELECT} AND sender = :sender AND parked IS NULL "
+            "AND (:thinking OR kind IN ('command', 'oversize') OR kind = 'zap' AND (:zaps OR size = 0)) "
+            "ORDER BY created_at, seq LIMIT 1",
+            sender=sender,
+            thinking=thinking,
+            zaps=zaps,
+        )
+    )
+
+
+def senders(tx: Tx) -> list[str]:
+    """Everyone who waits, whoever has waited longest first."""
+    rows = tx.rows("SELECT sender FROM inbox WHERE agent = :agent AND parked IS NULL GROUP BY sender ORDER BY min(seq)")
+    return [row["sender"] for row in rows]
+
+
+def update(tx: Tx, trigger_id: str, **columns: Any) -> None:
+    assignments = ", ".join(f"{column} = :{column}" for column in columns)
+    tx.execute(f"UPDATE inbox SET {assignments} WHERE agent = :agent AND id = :id", id=trigger_id, **columns)
+
+
+def record_steps(tx: Tx, trigger_id: str, steps: list[Any]) -> None:
+    update(tx, trigger_id, steps=json.dumps(steps))
+
+
+def remove(tx: Tx, trigger_id: str) -> bool:
+    return tx.execute("DELETE FROM inbox WHERE agent = :agent AND id = :id", id=trigger_id).rowcount > 0
+
+
+def has_unmarked(tx: Tx, sender: str, reason: str) -> bool:
+    """Whether `mark_skipped` would find any."""
+    return bool(tx.value(f"SELECT 1 FROM inbox WHERE {_UNMARKED} LIMIT 1", sender=sender, reason=reason))
+
+
+def mark_skipped(tx: Tx, sender: str, reason: str) -> list[TriggerKind]:
+    """Notes why the sender's messages wait. Returns those for which that reason is news."""
+    rows = tx.rows(f"UPDATE inbox SET skipped = :reason WHERE {_UNMARKED} RETURNING kind", sender=sender, reason=reason)
+    return [TriggerKind(row["kind"]) for row in rows]
+
+
+def words_before(tx: Tx, trigger: Trigger) -> list[str]:
+    """The ids of the messages that the same sender wrote earlier and that still wait."""
+    rows = tx.rows(
+        "SELECT id FROM inbox WHERE agent = :agent AND sender = :sender AND kind IN ('dm', 'mention') "
+        "AND (created_at, seq) < (SELECT created_at, seq FROM inbox WHERE agent = :agent AND id = :id)",
+        sender=trigger.sender,
+        id=trigger.id,
+    )
+    return [row["id"] for row in rows]
+
+
+def parked(tx: Tx) -> list[dict[str, Any]]:
+    rows = tx.rows(
+        "SELECT id, kind, sender, created_at, parked AS error FROM inbox "
+        "WHERE agent = :agent AND parked IS NOT NULL ORDER BY seq"
+    )
+    return [dict(row) for row in rows]
+
+
+def unpark(tx: Tx) -> int:
+    return tx.execute("UPDATE inbox SET parked = NULL, errors = 0 WHERE agent = :agent AND parked NOT NULL").rowcount
+
+
+def count_waiting(tx: Tx) -> int:
+    return int(tx.value("SELECT count(*) FROM inbox WHERE agent = :agent AND sender != '' AND parked IS NULL"))
+
+
+def load_of_strangers(tx: Tx, owner: str) -> tuple[int, int]:
+    """How many triggers of strangers there are, and their size in characters."""
+    [(count, size)] = tx.rows(
+        "SELECT count(*), total(size) FROM inbox WHERE agent = :agent AND sender NOT IN ('', :owner)",
+        owner=owner,
+    )
+    return count, int(size)
+
+
+def most_expendable(tx: Tx, owner: str) -> list[sqlite3.Row]:
+    """Strangers' unstarted triggers, those deepest in their own sender's pile first, then the newest."""
+    return tx.rows(
+        "SELECT id, size, row_number() OVER (PARTITION BY sender ORDER BY created_at, seq) AS depth FROM inbox "
+        "WHERE agent = :agent AND sender NOT IN ('', :owner) AND reserved_msat IS NULL "
+        "ORDER BY kind = 'zap', depth DESC, seq DESC",
+        owner=owner,
+    )
+
+
+def cursors(tx: Tx) -> dict[tuple[str, str], int]:
+    rows = tx.rows("SELECT relay, stream, at FROM cursors WHERE agent = :agent")
+    return {(row["relay"], row["stream"]): row["at"] for row in rows}
+
+
+def set_cursor(tx: Tx, relay: str, stream: str, at: int) -> None:
+    tx.insert("cursors", {"relay": relay, "stream": stream, "at": at}, on_conflict="REPLACE")

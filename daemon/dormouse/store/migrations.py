@@ -1,0 +1,175 @@
+"""The database's formats. Step N takes format N - 1 to N, in one transaction. A released step never changes."""
+
+import sqlite3
+from collections.abc import Sequence
+
+from dormouse.errors import StorageError
+
+_AGENT = "agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE"
+
+_FORMAT_1 = f"""
+CREATE TABLE agents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    pubkey TEXT NOT NULL UNIQUE,
+    settings TEXT NOT NULL,
+    born_at INTEGER NOT NULL,
+    horizon INTEGER NOT NULL,
+    state TEXT NOT NULL DEFAULT 'spawning',
+    state_since INTEGER NOT NULL,
+    key_shown INTEGER NOT NULL DEFAULT 0,
+    tick_count INTEGER NOT NULL DEFAULT 0,
+    next_beat_at INTEGER NOT NULL DEFAULT 0,
+    wallet_id TEXT,
+    wallet_msat INTEGER NOT NULL DEFAULT 0,
+    wallet_read_at INTEGER,
+    wallet_listed_at INTEGER NOT NULL DEFAULT 0,
+    wallet_horizon INTEGER NOT NULL,
+    owed_msat INTEGER NOT NULL DEFAULT 0,
+    reserved_msat INTEGER NOT NULL DEFAULT 0,
+    high_day INTEGER NOT NULL DEFAULT 0,
+    high_msat INTEGER NOT NULL DEFAULT 0,
+    epoch INTEGER NOT NULL DEFAULT 0,
+    writer TEXT NOT NULL,
+    number INTEGER NOT NULL DEFAULT 0,
+    saved_at INTEGER,
+    scrub INTEGER NOT NULL DEFAULT 0,
+    recall_since INTEGER,
+    stood_down TEXT,
+    revision INTEGER NOT NULL DEFAULT 0,
+    report TEXT NOT NULL DEFAULT '{{}}'
+);
+CREATE TABLE memory ({_AGENT}, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;
+CREATE TABLE cursors (
+    {_AGENT}, relay TEXT NOT NULL, stream TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, relay, stream)
+) WITHOUT ROWID;
+CREATE TABLE seen ({_AGENT}, id TEXT NOT NULL, created_at INTEGER NOT NULL, PRIMARY KEY (agent, id)) WITHOUT ROWID;
+CREATE TABLE inbox (
+    seq INTEGER PRIMARY KEY, {_AGENT},
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    received_at INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    dm_kind INTEGER,
+    amount_msat INTEGER NOT NULL,
+    skipped TEXT,
+    errors INTEGER NOT NULL DEFAULT 0,
+    parked TEXT,
+    reserved_msat INTEGER,
+    reserved_day INTEGER,
+    steps TEXT NOT NULL DEFAULT '[]',
+    text TEXT NOT NULL,
+    thread TEXT,
+    UNIQUE (agent, id)
+);
+CREATE INDEX inbox_order ON inbox (agent, sender, created_at, seq, size);
+CREATE TABLE outbox (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, {_AGENT},
+    reader TEXT NOT NULL,
+    queued_at INTEGER NOT NULL,
+    problem TEXT,
+    event TEXT NOT NULL,
+    own_copy TEXT
+);
+CREATE INDEX outbox_order ON outbox (agent, reader);
+CREATE TABLE ledger (
+    {_AGENT},
+    seq INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    ref TEXT NOT NULL,
+    wallet_msat INTEGER NOT NULL,
+    fee_msat INTEGER NOT NULL,
+    owed_msat INTEGER NOT NULL,
+    reserved_msat INTEGER NOT NULL,
+    who TEXT NOT NULL,
+    why TEXT NOT NULL,
+    PRIMARY KEY (agent, seq)
+);
+CREATE UNIQUE INDEX ledger_payments ON ledger (agent, ref, kind) WHERE kind IN ('income', 'outflow');
+CREATE TABLE spending (
+    {_AGENT}, day INTEGER NOT NULL, who TEXT NOT NULL, ticks INTEGER NOT NULL, msat INTEGER NOT NULL,
+    PRIMARY KEY (agent, day, who)
+) WITHOUT ROWID;
+CREATE TABLE zaps (
+    {_AGENT},
+    receipt_id TEXT NOT NULL,
+    payment_hash TEXT NOT NULL,
+    amount_msat INTEGER NOT NULL,
+    sender TEXT NOT NULL,
+    comment TEXT NOT NULL,
+    received_at INTEGER NOT NULL,
+    PRIMARY KEY (agent, receipt_id)
+);
+CREATE TABLE people (
+    {_AGENT},
+    pubkey TEXT NOT NULL,
+    dm_kind INTEGER NOT NULL,
+    wrote_at INTEGER NOT NULL,
+    told TEXT,
+    PRIMARY KEY (agent, pubkey)
+) WITHOUT ROWID;
+CREATE TABLE turns (
+    {_AGENT},
+    seq INTEGER NOT NULL,
+    person TEXT NOT NULL,
+    public INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (agent, seq)
+);
+CREATE INDEX turns_order ON turns (agent, person, public, seq);
+CREATE TABLE goals (
+    {_AGENT}, id INTEGER NOT NULL, text TEXT NOT NULL, created_at INTEGER NOT NULL, PRIMARY KEY (agent, id)
+);
+CREATE TABLE history (
+    seq INTEGER PRIMARY KEY, {_AGENT},
+    at INTEGER NOT NULL,
+    trigger TEXT NOT NULL,
+    sender TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    cost_msat INTEGER NOT NULL,
+    trace_id TEXT NOT NULL
+);
+CREATE INDEX history_order ON history (agent);
+CREATE TABLE play_payments (
+    {_AGENT}, payment_hash TEXT NOT NULL, amount_msat INTEGER NOT NULL, settled_at INTEGER NOT NULL,
+    memo TEXT NOT NULL, PRIMARY KEY (agent, payment_hash)
+);
+CREATE TABLE packs (
+    {_AGENT}, id TEXT NOT NULL, retired_in INTEGER, digests BLOB NOT NULL, parts TEXT NOT NULL,
+    PRIMARY KEY (agent, id)
+);
+CREATE TABLE heads (
+    agent INTEGER PRIMARY KEY REFERENCES agents ON DELETE CASCADE,
+    fingerprint TEXT NOT NULL, content TEXT NOT NULL, saved_at INTEGER NOT NULL
+)
+"""
+
+STEPS: tuple[str, ...] = (_FORMAT_1,)
+
+
+def migrate(db: sqlite3.Connection, steps: Sequence[str] = STEPS) -> None:
+    while _format(db, len(steps)) < len(steps):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            # Read again under the lock: another process may have just taken this step.
+            current = _format(db, len(steps))
+            if current < len(steps):
+                for statement in steps[current].split(";\n"):
+                    db.execute(statement)
+                db.execute(f"PRAGMA user_version = {current + 1}")
+
+
+def _format(db: sqlite3.Connection, newest: int) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > newest:
+        raise StorageError(
+            f"This home's database is in format {version}, and this Dormouse reads up to {newest}. "
+            "Upgrade Dormouse. Nothing was changed."
+        )
+    return version

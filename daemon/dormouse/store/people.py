@@ -1,0 +1,68 @@
+"""What the agent keeps about each person: how they write, what they were told, and the conversation."""
+
+from dataclasses import dataclass
+
+from dormouse.store.connection import Tx
+
+TURNS_KEPT = 40  # for each person, in private and in public
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Turn:
+    role: str
+    text: str
+
+
+def note_dm(tx: Tx, pubkey: str, dm_kind: int, wrote_at: int) -> None:
+    tx.execute(
+        "INSERT INTO people (agent, pubkey, dm_kind, wrote_at) VALUES (:agent, :pubkey, :kind, :at) "
+        "ON CONFLICT DO UPDATE SET dm_kind = :kind, wrote_at = :at WHERE wrote_at <= :at",
+        pubkey=pubkey,
+        kind=dm_kind,
+        at=wrote_at,
+    )
+
+
+def last_dm_kind(tx: Tx, pubkey: str) -> int | None:
+    kind: int | None = tx.value("SELECT dm_kind FROM people WHERE agent = :agent AND pubkey = :key", key=pubkey)
+    return kind
+
+
+def was_told(tx: Tx, pubkey: str, notice: str) -> bool:
+    return bool(
+        tx.value(
+            "SELECT told IS :notice FROM people WHERE agent = :agent AND pubkey = :key",
+            key=pubkey,
+            notice=notice,
+        )
+    )
+
+
+def mark_told(tx: Tx, pubkey: str, notice: str) -> None:
+    tx.execute("UPDATE people SET told = :notice WHERE agent = :agent AND pubkey = :key", key=pubkey, notice=notice)
+
+
+def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:
+    """Public and private conversations are kept apart, so that private words never shape a public reply."""
+    rows = tx.rows(
+        "SELECT role, text FROM turns WHERE agent = :agent AND person = :person AND public = :public ORDER BY seq",
+        person=person,
+        public=public,
+    )
+    return [Turn(*row) for row in rows]
+
+
+def add_turns(tx: Tx, person: str, new: list[Turn], *, public: bool, now: int) -> None:
+    for turn in new:
+        tx.append("turns", {"person": person, "public": public, "at": now, "role": turn.role, "text": turn.text})
+    tx.execute(
+        "DELETE FROM turns WHERE agent = :agent AND seq IN (SELECT seq FROM turns WHERE agent = :agent "
+        "AND person = :person AND public = :public ORDER BY seq DESC LIMIT -1 OFFSET :keep)",
+        person=person,
+        public=public,
+        keep=TURNS_KEPT,
+    )
+
+
+def forget_turns(tx: Tx, person: str) -> int:
+    return tx.execute("DELETE FROM turns WHERE agent = :agent AND person = :person", person=person).rowcount
