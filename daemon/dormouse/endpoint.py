@@ -90,9 +90,7 @@ class Endpoint:
             content = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         client = self._http.for_url(self.url, self._policy)
         received = bytearray()
-        async with client.stream(
-            method, self.url + path, headers=headers, content=content, timeout=None
-        ) as r:
+        async with client.stream(method, self.url + path, headers=headers, content=content, timeout=None) as r:
             async for chunk in r.aiter_raw():
                 received += chunk
                 if len(received) > self._max_bytes:

@@ -126,9 +126,7 @@ def next_state(
 class LifecycleManager:
     """One agent's funding state, moved by the balances that it is told."""
 
-    def __init__(
-        self, state: LifecycleState = LifecycleState.SPAWNING, config: LifecycleConfig | None = None
-    ) -> None:
+    def __init__(self, state: LifecycleState = LifecycleState.SPAWNING, config: LifecycleConfig | None = None) -> None:
         self._state = LifecycleState(state)
         self.config = config or LifecycleConfig()
 

@@ -93,9 +93,7 @@ def test_a_bad_setting_is_named(value):
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
-    st.builds(
-        LifecycleConfig, st.floats(0, 30), st.integers(0, 5000), st.integers(0, 5000), st.floats(0, 2000)
-    ),
+    st.builds(LifecycleConfig, st.floats(0, 30), st.integers(0, 5000), st.integers(0, 5000), st.floats(0, 2000)),
     st.integers(0, 100_000),
 )
 def test_the_missing_sats_are_the_least_that_suffice(config, balance):

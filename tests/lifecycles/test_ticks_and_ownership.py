@@ -103,9 +103,7 @@ def test_declared_owners_add_to_those_of_the_base():
     assert owners == ["AGENT", "MEMORY", "MEMORY", "ORCHESTRATOR", "ORCHESTRATOR"]
 
 
-@pytest.mark.parametrize(
-    ("persistence", "kept"), [(StateOwnership.MEMORY, None), (StateOwnership.AGENT, "x")]
-)
+@pytest.mark.parametrize(("persistence", "kept"), [(StateOwnership.MEMORY, None), (StateOwnership.AGENT, "x")])
 async def test_what_outlives_shutdown(persistence, kept):
     agent = Keeper()
     await agent.startup(ProcessConfig(state_persistence=persistence))

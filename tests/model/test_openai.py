@@ -51,9 +51,7 @@ def refuses(status, message="", code=None, **headers):
 @pytest.mark.parametrize("path", ["/v1", "/v1/ ", "/v1/chat/completions"])
 async def test_a_plain_request(connect, path):
     async with scripted_server(says(usage={"prompt_tokens": 9, "completion_tokens": 2})) as server:
-        assert await connect(server, f"{KEY}\n", path=path).complete(PROMPT, [], 50) == Completion(
-            "hello", (), 9, 2
-        )
+        assert await connect(server, f"{KEY}\n", path=path).complete(PROMPT, [], 50) == Completion("hello", (), 9, 2)
         await connect(server, None).complete([Message("user", "half \ud83d")], [], 50)
     first, second = server.requests
     assert (first.target, first.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
@@ -226,9 +224,7 @@ async def test_it_learns_what_a_server_accepts(connect, no_tools):
 
 
 async def test_check_asks_for_no_completion(connect):
-    async with scripted_server(
-        Answer({"data": []}), Answer(b"", 404), refuses(401), Answer(b"<html>")
-    ) as server:
+    async with scripted_server(Answer({"data": []}), Answer(b"", 404), refuses(401), Answer(b"<html>")) as server:
         await connect(server).check()
         for words in ("key", "/v1"):
             with pytest.raises(ModelError, match=words):

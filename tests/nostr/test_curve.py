@@ -8,12 +8,9 @@ def test_bip340_vectors(vectors):
     assert len(rows) == 19
     for row in rows:
         secret, public, randomness, message, signature = (
-            bytes.fromhex(row[name])
-            for name in ("secret key", "public key", "aux_rand", "message", "signature")
+            bytes.fromhex(row[name]) for name in ("secret key", "public key", "aux_rand", "message", "signature")
         )
-        assert curve.verify(public, message, signature) == (row["verification result"] == "TRUE"), row[
-            "index"
-        ]
+        assert curve.verify(public, message, signature) == (row["verification result"] == "TRUE"), row["index"]
         if secret:
             assert curve.KeyPair(secret).public == public
         if secret and len(message) == 32:  # Nostr signs only digests

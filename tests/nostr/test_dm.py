@@ -47,9 +47,7 @@ def test_nip59_vector_unwraps_but_is_no_chat(vectors):
 
 @pytest.mark.parametrize("kind", [CHAT, LEGACY_DM])
 def test_both_ends_read_a_message_and_nobody_else(kind):
-    sent, copy = write_dm(
-        ALICE, BOB.pubkey, "psst\ud800 🐭", kind=kind, created_at=NOW, tags=[["e", "a" * 64]]
-    )
+    sent, copy = write_dm(ALICE, BOB.pubkey, "psst\ud800 🐭", kind=kind, created_at=NOW, tags=[["e", "a" * 64]])
     message = open_dm(BOB, parse_event(sent.to_dict()))
     assert (message.sender, message.text, message.kind) == (ALICE.pubkey, "psst 🐭", kind)
     assert message.tags == (("p", BOB.pubkey), ("e", "a" * 64))

@@ -95,9 +95,7 @@ def test_printing_keys_shows_only_the_public_one():
 
 def test_only_recent_lasting_peers_are_remembered():
     keys = Keys.generate()
-    assert keys.shared_secret(BOB.pubkey, remember=False) is not keys.shared_secret(
-        BOB.pubkey, remember=False
-    )
+    assert keys.shared_secret(BOB.pubkey, remember=False) is not keys.shared_secret(BOB.pubkey, remember=False)
     regular, visitor = keys.shared_secret(ALICE.pubkey), keys.shared_secret(BOB.pubkey)
     for _ in range(REMEMBERED_PEERS):
         keys.shared_secret(Keys.generate().pubkey)

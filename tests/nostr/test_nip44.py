@@ -35,9 +35,7 @@ def authentic_payload(padded):
 
 def test_key_and_padding_vectors(official):
     for case in official["valid"]["get_conversation_key"]:
-        assert (
-            nip44.conversation_key(Keys.parse(case["sec1"]), case["pub2"]).hex() == case["conversation_key"]
-        )
+        assert nip44.conversation_key(Keys.parse(case["sec1"]), case["pub2"]).hex() == case["conversation_key"]
     group = official["valid"]["get_message_keys"]
     for case in group["keys"]:
         derived = nip44.message_keys(*key_and_nonce(group | case))

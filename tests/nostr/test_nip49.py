@@ -21,9 +21,7 @@ def test_vectors(vectors):
     assert len(cases["decrypt"]) == 12
     for case in cases["decrypt"]:
         assert decrypt_key(case["ncryptsec"], case["password"]).secret_bytes().hex() == case["secret_hex"]
-    typed, normal = (
-        bytes.fromhex(cases["nfkc"][f"{form}_utf8_hex"]).decode() for form in ("input", "normalized")
-    )
+    typed, normal = (bytes.fromhex(cases["nfkc"][f"{form}_utf8_hex"]).decode() for form in ("input", "normalized"))
     assert decrypt_key(encrypt_key(ALICE, typed, log_n=1), normal) == ALICE
 
 

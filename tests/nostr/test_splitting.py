@@ -45,9 +45,7 @@ def test_a_megabyte_without_a_break_is_cut_evenly():
 
 
 @pytest.mark.parametrize("kind", [CHAT, LEGACY_DM, NOTE, COMMENT])
-@pytest.mark.parametrize(
-    ("max_bytes", "max_chars"), [(65_536, None), (65_536, 4096), (8192, None), (131_072, None)]
-)
+@pytest.mark.parametrize(("max_bytes", "max_chars"), [(65_536, None), (65_536, 4096), (8192, None), (131_072, None)])
 @pytest.mark.parametrize("letter", ["x", '"', "🐭"])
 def test_a_full_reply_fits_the_relay_and_uses_most_of_it(kind, max_bytes, max_chars, letter):
     room = text_room(kind, max_bytes, max_chars)

@@ -48,9 +48,7 @@ async def test_a_challenge_alone_is_not_answered(world):
 @pytest.mark.parametrize("says_why", [True, False])
 @virtual
 async def test_refused_auth_shows_and_does_not_loop(world, timing, says_why):
-    world.relay.faults = Faults(
-        auth=timing, refuse_auth="restricted: members only", withhold_auth_ok=not says_why
-    )
+    world.relay.faults = Faults(auth=timing, refuse_auth="restricted: members only", withhold_auth_ok=not says_why)
     words = "restricted: members only" if says_why else "auth-required: say who you are"
     for _ in range(4):
         world.follow()

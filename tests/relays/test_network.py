@@ -83,9 +83,7 @@ def test_private_hosts_are_known_by_sight(host):
 
 
 def test_public_addresses_are_public():
-    assert all(
-        map(network.is_public_address, ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"])
-    )
+    assert all(map(network.is_public_address, ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"]))
 
 
 async def test_a_name_is_pinned_only_if_all_its_addresses_are_public(names):
@@ -102,9 +100,7 @@ def test_the_proxy_is_read_as_people_write_it_and_its_password_is_not_shown():
     assert "secret" not in repr(policy)
 
 
-@pytest.mark.parametrize(
-    "proxy", ["127.0.0.1:9050", "http://me:secret@proxy:80", "socks5://tor", "socks5://a:b"]
-)
+@pytest.mark.parametrize("proxy", ["127.0.0.1:9050", "http://me:secret@proxy:80", "socks5://tor", "socks5://a:b"])
 def test_a_wrong_proxy_is_explained(proxy):
     with pytest.raises(UsageError, match="such as socks5h") as raised:
         NetworkPolicy(proxy)
@@ -190,9 +186,7 @@ async def test_the_proxy_carries_everything_and_resolves_the_names(dialer, names
             policy = NetworkPolicy(proxy.url)
             client = pool.client(ALICE, [url] if is_own else [], policy)
             assert (await client.publish(url, event)).verdict is Verdict.ACCEPTED
-            assert await dialer.information("ws://about.onion", policy, guarded=not is_own) == {
-                "name": "test"
-            }
+            assert await dialer.information("ws://about.onion", policy, guarded=not is_own) == {"name": "test"}
             assert (await client.publish(inner_url, event)).verdict is Verdict.FORBIDDEN
             assert "through the proxy" in (await client.publish("ws://unknown.onion", event)).words
     assert relay.events == [event]

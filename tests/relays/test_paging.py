@@ -34,9 +34,7 @@ def test_each_event_comes_once_unless_one_kind_overfills_a_second(places, cap, s
     events = [stub(number, *place) for number, place in enumerate(places)]
     taken, _ = read_all({"kinds": [1, 7, 9], "since": since}, events, cap, exclusive=exclusive)
     sizes = Counter(places)
-    reachable = {
-        each for each in events if each.created_at >= since and sizes[each.created_at, each.kind] <= cap
-    }
+    reachable = {each for each in events if each.created_at >= since and sizes[each.created_at, each.kind] <= cap}
     assert reachable <= set(taken)
     assert len(taken) == len(set(taken))
 

@@ -44,9 +44,7 @@ def test_relay_lists_name_the_relays_asked_for(start_relay, nostr_tools):
 
     person.publish_relay_lists(dm=[f"{url}/inbox"])
 
-    lists = {
-        event["kind"]: event["tags"] for event in person.wait_for_events({"authors": [person.pubkey]}, 2)
-    }
+    lists = {event["kind"]: event["tags"] for event in person.wait_for_events({"authors": [person.pubkey]}, 2)}
     assert lists == {10002: [["r", url]], 10050: [["relay", f"{url}/inbox"]]}
 
 

@@ -57,9 +57,7 @@ def test_rust_nostr_can_be_fast_and_cap_its_answers(start_relay, nostr_tools):
 def complete(llama, question, **options):
     request = {"messages": [{"role": "user", "content": question}], **options}
     headers = {"Authorization": f"Bearer {llama.key}"}
-    reply = httpx.post(
-        f"{llama.url}/chat/completions", json=request, headers=headers, timeout=120, trust_env=False
-    )
+    reply = httpx.post(f"{llama.url}/chat/completions", json=request, headers=headers, timeout=120, trust_env=False)
     return reply.raise_for_status().json()["choices"][0]["message"]
 
 

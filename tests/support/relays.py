@@ -22,8 +22,8 @@ from dormouse.network import check_public_host
 from dormouse.nostr import kinds
 from dormouse.nostr.events import parse_event
 from dormouse.nostr.relay_lists import normalize_relay_url
-from dormouse.nostr.waiting import Changes
 from dormouse.sandbox.relay import EmbeddedRelay
+from dormouse.waiting import Changes
 
 AUTH_SECONDS_OFF = 600
 

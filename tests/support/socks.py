@@ -37,9 +37,7 @@ async def socks_proxy(ports):
                 await client.send(b"\x05\x00")
                 host, port = await _read_request(reader)
                 proxy.requests.append((host, port))
-                await client.send(
-                    bytes([5, SUCCEEDED if host in ports else HOST_UNREACHABLE, 0, 1, *[0] * 6])
-                )
+                await client.send(bytes([5, SUCCEEDED if host in ports else HOST_UNREACHABLE, 0, 1, *[0] * 6]))
                 if host in ports:
                     server = await anyio.connect_tcp("127.0.0.1", ports[host])
                     async with server, anyio.create_task_group() as pumps:

@@ -1,7 +1,7 @@
 """The process lifecycle: start-up, ticks, pauses, shutdown, and who owns which state."""
 
 from dormouse.managed.agent import ManagedAgent
-from dormouse.managed.ownership import Memory, MemoryBackend, ProcessMemory, current_trace_id
+from dormouse.managed.ownership import PAUSED_KEY, Memory, MemoryBackend, ProcessMemory, current_trace_id
 from dormouse.managed.protocol import (
     AgentLifecycleProtocol,
     AgentState,
@@ -16,6 +16,7 @@ from dormouse.managed.protocol import (
 )
 
 __all__ = [
+    "PAUSED_KEY",
     "AgentLifecycleProtocol",
     "AgentState",
     "LifecycleMetrics",

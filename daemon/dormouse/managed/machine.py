@@ -52,10 +52,7 @@ class StateMachine:
 
     def settle(self) -> None:
         """Match the state to the running ticks and the pause. BUSY and PAUSED meet only through READY."""
-        if self.running_ticks:
-            target = AgentState.BUSY
-        else:
-            target = AgentState.PAUSED if self.pause_asked else AgentState.READY
+        target = AgentState.BUSY if self.running_ticks else AgentState.PAUSED if self.pause_asked else AgentState.READY
         while self.is_up and self.state is not target:
             self.move(target if self.state is AgentState.READY else AgentState.READY)
 

@@ -63,9 +63,7 @@ class ContextOverflowError(PromptRefusedError):
 
 
 class Model(Protocol):
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
-    ) -> Completion:
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
         """The model's next turn, or a `ModelError`."""
 
     async def check(self) -> None:

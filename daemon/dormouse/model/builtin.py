@@ -45,9 +45,7 @@ _AT_A_LOSS = (
 class BuiltinModel:
     """Keeps nothing itself: what it recalls, it reads in the earlier turns."""
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
-    ) -> Completion:
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
         await anyio.lowlevel.checkpoint()
         if messages and messages[-1].role == "tool":
             return Completion("")

@@ -90,9 +90,7 @@ class OpenAIModel:
         """True until the server refuses them. From then on it is offered none."""
         return self._dialect.has_tools
 
-    async def complete(
-        self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
-    ) -> Completion:
+    async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
         deadline = anyio.current_time() + self._timeout_seconds
 
         def give_up(state: RetryCallState) -> bool:

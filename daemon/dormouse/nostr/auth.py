@@ -46,13 +46,9 @@ class Login:
 
     def is_called_for(self, connection: Connection, words: str) -> bool:
         """Whether the refusal `words` is about who we are, on a relay that can be told."""
-        return prefix_of(words) == "auth-required" or (
-            is_about_identity(words) and bool(connection.challenge)
-        )
+        return prefix_of(words) == "auth-required" or (is_about_identity(words) and bool(connection.challenge))
 
-    async def authenticate(
-        self, connection: Connection, sign: Callable[[str], Event], rounds_seen: int
-    ) -> None:
+    async def authenticate(self, connection: Connection, sign: Callable[[str], Event], rounds_seen: int) -> None:
         """Answers the challenge, or shares the outcome of the exchange since `rounds_seen`."""
         async with self._lock:
             if self.rounds == rounds_seen:
@@ -62,9 +58,7 @@ class Login:
                 raise AuthRefusedError(self._refusal)
 
     async def _exchange(self, connection: Connection, sign: Callable[[str], Event]) -> str | None:
-        await connection.changes.wait_until(
-            lambda: connection.challenge or connection.error, CHALLENGE_SECONDS
-        )
+        await connection.changes.wait_until(lambda: connection.challenge or connection.error, CHALLENGE_SECONDS)
         if connection.error:
             raise DisconnectedError(connection.error)
         refusal: str | None = "the relay asks for AUTH but sent no challenge"

@@ -81,9 +81,7 @@ class RelayClient:
                     now = anyio.current_time()
                     for other, wait in waits.items():
                         # One that was dialled just now, as all are at start-up, gets the same chance.
-                        wait.deadline = (
-                            now if other.is_connected else other.dialled_at
-                        ) + LOOKUP_GRACE_SECONDS
+                        wait.deadline = (now if other.is_connected else other.dialled_at) + LOOKUP_GRACE_SECONDS
 
         async with anyio.create_task_group() as tasks:
             for relay in waits:
@@ -106,9 +104,7 @@ class RelayClient:
         """The relay is "listening" when every one of this client's follows on it is past EOSE."""
         relay = self._relay_at(url)
         followings = [following for at, following in self._followings if at is relay]
-        troubled = sorted(
-            (each for each in followings if each.trouble), key=lambda each: each.is_auth_refused
-        )
+        troubled = sorted((each for each in followings if each.trouble), key=lambda each: each.is_auth_refused)
         refusal = relay.auth_refusals.words_for(self._keys.pubkey)
         state: RelayState = "connected" if relay.is_connected else "connecting"
         words = str(troubled[-1].trouble) if troubled else relay.record.words

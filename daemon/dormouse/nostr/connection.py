@@ -20,7 +20,7 @@ from dormouse.nostr.slots import Room, SubscriptionLimit, Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
 from dormouse.nostr.subscription_table import SubscriptionTable
 from dormouse.nostr.transport import Socket
-from dormouse.nostr.waiting import Changes
+from dormouse.waiting import Changes
 
 # For an OK, and for the next frame of an answer. Several round trips even over Tor.
 ANSWER_SECONDS = 10
@@ -53,9 +53,7 @@ class RelayRecord:
 
 
 class Connection:
-    def __init__(
-        self, socket: Socket, record: RelayRecord, on_change: Callable[["Connection"], None]
-    ) -> None:
+    def __init__(self, socket: Socket, record: RelayRecord, on_change: Callable[["Connection"], None]) -> None:
         """`on_change` is called when the relay first speaks, and when the connection ends."""
         self.opened_at = self.used_at = anyio.current_time()
         """`used_at` is set by whoever hands the connection out, so probes do not count as use."""
@@ -151,9 +149,7 @@ class Connection:
     async def _wait_for_eose(self, subscription: Subscription) -> None:
         for _ in range(WHOLE_ANSWER_SECONDS // ANSWER_SECONDS):
             frames_before = subscription.frames
-            await subscription.changes.wait_until(
-                lambda: subscription.is_live or subscription.error, ANSWER_SECONDS
-            )
+            await subscription.changes.wait_until(lambda: subscription.is_live or subscription.error, ANSWER_SECONDS)
             if subscription.is_live:
                 return
             if subscription.error:

@@ -63,9 +63,7 @@ def open_dm(keys: Keys, event: Event, *, now: float | None = None) -> DirectMess
     text = message.content
     if message.kind == kinds.LEGACY_DM:
         text = keys.nip04_decrypt(recipients[0] if is_ours else message.pubkey, text)
-    return DirectMessage(
-        message.id, message.pubkey, recipients, message.created_at, text, message.kind, message.tags
-    )
+    return DirectMessage(message.id, message.pubkey, recipients, message.created_at, text, message.kind, message.tags)
 
 
 def write_dm(
@@ -77,9 +75,7 @@ def write_dm(
     """
     all_tags = [("p", recipient), *tags]
     if kind == kinds.LEGACY_DM:
-        return sign_event(
-            keys, kind, keys.nip04_encrypt(recipient, clean_text(text)), all_tags, created_at
-        ), None
+        return sign_event(keys, kind, keys.nip04_encrypt(recipient, clean_text(text)), all_tags, created_at), None
     if kind != kinds.CHAT:
         raise ValueError(f"kind {kind} is not a direct message")
     rumor = make_rumor(keys.pubkey, kind, text, all_tags, created_at)

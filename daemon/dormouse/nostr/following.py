@@ -15,6 +15,7 @@ import anyio
 from dormouse.clock import Clock
 from dormouse.errors import RelayError
 from dormouse.nostr.backoff import Backoff
+from dormouse.nostr.clock_mark import ClockMark
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.frames import AuthRefusedError, DisconnectedError
@@ -23,7 +24,6 @@ from dormouse.nostr.paging import Pager
 from dormouse.nostr.relay_types import Follower
 from dormouse.nostr.slots import Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
-from dormouse.nostr.waiting import ClockMark
 
 
 class _BrokenError(Exception):

@@ -132,9 +132,7 @@ def parse_pubkey(text: str) -> str:
     elif text.startswith("nprofile1"):
         public = _profile_key(from_bech32("nprofile", text))
     elif text.startswith(("nsec1", "ncryptsec1")):
-        raise UsageError(
-            "That is a secret key: keep it private. Give the public key, which starts with npub1."
-        )
+        raise UsageError("That is a secret key: keep it private. Give the public key, which starts with npub1.")
     else:
         raise UsageError("A public key starts with npub1 or nprofile1, or is 64 hex digits.")
     if not is_on_curve(public):

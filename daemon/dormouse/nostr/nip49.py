@@ -32,9 +32,7 @@ def decrypt_key(ncryptsec: str, password: str) -> Keys:
         raise UsageError("An encrypted key starts with ncryptsec1.")
     data = from_bech32("ncryptsec", text)
     if len(data) != _LAYOUT.size or data[0] != _VERSION:
-        raise UsageError(
-            "That ncryptsec is not in NIP-49's version 2. Export the key again, or give the nsec."
-        )
+        raise UsageError("That ncryptsec is not in NIP-49's version 2. Export the key again, or give the nsec.")
     _, log_n, salt, nonce, handling, ciphertext = _LAYOUT.unpack(data)
     cipher, short_nonce = _xchacha(_stretch(password, salt, log_n), nonce)
     try:
@@ -45,18 +43,14 @@ def decrypt_key(ncryptsec: str, password: str) -> Keys:
 
 def _stretch(password: str, salt: bytes, log_n: int) -> bytes:
     if not 1 <= log_n <= MAX_LOG_N:
-        raise UsageError(
-            f"The key's scrypt cost (log_n) is {log_n}. Encrypt it with one from 1 to {MAX_LOG_N}."
-        )
+        raise UsageError(f"The key's scrypt cost (log_n) is {log_n}. Encrypt it with one from 1 to {MAX_LOG_N}.")
     memory_bytes = 1024 << log_n
     try:
         secret = unicodedata.normalize("NFKC", password).encode()
     except UnicodeEncodeError:
         raise UsageError("The password is not valid UTF-8. Check the terminal's encoding.") from None
     try:
-        return hashlib.scrypt(
-            secret, salt=salt, n=1 << log_n, r=8, p=1, maxmem=memory_bytes + 65_536, dklen=32
-        )
+        return hashlib.scrypt(secret, salt=salt, n=1 << log_n, r=8, p=1, maxmem=memory_bytes + 65_536, dklen=32)
     except ValueError:
         raise UsageError(f"This key's encryption needs {memory_bytes >> 20} MiB of free memory.") from None
 

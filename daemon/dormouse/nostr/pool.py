@@ -9,13 +9,13 @@ import anyio
 from dormouse.clock import Clock
 from dormouse.network import NetworkPolicy
 from dormouse.nostr.client import RelayClient
+from dormouse.nostr.clock_mark import ClockMark
 from dormouse.nostr.connection import Connection
 from dormouse.nostr.keys import Keys
 from dormouse.nostr.relay import Relay
 from dormouse.nostr.relay_lists import normalize_relay_url
 from dormouse.nostr.stranger_sockets import StrangerSockets
 from dormouse.nostr.transport import Dialer
-from dormouse.nostr.waiting import ClockMark
 
 # Backoff, pace and limits are remembered for this many relays; past it, unused strangers' ones are forgotten.
 MAX_REMEMBERED_RELAYS = 1000

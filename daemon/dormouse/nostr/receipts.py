@@ -1,7 +1,7 @@
 """Matches a socket's OK frames to the events that were sent on it."""
 
 from dormouse.nostr.frames import Ok
-from dormouse.nostr.waiting import Changes
+from dormouse.waiting import Changes
 
 
 class Receipt:

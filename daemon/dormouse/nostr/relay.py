@@ -36,9 +36,7 @@ MAX_SHARED_SOCKETS = 256
 
 
 class Relay:
-    def __init__(
-        self, url: str, policy: NetworkPolicy, dialer: Dialer, tasks: TaskGroup, *, guarded: bool
-    ) -> None:
+    def __init__(self, url: str, policy: NetworkPolicy, dialer: Dialer, tasks: TaskGroup, *, guarded: bool) -> None:
         self.url = url
         self.record = RelayRecord()
         self.pacer = Pacer()
@@ -236,9 +234,7 @@ class Relay:
         if self._closed:
             return
         if not self._failing:
-            log.log(
-                logging.INFO if self.stranger_sockets else logging.WARNING, "Relay %s: %s", self.url, words
-            )
+            log.log(logging.INFO if self.stranger_sockets else logging.WARNING, "Relay %s: %s", self.url, words)
         self.record.words = words
         self._failing = True
         if not self._resting:

@@ -42,9 +42,7 @@ def normalize_relay_url(text: str) -> str:
         parts = urlsplit(text)
         host, port = _normalize_host(parts.hostname or ""), parts.port
     except ValueError:
-        raise UsageError(
-            "The relay's host or port is not valid. Write it like wss://relay.example.com."
-        ) from None
+        raise UsageError("The relay's host or port is not valid. Write it like wss://relay.example.com.") from None
     if port == 0:
         raise UsageError("A relay's port is a number from 1 to 65535.")
     if "@" in parts.netloc:

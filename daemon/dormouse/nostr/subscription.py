@@ -7,7 +7,7 @@ from dormouse.nostr.events import Event, InvalidEventError, parse_event
 from dormouse.nostr.filters import Filter, matches
 from dormouse.nostr.paging import CROWDED_SECOND_EVENTS, Page
 from dormouse.nostr.slots import Use
-from dormouse.nostr.waiting import Changes
+from dormouse.waiting import Changes
 
 # Past these, the rest of an answer is left for the next page, as if the relay had capped it.
 MAX_STORED_EVENTS = CROWDED_SECOND_EVENTS
@@ -67,9 +67,7 @@ class Subscription:
 
     def _note_stored(self, date: object, chars: int) -> bool:
         """Records an event's date for paging; False if there is no room for the event."""
-        if type(date) is not int or not self._wanted.get("since", 0) <= date <= self._wanted.get(
-            "until", date
-        ):
+        if type(date) is not int or not self._wanted.get("since", 0) <= date <= self._wanted.get("until", date):
             return True  # it cannot match
         self._stored_chars += chars
         if len(self._page.dates) >= MAX_STORED_EVENTS or self._stored_chars > MAX_STORED_CHARS:

@@ -16,9 +16,7 @@ MAX_ABANDONED = 256
 
 
 class SubscriptionTable:
-    def __init__(
-        self, limit: SubscriptionLimit, send: Callable[[str], None], on_room: Callable[[], None]
-    ) -> None:
+    def __init__(self, limit: SubscriptionLimit, send: Callable[[str], None], on_room: Callable[[], None]) -> None:
         self._limit = limit
         self._send = send
         self._on_room = on_room
@@ -85,9 +83,7 @@ class SubscriptionTable:
         elif isinstance(frame, frames.EndOfStored):
             subscription.go_live()
         else:
-            self._end(
-                subscription, self._refusal(subscription, frame.words or "the relay closed the subscription")
-            )
+            self._end(subscription, self._refusal(subscription, frame.words or "the relay closed the subscription"))
         return True
 
     def take_notice(self, words: str) -> bool:

@@ -62,10 +62,7 @@ def pair_rotary_rows(matrix, head_size):
     """Transformers rotates a head's row i with its row i + half; llama.cpp rotates neighbours."""
     half = head_size // 2
     order = [
-        head + row + offset
-        for head in range(0, len(matrix), head_size)
-        for row in range(half)
-        for offset in (0, half)
+        head + row + offset for head in range(0, len(matrix), head_size) for row in range(half) for offset in (0, half)
     ]
     return matrix[order]
 

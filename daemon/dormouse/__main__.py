@@ -1,0 +1,3 @@
+from dormouse.cli.main import main
+
+main()

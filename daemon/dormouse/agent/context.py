@@ -1,0 +1,62 @@
+"""What the parts of one running agent share."""
+
+import logging
+from dataclasses import dataclass, field
+
+from dormouse.clock import Clock
+from dormouse.config.secrets import Secrets
+from dormouse.config.settings import Settings
+from dormouse.model.base import Model
+from dormouse.nostr.client import RelayClient
+from dormouse.nostr.keys import Keys
+from dormouse.store.database import AgentStore
+from dormouse.waiting import Changes, Signal
+from dormouse.wallet.base import Wallet
+
+WALLET_UNREAD = "not read yet"
+
+
+@dataclass(slots=True, repr=False)
+class Context:
+    name: str
+    keys: Keys
+    settings: Settings
+    secrets: Secrets
+    clock: Clock
+    store: AgentStore
+    relays: RelayClient
+    wallet: Wallet
+    model: Model
+
+    sole_writer: bool = False
+    """A relay that is connected now has shown no later life of this agent. Nothing is sent or spent without it."""
+    recalled: bool = False
+    """What was answered after the snapshot that it was revived from is known, as far as relays can tell."""
+    wallet_problem: str | None = WALLET_UNREAD
+    model_problem: str | None = None
+    watch: Changes = field(default_factory=Changes)
+    """Notified when one of the above changes."""
+
+    opportunity: Signal = field(default_factory=Signal)
+    """Something has changed that may let waiting work run."""
+    save_now: Signal = field(default_factory=Signal)
+
+    @property
+    def log(self) -> logging.Logger:
+        return logging.getLogger(f"dormouse.agents.{self.name}")
+
+    @property
+    def own_relays(self) -> tuple[str, ...]:
+        return self.settings.nostr.relays
+
+    @property
+    def owner(self) -> str | None:
+        return self.settings.owner.pubkey
+
+    def now(self) -> int:
+        return int(self.clock())
+
+    def save_soon(self) -> None:
+        """Asks for a snapshot ahead of the routine."""
+        self.save_now.set()
+        self.store.changed.set()

@@ -1,0 +1,48 @@
+"""Adds a trigger at fixed deadlines, and does the chores of each new day."""
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.executor import Executor
+from dormouse.clock import DAY, MINUTE
+from dormouse.store import agents, inbox
+from dormouse.store.connection import Tx
+from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
+from dormouse.store.pruning import prune
+
+LONGEST_SLEEP_SECONDS = MINUTE  # the loop's timers stand still while the machine is suspended
+
+
+def next_deadline(due: int, period: int, now: int) -> int:
+    """The first deadline after now on the same grid, so that lateness never adds up and missed beats collapse."""
+    return due + period * ((now - due) // period + 1) if due else now + period
+
+
+def beat(tx: Tx, period: int, now: int, *, regardless: bool = False) -> tuple[bool, int]:
+    """Adds a beat if one is due and none waits. Returns whether one was due, and the next deadline."""
+    due = agents.load(tx).next_beat_at
+    is_due = regardless or due <= now
+    if is_due and inbox.next_from(tx, NOBODY) is None:
+        inbox.add(tx, Trigger(f"heartbeat-{now}", TriggerKind.HEARTBEAT, NOBODY, now), now)
+    # This also pulls in a deadline left far off by a longer period, or by a clock that was ahead.
+    deadline = next_deadline(due, period, now)
+    if deadline != due:
+        agents.update(tx, next_beat_at=deadline)
+    return is_due, deadline
+
+
+async def run_heartbeat(context: Context, executor: Executor) -> None:
+    period = context.settings.schedule.heartbeat_seconds
+    day = None
+    deadline = 0
+    while True:
+        now = context.now()
+        if day != now // DAY:
+            day = now // DAY
+            await context.store.run(prune, context.owner or NOBODY, now)
+            context.opportunity.set()  # the daily limits are new
+        if not now < deadline <= now + period:
+            is_due, deadline = await context.store.run(beat, period, now)
+            if is_due:
+                executor.arrived(NOBODY)
+        await anyio.sleep(min(min(deadline, (day + 1) * DAY) - context.clock(), LONGEST_SLEEP_SECONDS))

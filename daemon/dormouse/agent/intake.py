@@ -1,0 +1,122 @@
+"""From verified events to triggers: which ones call for an answer, and how many may wait."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from dormouse.clock import DAY
+from dormouse.config.settings import Settings
+from dormouse.nostr import kinds
+from dormouse.nostr.dm import open_dm
+from dormouse.nostr.events import Event, clean_text
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.threads import reply_to
+from dormouse.nostr.zaps import Zap, read_receipt
+from dormouse.store import history, inbox, ledger, people, zaps
+from dormouse.store.connection import Tx
+from dormouse.store.history import Happening
+from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
+from dormouse.store.ledger import Entry, EntryKind
+
+MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
+MAX_COMMENT_CHARS = 1000  # wallets allow a few hundred
+MAX_WAITING_CHARS = 4_000_000  # of all strangers together; what waits travels in every snapshot
+MAX_AHEAD_SECONDS = DAY
+
+COMMAND = re.compile(r"/([a-z][\w-]*)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+
+
+def read_event(keys: Keys, event: Event, relay: str, now: int) -> Trigger | Zap | None:
+    """None if it calls for nothing. Raises InvalidEventError if it is forged or broken."""
+    if event.kind == kinds.ZAP_RECEIPT:
+        zap = read_receipt(event, keys.pubkey)
+        return zap if zap.sender not in (None, keys.pubkey) else None
+    is_dm = event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM)
+    trigger = _from_dm(keys, event, now) if is_dm else _from_mention(event, relay, now)
+    if trigger is None or trigger.sender == keys.pubkey or trigger.created_at > now + MAX_AHEAD_SECONDS:
+        return None
+    return trigger
+
+
+def _from_dm(keys: Keys, event: Event, now: int) -> Trigger | None:
+    message = open_dm(keys, event, now=now)
+    if message is None or not (text := clean_text(message.text).strip()):
+        return None
+    kind = TriggerKind.COMMAND if COMMAND.fullmatch(text) else TriggerKind.DM
+    if len(text) > MAX_MESSAGE_CHARS:
+        kind, text = TriggerKind.OVERSIZE, ""
+    return Trigger(message.id, kind, message.sender, message.created_at, text, dm_kind=message.kind)
+
+
+def _from_mention(event: Event, relay: str, now: int) -> Trigger | None:
+    text = clean_text(event.content[:MAX_MESSAGE_CHARS]).strip()
+    if not text or event.has_expired(now):
+        return None
+    thread = json.dumps(reply_to(event, relay))
+    return Trigger(event.id, TriggerKind.MENTION, event.pubkey, event.created_at, text, thread=thread)
+
+
+def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int) -> tuple[list[str], bool]:
+    """Stores what is new. Returns the senders who now wait, and whether a receipt came."""
+    senders: list[str] = []
+    claimed = False
+    for arrival in arrivals:
+        if isinstance(arrival, Zap):
+            comment = clean_text(arrival.comment[:MAX_COMMENT_CHARS]).strip()
+            zaps.claim(
+                tx,
+                arrival.receipt_id,
+                arrival.payment_hash,
+                arrival.amount_msat,
+                arrival.sender or "",
+                comment,
+                now,
+            )
+            claimed = True
+        elif inbox.mark_seen(tx, arrival.id, arrival.created_at):
+            inbox.add(tx, arrival, now)
+            senders.append(arrival.sender)
+            if arrival.dm_kind:
+                people.note_dm(tx, arrival.sender, arrival.dm_kind, min(arrival.created_at, now))
+    if senders:
+        _keep_within_bounds(tx, settings, now)
+    if claimed:
+        senders += confirm_zaps(tx, now)
+    return senders, claimed
+
+
+def confirm_zaps(tx: Tx, now: int) -> list[str]:
+    """Makes a trigger of each receipt whose payment the ledger has, once a payment. Returns the senders."""
+    senders = []
+    for zap in zaps.take_paid(tx):
+        if inbox.mark_seen(tx, zap.payment_hash, zap.settled_at):
+            trigger = Trigger(
+                zap.payment_hash,
+                TriggerKind.ZAP,
+                zap.sender,
+                zap.settled_at,
+                zap.comment,
+                amount_msat=zap.amount_msat,
+            )
+            inbox.add(tx, trigger, now)
+            ledger.append(tx, Entry(now, EntryKind.ZAP, zap.payment_hash, who=zap.sender))
+            senders.append(zap.sender)
+    return senders
+
+
+def _keep_within_bounds(tx: Tx, settings: Settings, now: int) -> None:
+    """A flood pushes out its own messages first. The owner's are never dropped."""
+    owner = settings.owner.pubkey or NOBODY
+    max_count = settings.limits.waiting_messages
+    count, size = inbox.load_of_strangers(tx, owner)
+    if count <= max_count and size <= MAX_WAITING_CHARS:
+        return
+    dropped = 0
+    for row in inbox.most_expendable(tx, owner):
+        # A little room is made, so that a flood does not cost this sorting for each message.
+        if count - dropped <= max_count - max_count // 100 and size <= MAX_WAITING_CHARS * 0.99:
+            break
+        inbox.remove(tx, row["id"])
+        dropped += 1
+        size -= row["size"]
+    history.add(tx, Happening(now, "inbox", NOBODY, "dropped", f"{dropped} past the limit on waiting messages"))

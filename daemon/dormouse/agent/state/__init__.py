@@ -1,0 +1,1 @@
+"""An agent's state on relays. docs/snapshots.md gives the format."""

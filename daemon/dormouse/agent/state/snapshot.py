@@ -1,0 +1,146 @@
+"""The transactions that make a snapshot of an agent, and an agent of a snapshot."""
+
+import hashlib
+import json
+import secrets
+import sqlite3
+from dataclasses import dataclass, field
+from typing import Any
+
+from dormouse.agent.announcements import Draft
+from dormouse.agent.state import format as state_format
+from dormouse.agent.state.format import Head, Part, Position, digest, encode
+from dormouse.agent.state.packing import Layout, lay_out
+from dormouse.clock import HOUR
+from dormouse.config.secrets import Secrets
+from dormouse.config.settings import Settings
+from dormouse.errors import DormouseError
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.relay_types import RelayLimits
+from dormouse.store import agents, contents, snapshots
+from dormouse.store.connection import Tx
+from dormouse.store.contents import Contents
+from dormouse.store.snapshots import Pack, StoredHead
+
+RECALL_MARGIN_SECONDS = HOUR  # the clock that dated the snapshot may have been set back since
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Snapshot:
+    """Decrypted and put together."""
+
+    position: Position
+    saved_at: int
+    header: dict[str, Any]
+    lines: list[bytes]
+    packs: list[Pack] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Sealed:
+    """As relays should hold it."""
+
+    position: Position
+    saved_at: int
+    head: str
+    parts: dict[int, str]
+
+    def drafts(self) -> list[Draft]:
+        """The head comes last, so that whoever has it has the parts."""
+        parts = [state_format.part_draft(slot, content) for slot, content in self.parts.items()]
+        return [*parts, state_format.head_draft(self.head)]
+
+
+def capture(tx: Tx, included: Secrets, now: int) -> Snapshot:
+    agent = agents.load(tx)
+    captured = contents.capture(tx, now)
+    header = {
+        "name": agent.name,
+        "settings": json.loads(agent.settings),
+        "secrets": included.present(),
+        "agent": captured.lasting,
+        "progress": captured.drifting,
+    }
+    lines = [encode(record) for record in captured.records]
+    return Snapshot(Position(agent.epoch, agent.writer, agent.number), now, header, lines)
+
+
+def seal(tx: Tx, keys: Keys, settings: Settings, known_secrets: Secrets, room: int, now: int) -> Sealed:
+    """The latest snapshot, made anew if anything has changed. It is stored before any relay sees it."""
+    wallet_key = known_secrets.lnbits_key if settings.state.include_wallet else None
+    snapshot = capture(tx, Secrets(lnbits_key=wallet_key), now)
+    records = {digest(line): line for line in snapshot.lines}
+    lasting = {key: value for key, value in snapshot.header.items() if key != "progress"}
+    fingerprint = hashlib.sha256(encode(lasting) + b"".join(sorted(records))).hexdigest()
+    stored = snapshots.head(tx)
+    packs = snapshots.packs(tx)
+    max_chars = state_format.content_chars(room)
+    fitting = [pack for pack in packs if all(len(content) <= max_chars for content in pack.parts.values())]
+    if stored and stored.fingerprint == fingerprint and len(stored.content) <= max_chars and fitting == packs:
+        return _sealed(snapshot.position, stored, packs)
+
+    position = snapshot.position._replace(number=snapshot.position.number + 1)
+    pack_id = secrets.token_hex(8)
+    layout = lay_out(
+        snapshot.header,
+        records,
+        fitting,
+        new_pack_id=pack_id,
+        slots_in_use=snapshots.slots_in_use(tx),
+        room=room,
+        scrub=agents.load(tx).scrub,
+    )
+    kept = list(layout.kept)
+    for pack in packs:
+        if pack not in kept:
+            snapshots.retire_pack(tx, pack, position.number)
+    if layout.new_parts:
+        kept.append(Pack(pack_id, layout.new_digests, _seal_parts(keys, pack_id, layout)))
+        snapshots.add_pack(tx, kept[-1])
+    stored = StoredHead(fingerprint, state_format.seal_head(keys, Head(position, now, layout.body)), now)
+    snapshots.set_head(tx, stored)
+    agents.update(tx, number=position.number, scrub=False)
+    return _sealed(position, stored, kept)
+
+
+def stand_alone(keys: Keys, snapshot: Snapshot) -> list[Draft]:
+    """The snapshot as events that lean on no earlier one."""
+    pack_id = secrets.token_hex(8)
+    records = {digest(line): line for line in snapshot.lines}
+    room = state_format.room_within(RelayLimits())
+    layout = lay_out(snapshot.header, records, [], new_pack_id=pack_id, slots_in_use=set(), room=room, scrub=False)
+    head = state_format.seal_head(keys, Head(snapshot.position, snapshot.saved_at, layout.body))
+    return Sealed(snapshot.position, snapshot.saved_at, head, _seal_parts(keys, pack_id, layout)).drafts()
+
+
+def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int) -> None:
+    """Fills a new agent, and begins a life that outranks every earlier one."""
+    try:
+        records = [(table, row) for table, row in map(json.loads, snapshot.lines)]
+        contents.restore(tx, Contents(snapshot.header["agent"], snapshot.header["progress"], records))
+        agents.load(tx)
+    except (ValueError, KeyError, TypeError, AttributeError, sqlite3.IntegrityError):
+        raise DormouseError("The saved state is damaged, so nothing was restored.") from None
+    for pack in snapshot.packs:
+        snapshots.add_pack(tx, pack)
+    agents.update(
+        tx,
+        epoch=max(highest_epoch, snapshot.position.epoch) + 1,
+        writer=secrets.token_hex(8),
+        number=0,
+        key_shown=True,
+        saved_at=snapshot.saved_at,
+        recall_since=max(0, snapshot.saved_at - RECALL_MARGIN_SECONDS),
+    )
+
+
+def _sealed(position: Position, head: StoredHead, packs: list[Pack]) -> Sealed:
+    parts = {slot: content for pack in packs for slot, content in pack.parts.items()}
+    return Sealed(position, head.saved_at, head.content, parts)
+
+
+def _seal_parts(keys: Keys, pack_id: str, layout: Layout) -> dict[int, str]:
+    return {
+        slot: state_format.seal_part(keys, Part(pack_id, index, data))
+        for index, (slot, data) in enumerate(layout.new_parts)
+    }

@@ -1,0 +1,114 @@
+"""Gathers settings and secrets from options, the environment and, at a terminal, questions."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import typer
+
+from dormouse.cli.output import is_interactive, note
+from dormouse.config.parsing import apply, parse_assignments
+from dormouse.config.secrets import Secrets, clean_secret, supplied, supplied_secrets, variable_of
+from dormouse.errors import UsageError
+from dormouse.nostr.keys import Keys
+
+WELL_KNOWN_RELAYS = "wss://nos.lol wss://relay.damus.io wss://relay.primal.net"
+PASSWORD_VARIABLE = "DORMOUSE_PASSWORD"
+
+
+def changes_from(
+    relays: list[str] | None,
+    lnbits: str | None,
+    play_money: bool,
+    named: dict[str, str | None],
+    assignments: list[str] | None,
+) -> dict[str, Any]:
+    if lnbits is not None and play_money:
+        raise UsageError("Choose one wallet: --lnbits or --play-money.")
+    changes: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
+    if relays:
+        changes["nostr.relays"] = " ".join(relays)
+    if lnbits is not None:
+        changes |= {"wallet.kind": "lnbits", "wallet.url": lnbits}
+    if play_money:
+        changes |= {"wallet.kind": "play", "wallet.url": None}
+    changes |= parse_assignments(assignments or ())
+    apply({}, changes)  # a mistake is named before any question is asked
+    return changes
+
+
+def given_secrets() -> Secrets:
+    """From the environment or from credential files, with the key in its one plain form."""
+    secrets = supplied_secrets()
+    return replace(secrets, nsec=keys_from(secrets.nsec).nsec()) if secrets.nsec else secrets
+
+
+def keys_from(text: str) -> Keys:
+    if "ncryptsec1" not in text.lower():
+        return Keys.parse(text)
+    from dormouse.nostr.nip49 import decrypt_key
+
+    password = ask_password(confirm=False)
+    if not password:
+        raise UsageError(f"The key is encrypted. Set {PASSWORD_VARIABLE} to its password.")
+    return decrypt_key(text, password)
+
+
+def ask_password(*, confirm: bool, question: str = "Password") -> str | None:
+    if password := supplied(PASSWORD_VARIABLE).rstrip("\r\n"):
+        return password
+    if not is_interactive():
+        return None
+    return _prompt(question, hide_input=True, confirmation_prompt=confirm) or None
+
+
+def ask_secret(name: str, question: str) -> str | None:
+    return clean_secret(name, _prompt(question, hide_input=True)) if is_interactive() else None
+
+
+def ask_keys(secrets: Secrets) -> Keys:
+    text = secrets.nsec or ask_secret("nsec", "The agent's key (nsec or ncryptsec; not shown)")
+    if not text:
+        raise UsageError(f"The agent's key is needed: set {variable_of('nsec')}. It never goes on the command line.")
+    return keys_from(text)
+
+
+def ask_for_missing(changes: dict[str, Any], secrets: Secrets) -> Secrets:
+    """Adds the answers to `changes`. Optional things are asked only of someone who left out a needed one."""
+
+    def lacks(key: str) -> bool:
+        return not changes.get(key) and not os.environ.get(f"DORMOUSE_{key.replace('.', '__').upper()}")
+
+    def ask(key: str, question: str, default: str = "", tidy: Callable[[str], str] = str.strip) -> None:
+        while lacks(key):
+            answer = tidy(_prompt(question, default=default))
+            try:
+                apply({}, {key: answer or None})
+            except UsageError as error:
+                note(str(error))
+                continue
+            if answer:
+                changes[key] = answer
+            return
+
+    guided = lacks("nostr.relays") or lacks("wallet.kind")
+    ask("nostr.relays", "Relays", WELL_KNOWN_RELAYS)
+    if lacks("wallet.kind"):
+        ask("wallet.url", "LNbits server (Enter for play money)")
+        changes["wallet.kind"] = "play" if lacks("wallet.url") else "lnbits"
+    if changes.get("wallet.kind") == "lnbits" and not secrets.lnbits_key:
+        secrets = replace(secrets, lnbits_key=ask_secret("lnbits_key", "The wallet's invoice key (not shown)"))
+    if guided:
+        ask("model.url", "Model server, such as http://localhost:11434/v1 (Enter for the built-in stand-in)")
+    if not lacks("model.url"):
+        ask("model.name", "Model name")
+        if guided and not secrets.model_key:
+            secrets = replace(secrets, model_key=ask_secret("model_key", "Its API key (Enter for none; not shown)"))
+    if guided:
+        ask("owner.npub", "Your own npub, as its owner (Enter for none)")
+    return secrets
+
+
+def _prompt(question: str, default: str = "", **options: Any) -> str:
+    return str(typer.prompt(question, default=default, show_default=bool(default), err=True, **options))

@@ -1,0 +1,103 @@
+"""An agent's status, and what its maker needs to know next, as text."""
+
+import shlex
+from typing import Any
+
+from dormouse.agent import wording
+from dormouse.cli.output import when
+from dormouse.host.pulse import read_pulse
+from dormouse.host.registry import Registry
+from dormouse.host.status import settings_of, status_of
+from dormouse.lifecycle import LifecycleState
+from dormouse.store.agents import AgentRow
+
+Status = dict[str, Any]
+
+
+def status(registry: Registry, agent: str) -> Status:
+    with registry.reading(agent) as tx:
+        return status_of(tx, registry.home, read_pulse(registry.home))
+
+
+def state_text(status: Status) -> str:
+    state = LifecycleState(status["state"])
+    remarks = [text for key, text in (("paused", "paused"), ("stood_down", "stood down")) if status[key]]
+    return f"{state.icon} {state.label}" + (f" ({', '.join(remarks)})" if remarks else "")
+
+
+def runway_text(status: Status) -> str:
+    return "endless" if status["days_remaining"] is None else wording.runway(status["days_remaining"])
+
+
+def sats_text(status: Status, key: str) -> str:
+    return f"{status[key]:,.0f} {'play sats' if status['play_money'] else 'sats'}"
+
+
+def status_card(status: Status) -> str:
+    needs = [
+        f"{sats_text(status, key)} to {aim}"
+        for key, aim in (("sats_to_wake", "wake"), ("sats_to_active", "be Active"))
+        if status[key]
+    ]
+    rows = [
+        ("npub", status["npub"]),
+        ("Daemon", "running" if status["running"] else "not running"),
+        ("Balance", f"{sats_text(status, 'balance_sats')} = {status['wallet_sats']:,} in the wallet"
+                    f" - {status['owed_sats']:,} owed for thinking"),
+        ("Wallet read", when(status["wallet_read_at"])),
+        ("Runway", f"{runway_text(status)} at {sats_text(status, 'daily_burn_sats')} a day"),
+        ("Needs", ", ".join(needs)),
+        ("Model", "builtin (a rule-based stand-in, not an AI)" if status["model"] == "builtin" else status["model"]),
+        ("Work", f"ticks {status['tick_count']:,}, goals {status['goals']}, "
+                 f"messages waiting {status['waiting']:,}, events to send {status['outbox']:,}"),
+        ("On relays", f"saved {when(status['saved_at'])}" if status["saved_at"] else "not saved yet"),
+        *(("" if index else "Relays", _relay_text(relay)) for index, relay in enumerate(status["relays"])),
+    ]  # fmt: skip
+    lines = [
+        f"{status['name']}  {state_text(status)}",
+        *(f"  {label:<12}{text}" for label, text in rows if text),
+    ]
+    if status["warnings"]:
+        lines += ["", *(f"! {warning}" for warning in status["warnings"])]
+    return "\n".join(lines)
+
+
+def _relay_text(relay: dict[str, Any]) -> str:
+    text = f"{relay['url']}  {relay['state'].replace('_', ' ')}"
+    if relay.get("words"):
+        text += f" ({relay['words']})"
+    return text + (f", bad frames {relay['bad_frames']}" if relay.get("bad_frames") else "")
+
+
+def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool) -> str:
+    settings, _ = settings_of(registry.home, agent)
+    now = status(registry, agent.name)
+    name = agent.name
+    command = f"dormouse --home {shlex.quote(str(registry.home.path))}" if custom_home else "dormouse"
+    relays = " ".join(f"--relay {shlex.quote(url)}" for url in settings.nostr.relays)
+
+    def sats(amount: float) -> str:
+        return wording.sats(amount, settings)
+
+    unlocks = "also unlocks the wallet" if settings.state.include_wallet else "does not bring back the wallet's key"
+    builtin = "\n  Its model is a rule-based stand-in; set model.url and model.name for a real one."
+    return f"""\
+{state_text(now)}: {name} waits for its first funds.
+  {now["npub"]}
+  Settings: {registry.home.settings_file(name)}{builtin if now["model"] == "builtin" else ""}
+
+What it costs
+  Each tick that calls the model: {sats(settings.runway.cost_per_tick_sats)}.
+  A day of heartbeats with a goal: {sats(now["daily_burn_sats"])}. With no goal, nothing.
+  The most that a day can cost: {sats(settings.limits.daily_sats)}.
+  It wakes at {sats(now["sats_to_wake"])}, and is Active from {sats(now["sats_to_active"])}.
+
+Next
+  {command} fund {name} {now["sats_to_active"]}
+  {command} run
+
+Recovery card
+  1. Save the key in a password manager:  {command} key {name}
+  2. Keep it secret: it is the agent, and it {unlocks}.
+  3. Once the agent has run, this brings it back on any machine (it asks for the key):
+       dormouse revive {relays}"""

@@ -1,0 +1,175 @@
+"""Commands that change an agent. A running daemon picks the change up."""
+
+import json
+import sys
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from dormouse.cli import options as o
+from dormouse.cli.output import is_interactive, note, print_json, result, say, table
+from dormouse.errors import UsageError
+
+
+def config(
+    agent: o.AgentArgument,
+    assignments: Annotated[
+        list[str] | None,
+        Argument(metavar="[KEY=VALUE]...", help="KEY= alone restores the default.", show_default=False),
+    ] = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Show an agent's settings, or change some."""
+    from dormouse.config.parsing import KEYS, flatten, in_force, known_key, parse_assignments
+    from dormouse.config.settings_file import read_settings
+
+    registry = o.open_registry(home)
+    name = registry.get(agent).name
+    words = assignments or []
+    if any("=" in word for word in words):
+        registry.change_settings(name, parse_assignments(words))
+    keys = [known_key(word.partition("=")[0]) for word in words] or KEYS
+    values = flatten(in_force(read_settings(registry.home.settings_file(name))).model_dump(mode="json"))
+    shown = {key: values[key] for key in keys}
+    result(as_json, shown, "\n".join(f"{key} = {_value_text(value)}" for key, value in shown.items()))
+
+
+def secret(
+    agent: o.AgentArgument,
+    name: Annotated[str, Argument(metavar="NAME", help="lnbits-key or model-key.", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Replace a secret, read from its DORMOUSE_ variable, a prompt or standard input."""
+    from dormouse.cli.asking import ask_secret
+    from dormouse.config.secrets import MAX_SECRET_CHARS, NAMES, Secrets, clean_secret, supplied, variable_of
+
+    name = name.strip().lower().replace("-", "_").removeprefix("dormouse_")
+    if name == "nsec":
+        raise UsageError("The key is the agent, and cannot be replaced. Spawn a new agent instead.")
+    if name not in NAMES:
+        raise UsageError("NAME is lnbits-key or model-key. The secret itself never goes on the command line.")
+    registry = o.open_registry(home)
+    registry.get(agent)
+    value = clean_secret(name, supplied(variable_of(name))) or ask_secret(name, "The new secret (not shown)")
+    if value is None and sys.stdin is not None and not sys.stdin.isatty():
+        value = clean_secret(name, sys.stdin.readline(MAX_SECRET_CHARS + 1))
+    if value is None:
+        raise UsageError(f"No secret was given. Set {variable_of(name)}, or pipe it in.")
+    registry.change_secrets(agent, Secrets(**{name: value}))
+    result(as_json, {"replaced": name}, "Replaced.")
+
+
+def goal_add(
+    agent: o.AgentArgument,
+    text: Annotated[list[str], Argument(metavar="TEXT", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Give the agent a goal to work on at each heartbeat."""
+    from dormouse.store import goals
+
+    registry = o.open_registry(home)
+    with registry.changing(agent) as tx:
+        goal = goals.add(tx, " ".join(text), registry.now())
+    result(as_json, asdict(goal), f"Added goal {goal.id}. Each heartbeat with a goal costs a tick.")
+
+
+def goal_list(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """Show the agent's goals."""
+    from dormouse.store import goals
+
+    with o.open_registry(home).reading(agent) as tx:
+        found = goals.every(tx)
+    if as_json:
+        print_json([asdict(goal) for goal in found])
+    elif found:
+        table(("ID", "GOAL"), [(str(goal.id), goal.text) for goal in found])
+    else:
+        say("No goals, so heartbeats cost nothing. Add one with `dormouse goal add AGENT TEXT`.")
+
+
+def goal_remove(
+    agent: o.AgentArgument,
+    goal_id: Annotated[int, Argument(metavar="ID", help="As `goal list` shows it.", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Remove a goal."""
+    from dormouse.store import goals
+
+    with o.open_registry(home).changing(agent) as tx:
+        goals.remove(tx, goal_id)
+    result(as_json, {"removed": goal_id}, f"Removed goal {goal_id}.")
+
+
+def pause(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """Stop all spending until `resume`. Messages wait; free commands are still answered."""
+    o.open_registry(home).set_paused(agent, True)
+    result(as_json, {"paused": True}, "Paused. Messages wait and nothing is spent until `dormouse resume`.")
+
+
+def resume(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """End a pause."""
+    o.open_registry(home).set_paused(agent, False)
+    result(as_json, {"paused": False}, "Resumed. What waited will be answered.")
+
+
+def retry(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """Try again the messages that were parked after repeated errors."""
+    from dormouse.store import inbox
+
+    with o.open_registry(home).changing(agent) as tx:
+        count = inbox.unpark(tx)
+    result(as_json, {"retried": count}, f"Messages put back in the queue: {count}.")
+
+
+def delete(
+    agent: o.AgentArgument,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Remove an agent from this home, with its key. Touches no funds, and nothing on relays."""
+    registry = o.open_registry(home)
+    row = registry.get(agent)
+    shown = "" if row.key_shown else " It has never been shown."
+    note(
+        f"This deletes the key of {row.name}; without a copy (`dormouse key {row.name}`) nothing can revive it."
+        f"{shown} The money in its wallet stays there."
+    )
+    if not yes:
+        if not is_interactive():
+            raise UsageError("Nothing was deleted. Add --yes to go ahead.")
+        typer.confirm(f"Delete {row.name}?", abort=True, err=True)
+    registry.delete(row.name)
+    result(as_json, {"deleted": row.name}, f"Deleted {row.name}.")
+
+
+def key(
+    agent: o.AgentArgument,
+    encrypt: Annotated[
+        bool, Option("--encrypt", help="As an ncryptsec (NIP-49), under DORMOUSE_PASSWORD or a prompt.")
+    ] = False,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Print the agent's secret key, and nothing else."""
+    from dormouse.cli.asking import PASSWORD_VARIABLE, ask_password
+    from dormouse.nostr.nip49 import encrypt_key
+
+    registry = o.open_registry(home)
+    registry.get(agent)
+    password = ask_password(confirm=True) if encrypt else None
+    if encrypt and not password:
+        raise UsageError(f"--encrypt needs a password: set {PASSWORD_VARIABLE}.")
+    keys = registry.reveal_key(agent)
+    text = encrypt_key(keys, password) if password else keys.nsec()
+    result(as_json, {"ncryptsec" if password else "nsec": text}, text)
+
+
+def _value_text(value: Any) -> str:
+    return "(not set)" if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""The `dormouse` command, and the one place where an error becomes a sentence and an exit code."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from dormouse.cli import changing, making, money, running, showing
+from dormouse.cli.options import HomeOption
+from dormouse.cli.output import note, print_json
+from dormouse.errors import DormouseError, describe, first_error
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, and so keys
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+goal = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list or remove an agent's goals.")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"dormouse {version('dormouse-agent')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    home: HomeOption = None,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    """AI agents that live on Nostr and pay their own way. New here? Try `dormouse demo`."""
+    if home:
+        os.environ["DORMOUSE_HOME"] = str(home)
+
+
+for _command in (
+    making.spawn,
+    money.fund,
+    running.run,
+    showing.list_,
+    showing.status,
+    showing.history,
+    showing.ledger,
+    changing.config,
+    changing.secret,
+    changing.pause,
+    changing.resume,
+    changing.retry,
+    changing.key,
+    making.revive,
+    making.export,
+    making.import_,
+    changing.delete,
+    showing.health,
+):
+    app.command(_command.__name__.rstrip("_"))(_command)
+goal.command("add")(changing.goal_add)
+goal.command("list")(changing.goal_list)
+goal.command("remove")(changing.goal_remove)
+app.add_typer(goal, name="goal")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an icon must not end a command on an ASCII terminal
+    try:
+        app(prog_name="dormouse")
+    except Exception as raised:
+        error = _for_people(raised)
+        note(f"Error: {error}")
+        if "--json" in sys.argv:
+            print_json({"error": str(error), "exit_code": error.exit_code})
+        sys.exit(error.exit_code)
+
+
+def _for_people(raised: Exception) -> DormouseError:
+    error = first_error(raised)
+    if isinstance(error, DormouseError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        return DormouseError(f"{error.strerror}{f': {error.filename}' if error.filename else ''}.")
+    return DormouseError(f"This is a bug in Dormouse; please report it: {describe(error)}")

@@ -1,0 +1,142 @@
+"""Commands that bring an agent into a home, or copy it out: spawn, revive, export, import."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dormouse.cli import options as o
+from dormouse.cli.output import is_interactive, note, print_json, result, say
+from dormouse.errors import AlreadyExistsError
+
+
+def spawn(
+    name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, - and _.", show_default=False)],
+    relay: o.RelayOption = None,
+    lnbits: o.LnbitsOption = None,
+    play_money: o.PlayMoneyOption = False,
+    lud16: o.Lud16Option = None,
+    model_url: o.ModelUrlOption = None,
+    model: o.ModelOption = None,
+    owner: o.OwnerOption = None,
+    about: o.AboutOption = None,
+    goal: o.GoalOption = None,
+    heartbeat: o.HeartbeatOption = None,
+    autonomy: o.AutonomyOption = None,
+    assignments: o.SetOption = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Make a new agent: its key and its settings. Needs no network."""
+    from dormouse.cli import asking, cards
+    from dormouse.host.home import clean_name
+
+    name = clean_name(name)
+    named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
+    changes = asking.changes_from(relay, lnbits, play_money, named, assignments)
+    registry = o.open_registry(home)
+    if any(agent.name == name for agent in registry.list_all()):
+        raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
+    secrets = asking.given_secrets()
+    if is_interactive():
+        secrets = asking.ask_for_missing(changes, secrets)
+    agent = registry.spawn(name, changes, secrets, goal or ())
+    if as_json:
+        print_json(cards.status(registry, name))
+    else:
+        say(cards.birth_card(registry, agent, custom_home=home is not None))
+
+
+def revive(
+    name: Annotated[
+        str | None,
+        Argument(metavar="[NAME]", help="Its name here, if not the saved one.", show_default=False),
+    ] = None,
+    relay: o.RelayOption = None,
+    force: o.ForceOption = False,
+    lnbits: o.LnbitsOption = None,
+    play_money: o.PlayMoneyOption = False,
+    lud16: o.Lud16Option = None,
+    model_url: o.ModelUrlOption = None,
+    model: o.ModelOption = None,
+    owner: o.OwnerOption = None,
+    about: o.AboutOption = None,
+    goal: o.GoalOption = None,
+    heartbeat: o.HeartbeatOption = None,
+    autonomy: o.AutonomyOption = None,
+    assignments: o.SetOption = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Rebuild an agent from its key (DORMOUSE_NSEC or a prompt) and its state on relays."""
+    import anyio
+
+    from dormouse.cli import asking, reviving
+    from dormouse.host.revival import Overrides
+
+    named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
+    changes = asking.changes_from(relay, lnbits, play_money, named, assignments)
+    registry = o.open_registry(home)
+    secrets = asking.given_secrets()
+    keys = asking.ask_keys(secrets.over(registry.secrets_left_by(name)) if name else secrets)
+    overrides = Overrides(name, changes, secrets, goal or (), force)
+    reviving.show(registry, anyio.run(reviving.from_relays, registry, keys, overrides), as_json=as_json)
+
+
+def export(
+    agent: o.AgentArgument,
+    file: Annotated[Path, Argument(metavar="FILE", help="The backup to write.", show_default=False)],
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Write an encrypted backup. With a password (DORMOUSE_PASSWORD or a prompt) it holds the key too."""
+    from dormouse.cli.asking import ask_password
+    from dormouse.host.backup import write_backup
+
+    registry = o.open_registry(home)
+    name = registry.get(agent).name
+    if file.exists() and not force:
+        raise AlreadyExistsError(f"{file} exists. Choose another name, or add --force.")
+    password = ask_password(confirm=True, question="Password for the key (Enter to leave the key out)")
+    write_backup(registry, name, file, password)
+    opens_with = "its password" if password else f"the key, which is not in it: keep `dormouse key {name}` too"
+    value = {"file": str(file), "holds_key": bool(password)}
+    result(as_json, value, f"Wrote {file}. `dormouse import` opens it with {opens_with}.")
+
+
+def import_(
+    file: Annotated[Path, Argument(metavar="FILE", help="A backup made by export.", show_default=False)],
+    name: Annotated[str | None, Option("--name", help="Its name here, if not the saved one.")] = None,
+    force: o.ForceOption = False,
+    assignments: o.SetOption = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Rebuild an agent from a backup file. Needs no network."""
+    from dormouse.cli import asking, reviving
+    from dormouse.config.parsing import parse_assignments
+    from dormouse.host.backup import read_backup
+    from dormouse.host.revival import Overrides, install
+
+    backup = read_backup(file)
+    registry = o.open_registry(home)
+    secrets = asking.given_secrets()
+    keys = asking.keys_from(backup.ncryptsec) if backup.ncryptsec and not secrets.nsec else asking.ask_keys(secrets)
+    overrides = Overrides(name, parse_assignments(assignments or ()), secrets, replace=force)
+    found = backup.open(keys)
+    note("When it runs, this state replaces what relays hold. If theirs is newer, use `dormouse revive` instead.")
+    reviving.show(registry, reviving.Revived(install(registry, keys, found, overrides), []), as_json=as_json)
+
+
+def _named(*values: str | None) -> dict[str, str | None]:
+    keys = (
+        "profile.lud16",
+        "model.url",
+        "model.name",
+        "owner.npub",
+        "profile.about",
+        "schedule.heartbeat_seconds",
+        "owner.autonomy",
+    )
+    return dict(zip(keys, values, strict=True))

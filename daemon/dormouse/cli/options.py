@@ -1,0 +1,44 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from dormouse.host.registry import Registry
+
+HomeOption = Annotated[
+    Path | None,
+    Option("--home", metavar="DIR", help="Where agents are kept. Default: DORMOUSE_HOME, else your data folder."),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
+AgentArgument = Annotated[str, Argument(metavar="AGENT", help="A name or an npub.", show_default=False)]
+LimitOption = Annotated[int, Option("--limit", min=1, max=10**9, help="How many of the latest rows to show.")]
+ForceOption = Annotated[bool, Option("--force", help="Replace this key's agent if it is already in the home.")]
+
+RelayOption = Annotated[list[str] | None, Option("--relay", metavar="URL", help="A relay. Repeat for more.")]
+LnbitsOption = Annotated[
+    str | None,
+    Option("--lnbits", metavar="URL", help="An LNbits server. Its key: DORMOUSE_LNBITS_KEY or a prompt."),
+]
+PlayMoneyOption = Annotated[bool, Option("--play-money", help="A wallet of play money, for trying things out.")]
+Lud16Option = Annotated[
+    str | None, Option("--lud16", metavar="ADDRESS", help="A Lightning address that pays its wallet.")
+]
+ModelUrlOption = Annotated[
+    str | None, Option("--model-url", metavar="URL", help="An OpenAI-compatible server, ending in /v1.")
+]
+ModelOption = Annotated[str | None, Option("--model", metavar="NAME", help="The model to ask that server for.")]
+OwnerOption = Annotated[str | None, Option("--owner", metavar="NPUB", help="Your own npub.")]
+AboutOption = Annotated[str | None, Option("--about", metavar="TEXT", help="What the agent is, for its profile.")]
+GoalOption = Annotated[list[str] | None, Option("--goal", metavar="TEXT", help="A goal. Repeat for more.")]
+HeartbeatOption = Annotated[str | None, Option("--heartbeat", metavar="SECONDS", help="Time between heartbeats.")]
+AutonomyOption = Annotated[str | None, Option("--autonomy", metavar="LEVEL", help="supervised, bounded or autonomous.")]
+SetOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeat for more.")]
+
+
+def open_registry(home: Path | None) -> "Registry":
+    from dormouse.host.registry import Registry
+
+    return Registry(home)

@@ -1,0 +1,83 @@
+"""Revival as the commands do it: by `revive`, and by `run` in a container's empty home."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dormouse.agent.state.fetching import NothingStoredError
+from dormouse.app import open_services
+from dormouse.cli import cards
+from dormouse.cli.output import note, print_json, say, when
+from dormouse.config.parsing import apply, overridden
+from dormouse.config.secrets import Secrets
+from dormouse.config.settings_file import read_settings
+from dormouse.errors import RelayError, UsageError
+from dormouse.host import revival
+from dormouse.host.home import clean_name
+from dormouse.host.registry import Registry
+from dormouse.host.revival import Overrides
+from dormouse.nostr.keys import Keys
+from dormouse.store.agents import AgentRow
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Revived:
+    agent: AgentRow
+    warnings: list[str]
+
+
+async def from_relays(registry: Registry, keys: Keys, overrides: Overrides) -> Revived:
+    revival.refuse_to_overwrite(registry, keys, overrides)
+    left = {}
+    if overrides.name:  # after the loss of a database, the agent's folder still names its relays
+        settings_file = registry.home.settings_file(clean_name(overrides.name))
+        with suppress(UsageError):
+            left = read_settings(settings_file)
+    given = overridden(apply(left, overrides.changes))
+    if not given.nostr.relays:
+        raise UsageError("Name a relay that the agent used: --relay URL, or DORMOUSE_NOSTR__RELAYS.")
+    note(f"Asking relays for the state of {keys.npub}")
+    async with open_services(registry.home) as services:
+        found = await revival.fetch(services, keys, given.nostr.relays, given.network.policy, note)
+        agent = revival.install(registry, keys, found, overrides)
+        warnings = await revival.unreachable_parts(services, agent)
+    if found.highest > found.snapshot.position:
+        warnings.append("A later snapshot exists, but no relay that answered has all of it. This is the one before.")
+    warnings += [f"{url} did not answer, and may hold a later state." for url in found.silent]
+    return Revived(agent, warnings)
+
+
+def show(registry: Registry, revived: Revived, *, as_json: bool) -> None:
+    status = cards.status(registry, revived.agent.name)
+    for warning in revived.warnings:
+        note(f"Warning: {warning}")
+    if as_json:
+        print_json(status | {"warnings": revived.warnings + status["warnings"]})
+    else:
+        say(f"{revived.agent.name} is back, as saved at {when(revived.agent.saved_at)}.\n")
+        say(cards.status_card(status))
+        say("\nStart it with `dormouse run`. If it still runs elsewhere, that one then stands down.")
+
+
+async def fill_empty_home(registry: Registry, keys: Keys, secrets: Secrets) -> None:
+    """Revives the key's agent. Only if every relay says that it holds nothing is a new one made."""
+    name = os.environ.get("DORMOUSE_NAME", "").strip() or None
+    try:
+        revived = await from_relays(registry, keys, Overrides(name, {}, secrets))
+    except NothingStoredError as nothing:
+        if nothing.silent:
+            raise RelayError(
+                f"No answer from {', '.join(nothing.silent)}, which may hold this agent. "
+                "A new one is made only when every relay says that it has none."
+            ) from None
+        log.info(
+            "The relays hold nothing for this key; spawned %s",
+            registry.spawn(name or "agent", {}, secrets).name,
+        )
+        return
+    log.info("Revived %s from its state on relays", revived.agent.name)
+    for warning in revived.warnings:
+        log.warning("%s", warning)

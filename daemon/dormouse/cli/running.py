@@ -1,0 +1,61 @@
+"""The command that is the daemon."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dormouse.cli import options as o
+from dormouse.cli.output import print_json
+from dormouse.errors import NotFoundError
+
+
+def run(
+    agents: Annotated[
+        list[str] | None, Argument(metavar="[AGENT]...", help="Default: every agent.", show_default=False)
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Catch up, do one heartbeat, flush and exit.")] = False,
+    shutdown_seconds: Annotated[
+        float,
+        Option(min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."),
+    ] = 20,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Run the daemon. With no agent yet it waits for one, or revives the one whose key is in DORMOUSE_NSEC."""
+    import anyio
+
+    from dormouse.app import open_services
+    from dormouse.cli.asking import given_secrets
+    from dormouse.host.daemon import serve
+    from dormouse.host.host import Host
+    from dormouse.host.logs import start_logging
+    from dormouse.host.pulse import hold_home
+    from dormouse.host.status import every_status
+    from dormouse.nostr.keys import Keys
+
+    start_logging()
+    registry = o.open_registry(home)
+    secrets = given_secrets()
+
+    async def daemon() -> None:
+        if secrets.nsec and not registry.list_all():
+            from dormouse.cli.reviving import fill_empty_home
+
+            await fill_empty_home(registry, Keys.parse(secrets.nsec), secrets)
+        if once and not registry.list_all():
+            raise NotFoundError("There is no agent to run. Make one with `dormouse spawn NAME`.")
+        pubkeys = {registry.get(agent).pubkey for agent in agents or ()}
+        async with open_services(registry.home) as services:
+            host = Host(
+                services,
+                pubkeys=pubkeys,
+                supplied=secrets,
+                run_id=lock.run_id,
+                shutdown_seconds=shutdown_seconds,
+            )
+            await serve(host, services.database, lock, once=once)
+
+    with hold_home(registry.home) as lock:
+        anyio.run(daemon)
+    if as_json:
+        print_json(every_status(registry.home))

@@ -1,0 +1,1 @@
+"""Runs the agents of a home: the registry, supervision, signals and health."""

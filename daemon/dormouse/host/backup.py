@@ -1,0 +1,65 @@
+"""A backup file: the events of one snapshot, and the key too if a password guards it."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dormouse.agent.state import format as state_format
+from dormouse.agent.state.fetching import Found, best_snapshot
+from dormouse.agent.state.snapshot import capture, stand_alone
+from dormouse.config.secrets import Secrets
+from dormouse.errors import NotFoundError, UsageError
+from dormouse.files import write_atomically
+from dormouse.host.identity import load_identity
+from dormouse.host.registry import Registry
+from dormouse.nostr.events import Event, parse_event, sign_event
+from dormouse.nostr.keys import Keys, npub_of
+from dormouse.nostr.nip49 import encrypt_key
+from dormouse.store import agents
+
+FORMAT = "dormouse-backup"
+VERSION = 1
+MAX_FILE_BYTES = 256 * 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Backup:
+    ncryptsec: str | None
+    events: list[Event]
+
+    def open(self, keys: Keys) -> Found:
+        if self.events[0].pubkey != keys.pubkey:
+            raise UsageError(f"This backup is of {npub_of(self.events[0].pubkey)}, and the key given is another's.")
+        snapshot, _ = best_snapshot(keys, self.events)
+        if snapshot is None:
+            raise UsageError("The backup is incomplete or damaged. Use another copy.")
+        return Found(replace(snapshot, packs=[]), snapshot.position, {})
+
+
+def write_backup(registry: Registry, agent: str, path: Path, password: str | None) -> None:
+    now = registry.now()
+    with registry.reading(agent) as tx:
+        identity = load_identity(registry.home, agents.load(tx), Secrets())
+        # The file is the operator's own, so it has the secrets that are kept off relays too.
+        snapshot = capture(tx, replace(identity.secrets, nsec=None), now)
+    snapshot.header["settings"] = identity.written
+    keys = identity.keys
+    events = [sign_event(keys, d.kind, d.content, d.tags, now).to_dict() for d in stand_alone(keys, snapshot)]
+    key = encrypt_key(keys, password) if password else None
+    write_atomically(path, json.dumps({"format": FORMAT, "version": VERSION, "key": key, "events": events}).encode())
+
+
+def read_backup(path: Path) -> Backup:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError
+        fields = json.loads(path.read_bytes())
+        if fields["format"] != FORMAT or not fields["events"]:
+            raise ValueError
+        if fields["version"] > VERSION:
+            raise state_format.NewerFormatError
+        return Backup(fields["key"] and str(fields["key"]), [parse_event(event) for event in fields["events"]])
+    except FileNotFoundError:
+        raise NotFoundError(f"There is no file {path}.") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise UsageError(f"{path} is not a whole Dormouse backup. Make one with `dormouse export`.") from None

@@ -1,0 +1,49 @@
+"""The host as a process: signals, the pulse, and what systemd is told."""
+
+import logging
+import os
+import signal
+import socket
+from contextlib import suppress
+
+import anyio
+
+from dormouse.host.host import Host
+from dormouse.host.pulse import DaemonLock
+from dormouse.store.database import Database
+from dormouse.waiting import owned_tasks
+
+log = logging.getLogger(__name__)
+
+PULSE_SECONDS = 2
+
+
+async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool) -> None:
+    last_pulse: float | None = None
+
+    def on_pulse() -> None:
+        nonlocal last_pulse
+        if last_pulse is None or anyio.current_time() - last_pulse >= PULSE_SECONDS:
+            lock.beat(str(database.failure) if database.failure else None)
+            notify_systemd("READY=1" if last_pulse is None else "WATCHDOG=1")
+            last_pulse = anyio.current_time()
+
+    async def stop_on_signal() -> None:
+        await anext(signals)
+        log.info("Stopping: finishing what runs and saving. A second signal stops at once, and loses nothing")
+        notify_systemd("STOPPING=1")
+        host.stop()
+        await anext(signals)
+        tasks.cancel_scope.cancel()
+
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with owned_tasks() as tasks:
+            tasks.start_soon(stop_on_signal)
+            await host.run(on_pulse, once=once)
+
+
+def notify_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier, suppress(OSError):
+            notifier.setblocking(False)
+            notifier.sendto(message.encode(), f"\0{address[1:]}" if address.startswith("@") else address)

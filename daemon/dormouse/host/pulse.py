@@ -1,0 +1,85 @@
+"""The lock that allows one daemon for a home, and the pulse by which others see that it is alive.
+
+The kernel drops the lock when the process ends, however it ends. The pulse is written in place, at a fixed
+size, so that it can still report a full disk.
+"""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+
+from dormouse.errors import AlreadyExistsError
+from dormouse.host.home import Home
+
+STALE_SECONDS = 30
+_PULSE_BYTES = 2048
+_LOCK_ATTEMPTS = 10  # a command that is only looking holds the lock for an instant
+
+
+@dataclass(frozen=True, slots=True)
+class Pulse:
+    pid: int = 0
+    run_id: str = ""
+    at: float = 0  # on the machine's monotonic clock, which every process shares
+    problem: str | None = None
+
+    @property
+    def is_fresh(self) -> bool:
+        return time.monotonic() - self.at < STALE_SECONDS
+
+
+class DaemonLock:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self.run_id = secrets.token_hex(8)
+
+    def beat(self, problem: str | None = None) -> None:
+        pulse = Pulse(os.getpid(), self.run_id, time.monotonic(), problem and problem[:300])
+        with suppress(OSError):  # a pulse that cannot be written goes stale, which says as much
+            os.pwrite(self._descriptor, json.dumps(asdict(pulse)).encode().ljust(_PULSE_BYTES), 0)
+
+
+@contextmanager
+def hold_home(home: Home) -> Iterator[DaemonLock]:
+    descriptor = os.open(home.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        for _ in range(_LOCK_ATTEMPTS):
+            if _try_lock(descriptor, fcntl.LOCK_EX):
+                break
+            time.sleep(0.02)
+        else:
+            pid = (read_pulse(home) or Pulse()).pid
+            raise AlreadyExistsError(
+                f"A daemon is already running on {home.path} (process {pid}). Stop it, or use another --home."
+            )
+        lock = DaemonLock(descriptor)
+        lock.beat()
+        yield lock
+    finally:
+        os.close(descriptor)
+
+
+def read_pulse(home: Home) -> Pulse | None:
+    """None if no daemon holds the home."""
+    try:
+        with home.lock_file.open("rb") as file:
+            if _try_lock(file.fileno(), fcntl.LOCK_SH):
+                return None
+            return Pulse(**json.loads(file.read(_PULSE_BYTES)))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError):
+        return Pulse()
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,114 @@
+"""How an agent stands, from what is stored. It needs no network."""
+
+import ipaddress
+import json
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from dormouse.agent import wording
+from dormouse.config.parsing import in_force
+from dormouse.config.settings import Settings
+from dormouse.config.settings_file import read_settings
+from dormouse.errors import UsageError
+from dormouse.host.home import Home
+from dormouse.host.pulse import Pulse, read_pulse
+from dormouse.nostr.keys import npub_of
+from dormouse.store import agents, goals, inbox, outbox
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx, transaction
+
+
+def settings_of(home: Home, agent: AgentRow) -> tuple[Settings, str | None]:
+    """The settings, and what is wrong with the file if these are the last good ones instead."""
+    try:
+        return in_force(read_settings(home.settings_file(agent.name))), None
+    except UsageError as error:
+        return in_force(json.loads(agent.settings)), str(error)
+
+
+def every_status(home: Home) -> list[dict[str, Any]]:
+    pulse = read_pulse(home)
+    with transaction(home.database, write=False) as db:
+        return [status_of(Tx(db, agent.id), home, pulse) for agent in agents.every(db)]
+
+
+def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
+    agent = agents.load(tx)
+    settings, settings_problem = settings_of(home, agent)
+    runway = settings.lifecycle.analyze_runway(agent.balance_sats).to_json()
+    report = json.loads(agent.report)
+    if pulse is None or report.get("run_id") != pulse.run_id:
+        report = {}
+    status = {
+        "name": agent.name,
+        "npub": npub_of(agent.pubkey),
+        "pubkey": agent.pubkey,
+        "state": agent.state.value,
+        "balance_sats": agent.balance_sats,
+        "wallet_sats": agent.wallet_msat // MSAT_PER_SAT,
+        "owed_sats": -(-agent.owed_msat // MSAT_PER_SAT),
+        "daily_burn_sats": runway["daily_burn_sats"],
+        "days_remaining": runway["days_remaining"],
+        "can_tick": runway["can_tick"],
+        "tick_count": agent.tick_count,
+        "running": bool(report.get("running")),
+        "paused": agents.is_paused(tx),
+        "sats_to_wake": wording.sats_to_wake(agent, settings),
+        "sats_to_active": wording.sats_to_active(agent, settings),
+        "play_money": settings.play_money,
+        "wallet_read_at": agent.wallet_read_at,
+        "model": settings.model.name if settings.model.chosen_kind != "builtin" else "builtin",
+        "goals": len(goals.every(tx)),
+        "waiting": inbox.count_waiting(tx),
+        "parked": inbox.parked(tx),
+        "outbox": outbox.count(tx),
+        "saved_at": agent.saved_at,
+        "epoch": agent.epoch,
+        "stood_down": agent.stood_down,
+        "relays": report.get("relays") or [{"url": url, "state": "not running"} for url in settings.nostr.relays],
+        "invalid_events": report.get("invalid_events", 0),
+    }
+    problems = [agent.stood_down, pulse and pulse.problem, *_live_problems(report)]
+    if settings_problem:
+        problems.append(f"{settings_problem} A running daemon keeps the last good settings; a new one will not start.")
+    if stuck := outbox.last_problem(tx):
+        problems.append(f"Events wait in the outbox. Last answer: {stuck}")
+    if status["parked"]:
+        problems.append(
+            f"Parked after repeated errors: {len(status['parked'])} ({status['parked'][-1]['error']}). "
+            f"Try again with `dormouse retry {agent.name}`."
+        )
+    status["warnings"] = [problem for problem in (*problems, *_advice(agent, settings)) if problem]
+    return status
+
+
+def _live_problems(report: dict[str, Any]) -> Iterator[str | None]:
+    yield report.get("failure")
+    yield report.get("state_problem")
+    if report.get("running") and not report.get("cleared"):
+        yield "No relay has answered for this agent's state yet, so it sends and spends nothing."
+    if problem := report.get("wallet_problem"):
+        yield f"The wallet cannot be read, so paid work waits: {problem}"
+    if problem := report.get("model_problem"):
+        yield f"The model is unavailable, so messages wait: {problem}"
+    for relay in report.get("relays", ()):
+        if relay["state_problem"]:
+            yield f"{relay['url']} has not taken the state or profile: {relay['state_problem']}"
+
+
+def _advice(agent: AgentRow, settings: Settings) -> Iterator[str]:
+    if not agent.key_shown:
+        yield f"The key has never been shown. Save it now: `dormouse key {agent.name}`. Nothing else revives the agent."
+    if settings.wallet.kind == "lnbits" and _is_on_this_machine(settings.wallet.url or ""):
+        yield "The wallet is on this machine and will not outlive it. Back up LNbits, or use one that runs elsewhere."
+    if settings.runway.cost_per_tick_sats > min(settings.limits.tick_sats, settings.limits.daily_sats):
+        yield "No tick can run: runway.cost_per_tick_sats is above limits.tick_sats or limits.daily_sats."
+
+
+def _is_on_this_machine(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host in ("localhost", "host.docker.internal") or host.endswith(".localhost")

@@ -1,0 +1,167 @@
+"""Keeps one agent running: starts it, restarts it after a failure or an edit, and stops it."""
+
+import json
+import logging
+import os
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from dormouse.agent.agent import Agent
+from dormouse.agent.rates import retry_seconds
+from dormouse.agent.state.guard import StoodDownError
+from dormouse.clock import MINUTE
+from dormouse.config.secrets import Secrets
+from dormouse.errors import DormouseError, NotFoundError, StorageError, UsageError, describe
+from dormouse.host.identity import Identity, load_identity
+from dormouse.host.services import Services
+from dormouse.store import agents
+from dormouse.store.database import AgentStore
+from dormouse.waiting import Signal, owned_tasks
+
+STABLE_SECONDS = 5 * MINUTE  # a life this long makes the next failure a first one
+
+
+class Supervisor:
+    def __init__(
+        self, services: Services, agent_id: int, name: str, supplied: Secrets, shutdown_seconds: float
+    ) -> None:
+        self._services = services
+        self.store = AgentStore(services.database, agent_id)
+        self._name = name
+        self._supplied = supplied
+        self._shutdown_seconds = shutdown_seconds
+        self._log = logging.getLogger(f"dormouse.agents.{name}")
+        self._identity: Identity | None = None  # the last good one
+        self._marks: object = None
+        self._changed = Signal()
+        self._stopping = False
+        self.agent: Agent | None = None
+        self.failure: Exception | None = None
+        self.tried = anyio.Event()
+
+    def look(self, revision: int) -> None:
+        """Notices a command's change, or an edit to the agent's files."""
+        home = self._services.home
+        marks = (
+            revision,
+            _file_mark(home.settings_file(self._name)),
+            _file_mark(home.secrets_file(self._name)),
+        )
+        if self._marks not in (None, marks):
+            self._changed.set()
+        self._marks = marks
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._changed.set()
+
+    def report(self) -> dict[str, Any]:
+        if self.agent:
+            return {"running": True, **self.agent.report()}
+        if self.failure is None or isinstance(self.failure, StoodDownError):  # which is stored with the agent
+            return {}
+        return {"failure": f"Not running: {describe(self.failure)}"}
+
+    async def run(self) -> None:
+        failures = 0
+        while not self._stopping:
+            began = anyio.current_time()
+            await self._live(once=False)
+            if self.failure is None or self._stopping:
+                continue
+            if isinstance(self.failure, UsageError | StoodDownError | NotFoundError):
+                await self._changed.wait()  # only the operator can mend these
+            else:
+                failures = 1 if anyio.current_time() - began > STABLE_SECONDS else failures + 1
+                longest = 15 if isinstance(self.failure, StorageError) else 5 * MINUTE
+                await self._changed.wait(retry_seconds(failures, first=1, longest=longest))
+
+    async def run_once(self) -> None:
+        await self._live(once=True)
+
+    async def _live(self, *, once: bool) -> None:
+        previous, self.failure = self.failure, None
+        try:
+            async with owned_tasks() as tasks:
+                agent = await self._start(tasks, heartbeat=not once)
+                try:
+                    await (self._do_once(agent) if once else self._follow_changes(agent))
+                except DormouseError as error:
+                    self.failure = error
+                await agent.shutdown(self._shutdown_seconds)
+                self.failure = agent.failure or self.failure
+        except Exception as error:  # whatever it is, the other agents go on
+            self.failure = error
+        finally:
+            self.agent = None
+            self.tried.set()
+        is_news = self.failure and (previous is None or describe(previous) != describe(self.failure))
+        if self.failure and is_news and not isinstance(self.failure, NotFoundError):
+            self._log.error("%s", describe(self.failure))
+
+    async def _start(self, tasks: TaskGroup, *, heartbeat: bool) -> Agent:
+        row = await self.store.run(agents.load)
+        if row.stood_down:
+            raise StoodDownError(row.stood_down)
+        identity = self._load(row)
+        context = self._services.context_for(row.id, identity)
+        await self.store.run(agents.update, settings=json.dumps(identity.written))
+        agent = Agent(context, tasks, heartbeat=heartbeat)
+        await agent.startup()
+
+        async def notice_end() -> None:
+            await agent.ended.wait()
+            if agent.failure:
+                self._changed.set()
+
+        tasks.start_soon(notice_end)
+        self.agent = agent
+        self.tried.set()
+        money = ", on play money" if identity.settings.play_money else ""
+        self._log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
+        return agent
+
+    def _load(self, row: agents.AgentRow) -> Identity:
+        try:
+            identity = load_identity(self._services.home, row, self._supplied)
+            self._services.open_wallet(identity, self.store)
+        except UsageError as error:
+            if self._identity is None:
+                raise
+            self._log.error("Keeping the last good settings. %s", error)
+            return self._identity
+        self._identity = identity
+        return identity
+
+    async def _follow_changes(self, agent: Agent) -> None:
+        """Returns when the agent must stop: for good, after a failure, or to start on new settings."""
+        running_on = self._identity
+        while not self._stopping:
+            await self._changed.wait()
+            if self._stopping or agent.ended.is_set():
+                return
+            if self._load(await self.store.run(agents.load)) != running_on:
+                self._log.info("The settings have changed; starting again with them")
+                return
+            await agent.refresh()
+
+    async def _do_once(self, agent: Agent) -> None:
+        async with owned_tasks() as tasks:
+
+            async def give_up() -> None:
+                while not self._stopping and not agent.ended.is_set():
+                    await self._changed.wait()
+                tasks.cancel_scope.cancel()
+
+            tasks.start_soon(give_up)
+            await agent.run_once()
+
+
+def _file_mark(path: os.PathLike[str]) -> tuple[int, int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
