@@ -2,17 +2,44 @@
 
 import secrets
 from collections.abc import Callable
+from hashlib import sha256
 
 import anyio
 
 from dormouse.clock import Clock
 from dormouse.errors import WalletError
-from dormouse.invoices import Invoice, parse_invoice
+from dormouse.invoices import Invoice, Network, parse_invoice
 from dormouse.store import play
 from dormouse.store.database import AgentStore
-from dormouse.wallet.base import Payment
+from dormouse.wallet.base import Payment, cut_memo
 
 MAX_MEMO_CHARS = 150  # an invoice's description holds 639 bytes
+
+_CURRENCIES = {"mainnet": "bc", "testnet": "tb", "signet": "tbs", "regtest": "bcrt"}
+
+
+def sign_invoice(
+    preimage: bytes,
+    amount_msat: int,
+    memo: str,
+    created_at: int,
+    expiry_seconds: int,
+    hashed_description: str | None,
+    network: Network = "regtest",
+) -> Invoice:
+    """A well-formed invoice from a node that does not exist."""
+    import bolt11  # heavy, and many agents never make an invoice
+
+    tags = bolt11.Tags()
+    tags.add(bolt11.TagChar.payment_hash, sha256(preimage).hexdigest())
+    tags.add(bolt11.TagChar.payment_secret, sha256(b"secret" + preimage).hexdigest())
+    if hashed_description is None:
+        tags.add(bolt11.TagChar.description, cut_memo(memo))
+    else:
+        tags.add(bolt11.TagChar.description_hash, sha256(hashed_description.encode()).hexdigest())
+    tags.add(bolt11.TagChar.expire_time, expiry_seconds)
+    invoice = bolt11.Bolt11(_CURRENCIES[network], created_at, tags, bolt11.MilliSatoshi(amount_msat))
+    return parse_invoice(bolt11.encode(invoice, sha256(b"node" + preimage).hexdigest()))
 
 
 class PlayWallet:

@@ -2,9 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Protocol
 
 from dormouse.invoices import Invoice
+
+MIN_FEE_RESERVE_MSAT = 2000
+MAX_MEMO_BYTES = 639  # the most that an invoice's description holds
+
+
+class PayState(StrEnum):
+    SETTLED = "settled"
+    FAILED = "failed"
+    """The wallet says for certain that nothing was or will be paid."""
+    PENDING = "pending"
+    """In flight, or not known: the money may be gone."""
+    NOT_FOUND = "not_found"
+    """From a lookup only. Soon after a payment was sent, the wallet may just not have it yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    state: PayState
+    fee_msat: int = 0
+    """What a settled payment cost beyond its amount."""
+    words: str = ""
+    """Safe to log."""
+
+
+@dataclass(frozen=True, slots=True)
+class WalletInfo:
+    id: str
+    """The same for two connections to one wallet, as far as can be known. It holds no secret."""
+    can_pay: bool
+    network: str | None
+    """As in `Invoice.network`; None if the wallet does not say."""
+    can_list: bool = True
+    """If not, `settled_since` knows only of payments that this process made, asked for or was told of."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +54,36 @@ class Payment:
     """Unix seconds, by the wallet's clock."""
     memo: str = field(repr=False)
     """Untrusted, and perhaps private: the other party may have written it."""
+    description: str = field(default="", repr=False)
+    """The full description or zap request, where the wallet keeps it. As untrusted as the memo."""
 
 
 class Wallet(Protocol):
     async def balance_msat(self) -> int:
         """What the wallet holds now."""
 
-    async def create_invoice(self, amount_msat: int, memo: str, *, expiry_seconds: int = 3600) -> Invoice:
-        """An invoice for exactly this amount. A wallet that would round it refuses instead."""
+    async def info(self) -> WalletInfo:
+        """Which wallet this is, and what this connection to it may do."""
+
+    async def create_invoice(
+        self, amount_msat: int, memo: str, *, expiry_seconds: int = 3600, hashed_description: str | None = None
+    ) -> Invoice:
+        """An invoice for exactly this amount. A wallet that would round it refuses instead.
+
+        With `hashed_description`, the invoice carries the SHA-256 of that text instead of the memo.
+        """
+
+    async def received_preimage(self, payment_hash: str) -> str | None:
+        """None unless this incoming invoice is settled; empty if it is, but its preimage is not known."""
+
+    async def pay(self, invoice: Invoice) -> Outcome:
+        """One attempt. It never raises `WalletError`: silence or an odd reply is PENDING.
+
+        An invoice that this wallet has paid before is SETTLED. After a cancellation the outcome is unknown.
+        """
+
+    async def lookup_payment(self, payment_hash: str) -> Outcome:
+        """What became of an outgoing payment. Raises `WalletError` if the wallet cannot say."""
 
     async def settled_since(self, since: int) -> list[Payment]:
         """Every payment that settled at or after `since`, however old its invoice; oldest first."""
@@ -37,3 +93,12 @@ class Wallet(Protocol):
 
         A call is only a hint to read the wallet: it may be repeated, forged or missing.
         """
+
+
+def fee_reserve_msat(amount_msat: int) -> int:
+    """What to set aside for routing: 1%, and 2 sats at least, as LNbits does."""
+    return max(MIN_FEE_RESERVE_MSAT, amount_msat // 100)
+
+
+def cut_memo(memo: str, max_bytes: int = MAX_MEMO_BYTES) -> str:
+    return memo.encode(errors="replace")[:max_bytes].decode(errors="ignore")
