@@ -5,7 +5,8 @@ The HTTP library's own error texts can quote headers and bodies, so none of them
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,9 +20,11 @@ from dormouse.network import HttpClients, NetworkPolicy
 class NoReplyError(Exception):
     """The message completes a sentence that begins with the service's name."""
 
-    def __init__(self, predicate: str, *, worth_retrying: bool = False) -> None:
+    def __init__(self, predicate: str, *, worth_retrying: bool = False, sent: bool = True) -> None:
         super().__init__(predicate)
         self.worth_retrying = worth_retrying
+        self.sent = sent
+        """False only if the request certainly never left."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,22 +69,8 @@ class Endpoint:
 
     async def request(self, path: str, seconds: float, body: Mapping[str, Any] | None = None) -> Reply:
         """POST `body`, or GET if there is none. Any status is a reply; raises `NoReplyError` otherwise."""
-        import httpx
-        from socksio import SOCKSError
-
-        try:
-            with anyio.fail_after(seconds):
-                return await self._exchange(path, body)
-        except TimeoutError:
-            raise NoReplyError("did not answer in time") from None
-        except (httpx.ProxyError, SOCKSError):
-            raise NoReplyError("cannot be reached through the proxy", worth_retrying=True) from None
-        except (httpx.ConnectError, httpx.InvalidURL, UnicodeError, OSError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise NoReplyError("has a TLS certificate that this machine does not trust") from None
-            raise NoReplyError("cannot be reached", worth_retrying=True) from None
-        except httpx.HTTPError:
-            raise NoReplyError("broke off the connection", worth_retrying=True) from None
+        with expecting_reply(seconds):
+            return await self._exchange(path, body)
 
     async def _exchange(self, path: str, body: Mapping[str, Any] | None) -> Reply:
         method, headers, content = "GET", self._headers, None
@@ -95,11 +84,36 @@ class Endpoint:
                 received += chunk
                 if len(received) > self._max_bytes:
                     raise NoReplyError(f"sent more than {self._max_bytes // 2**20} MiB")
-        try:
-            parsed = json.loads(received.decode(errors="replace"))
-        except (ValueError, RecursionError):
-            parsed = None
-        return Reply(r.status_code, r.headers, parsed)
+        return Reply(r.status_code, r.headers, json_or_none(received))
+
+
+@contextmanager
+def expecting_reply(seconds: float) -> Iterator[None]:
+    """Sets a deadline, and turns every failure of the connection into `NoReplyError`."""
+    import httpx
+    from socksio import SOCKSError
+
+    try:
+        with anyio.fail_after(seconds):
+            yield
+    except (TimeoutError, httpx.TimeoutException):
+        raise NoReplyError("did not answer in time") from None
+    except (httpx.ProxyError, SOCKSError):
+        raise NoReplyError("cannot be reached through the proxy", worth_retrying=True, sent=False) from None
+    except (httpx.ConnectError, httpx.InvalidURL, UnicodeError, OSError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise NoReplyError("has a TLS certificate that this machine does not trust", sent=False) from None
+        sent = not isinstance(error, httpx.ConnectError | httpx.InvalidURL)
+        raise NoReplyError("cannot be reached", worth_retrying=True, sent=sent) from None
+    except httpx.HTTPError:
+        raise NoReplyError("broke off the connection", worth_retrying=True) from None
+
+
+def json_or_none(body: bytes | bytearray) -> Any:
+    try:
+        return json.loads(body.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def retry_after_seconds(headers: Mapping[str, str]) -> float | None:

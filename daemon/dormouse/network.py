@@ -86,6 +86,19 @@ def is_public_address(ip: str | IPv4Address | IPv6Address) -> bool:
     return address in _GLOBAL_UNICAST and address.is_global
 
 
+def is_loopback_or_onion(url: str) -> bool:
+    """Whether plain HTTP to `url` stays private: it never leaves the machine, or Tor encrypts it."""
+    host = _host_of(url)
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith((".localhost", ".onion"))
+
+
+def is_onion(url: str) -> bool:
+    return _host_of(url).endswith(".onion")
+
+
 def check_public_host(url: str) -> None:
     """Raises ForbiddenAddressError if the URL's host is private on its face. Looks nothing up."""
     try:
@@ -117,6 +130,14 @@ async def pin_public_address(url: str, policy: NetworkPolicy) -> str | None:
     if not addresses or not all(map(is_public_address, addresses)):
         raise ForbiddenAddressError(host)
     return addresses[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    status: int
+    headers: Mapping[str, str] = field(repr=False)
+    body: bytes | None = field(repr=False)
+    """None if it was too large."""
 
 
 class HttpClients:
@@ -171,6 +192,13 @@ class HttpClients:
 
         Raises httpx's errors and, when `guarded`, those of `pin_public_address`.
         """
+        page = await self.get(url, policy, guarded=guarded, headers=headers, max_bytes=max_bytes)
+        return page.body if page.status == 200 else None
+
+    async def get(
+        self, url: str, policy: NetworkPolicy, *, guarded: bool, headers: Mapping[str, str], max_bytes: int
+    ) -> Page:
+        """Like `fetch`, for callers that read refusals or follow redirects."""
         client = self.for_url(url, policy)
         request = client.build_request("GET", url, headers={**headers, "Accept-Encoding": "identity"})
         if guarded and (address := await pin_public_address(url, policy)):
@@ -180,13 +208,11 @@ class HttpClients:
             request.headers["Connection"] = "close"
         response = await client.send(request, stream=True)
         try:
-            if response.status_code != 200:
-                return None
             body = bytearray()
             async for chunk in response.aiter_raw():
                 body += chunk
                 if len(body) > max_bytes:
-                    return None
-            return bytes(body)
+                    return Page(response.status_code, response.headers, None)
+            return Page(response.status_code, response.headers, bytes(body))
         finally:
             await response.aclose()

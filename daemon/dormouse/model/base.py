@@ -43,6 +43,8 @@ class Completion:
     completion_tokens: int = 0
     cut_off: bool = False
     """The model ran out of tokens before it finished."""
+    cost_msat: int | None = None
+    """What the provider says that it took from prepaid credit."""
 
 
 class ModelError(DormouseError):
@@ -52,6 +54,15 @@ class ModelError(DormouseError):
         super().__init__(message)
         self.retry_after = retry_after
         """The seconds that the server asked us to wait, if it said."""
+
+
+class OutOfCreditError(ModelError):
+    """The prepaid credit does not cover this call, and nothing was charged."""
+
+    def __init__(self, message: str, needed_msat: int | None = None) -> None:
+        super().__init__(message)
+        self.needed_msat = needed_msat
+        """The whole credit that the call needs, if the provider said."""
 
 
 class PromptRefusedError(ModelError):

@@ -1,0 +1,79 @@
+"""What people paste when they mean "pay this": invoices, Lightning addresses (LUD-16) and LNURLs (LUD-01, LUD-17)."""
+
+import re
+from dataclasses import dataclass, field
+from urllib.parse import parse_qs, urlsplit
+
+from dormouse.errors import UsageError
+from dormouse.invoices import MAX_INVOICE_CHARS, Invoice, parse_invoice
+from dormouse.network import is_loopback_or_onion
+from dormouse.nostr.keys import from_bech32
+
+MAX_HOST_CHARS = 253  # DNS's own bound
+
+_ADDRESS = re.compile(r"([a-z0-9._+-]{1,64})@((?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/*")
+_INVOICE_STARTS = ("lnbc", "lntb")
+
+
+@dataclass(frozen=True, slots=True)
+class PayLink:
+    url: str = field(repr=False)  # an LNURL's path may be all that guards it
+    name: str
+    """For people: the Lightning address, or an LNURL's host."""
+
+
+def parse_target(text: str) -> Invoice | PayLink:
+    """Errors never quote the text, which may be a secret pasted in the wrong place."""
+    if len(text) > MAX_INVOICE_CHARS:
+        raise UsageError("That is too long to be an invoice, a Lightning address or an LNURL. Copy it by itself.")
+    text = text.strip().strip("\ufeff\"'<>\N{HIGH VOLTAGE SIGN}\N{VARIATION SELECTOR-16} ")
+    text = re.sub(r"(?i)^lightning:(//)?\s*", "", _embedded(text) or text)
+    lower = text.lower()
+    if lower.startswith("lnurlp://"):
+        return _link(_with_scheme(text[len("lnurlp://") :]))
+    if "@" in text:
+        return _address(lower)
+    if lower.startswith("lnurl1"):
+        return _link(from_bech32("lnurl", "".join(lower.split())).decode(errors="replace"))
+    if lower.startswith(_INVOICE_STARTS):
+        return parse_invoice(text)
+    raise UsageError("Give an invoice (lnbc...), a Lightning address (name@example.com) or an LNURL (lnurl1...).")
+
+
+def is_safe_url(url: str) -> bool:
+    """Well formed, and such that nobody on the way can swap the invoice."""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        if not (0 < len(host) <= MAX_HOST_CHARS and host.encode("idna") and parts.port != 0):
+            return False
+    except ValueError:
+        return False
+    if not url.isprintable() or " " in parts.netloc or "@" in parts.netloc:
+        return False
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback_or_onion(url))
+
+
+def _embedded(text: str) -> str | None:
+    """QR codes often carry the target as the `lightning` parameter of a bitcoin: or https: address."""
+    if not text.lower().startswith(("bitcoin:", "https://", "http://")):
+        return None
+    query = parse_qs(text.partition("?")[2])
+    return next((values[0] for name, values in query.items() if name.lower() == "lightning"), None)
+
+
+def _address(text: str) -> PayLink:
+    match = _ADDRESS.fullmatch(text)
+    if match and match[1].strip(".") and is_safe_url(url := _with_scheme(f"{match[2]}/.well-known/lnurlp/{match[1]}")):
+        return PayLink(url, f"{match[1]}@{match[2]}")
+    raise UsageError("A Lightning address looks like name@example.com, or name@example.com:8443 with a port.")
+
+
+def _with_scheme(rest: str) -> str:
+    return f"http://{rest}" if is_safe_url(f"http://{rest}") else f"https://{rest}"
+
+
+def _link(url: str) -> PayLink:
+    if not is_safe_url(url):
+        raise UsageError("That LNURL does not lead to an HTTPS address. Ask the payee for another.")
+    return PayLink(url, urlsplit(url).netloc.lower())
