@@ -14,7 +14,7 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 
 # A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint lnbits relays)
-CONDA_TOOLS := $(patsubst %,.tools/%/.ready,compose llama node)
+CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node)
 
 .PHONY: help demo test test-fast lint bench lock tools all-tools
 .DELETE_ON_ERROR:

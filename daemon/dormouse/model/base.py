@@ -65,6 +65,14 @@ class OutOfCreditError(ModelError):
         """The whole credit that the call needs, if the provider said."""
 
 
+class UnknownKeyError(ModelError):
+    """The provider says that it has no such prepaid key, so only a new one can hold credit."""
+
+
+class UnknownCostError(ModelError):
+    """The call gave no answer but may have been charged. The credit that is left will tell."""
+
+
 class PromptRefusedError(ModelError):
     """This prompt is at fault; another may succeed."""
 

@@ -2,8 +2,10 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import anyio
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
@@ -65,21 +67,12 @@ def _adapt(dialect: Dialect, fault: Fault) -> Dialect:
     return dialect
 
 
-class OpenAIModel:
-    """`timeout_seconds` bounds a whole call, retries included."""
+class ChatModel(ABC):
+    """The conversation, apart from how a request is sent and paid for. `timeout_seconds` includes retries."""
 
-    def __init__(
-        self,
-        url: str,
-        name: str,
-        key: str | None,
-        http: HttpClients,
-        policy: NetworkPolicy,
-        timeout_seconds: float,
-    ) -> None:
-        base = clean_base_url(url, "model", "http://127.0.0.1:11434/v1").removesuffix("/chat/completions")
-        headers = {"Authorization": f"Bearer {clean_key(key, 'model')}"} if key and key.strip() else {}
-        self._api = Endpoint(base, headers, http, policy, MAX_REPLY_BYTES)
+    def __init__(self, url: str, name: str, timeout_seconds: float, max_attempts: int) -> None:
+        self._url = url
+        self._max_attempts = max_attempts
         self._name = name.strip()
         self._timeout_seconds = timeout_seconds
         self._dialect = Dialect()
@@ -95,7 +88,7 @@ class OpenAIModel:
 
         def give_up(state: RetryCallState) -> bool:
             longest_wait = min(MAX_RETRY_SECONDS, deadline - anyio.current_time())
-            return state.attempt_number >= MAX_ATTEMPTS or state.upcoming_sleep > longest_wait
+            return state.attempt_number >= self._max_attempts or state.upcoming_sleep > longest_wait
 
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(_PassingError),
@@ -107,19 +100,12 @@ class OpenAIModel:
         completion: Completion = await retrying(self._attempt, messages, tools, max_tokens, deadline)
         return replace(completion, text=self._answer_in(completion))
 
-    async def check(self) -> None:
-        """Asks for no completion. The model's name is not checked, since some servers accept any."""
-        seconds = min(CHECK_SECONDS, self._timeout_seconds)
-        try:
-            listing = await self._api.request("/models", seconds)
-            if (fault := find_fault(listing)) or listing.body is None:
-                raise self._refusal(Fault.ADDRESS if fault in (None, Fault.PROMPT) else fault, listing)
-            # llama.cpp and OpenRouter list their models to anyone, but both want the key on this path.
-            guarded = await self._api.request("/key", seconds)
-        except NoReplyError as error:
-            raise self._no_reply(error) from None
-        if guarded.status == 401:
-            raise self._refusal(Fault.KEY, guarded)
+    @abstractmethod
+    async def _post(self, request: Mapping[str, Any], seconds: float) -> Reply:
+        """Send one request for a completion."""
+
+    def _read(self, reply: Reply) -> Completion | None:
+        return read_completion(reply.body)
 
     async def _attempt(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int, deadline: float
@@ -128,7 +114,7 @@ class OpenAIModel:
         while True:  # ends, because a dialect changes at most once in each of its fields
             request = write_request(self._name, messages, tools, max_tokens, dialect)
             try:
-                reply = await self._api.request("/chat/completions", deadline - anyio.current_time(), request)
+                reply = await self._post(request, deadline - anyio.current_time())
             except NoReplyError as error:
                 raise self._no_reply(error) from None
             fault = find_fault(reply, messages)
@@ -137,7 +123,7 @@ class OpenAIModel:
             if _adapt(dialect, fault) == dialect:
                 raise self._refusal(fault, reply)
             dialect = _adapt(dialect, fault)
-        completion = read_completion(reply.body)
+        completion = self._read(reply)
         if completion is None:
             raise self._refusal(Fault.ADDRESS if reply.body is None else Fault.BUSY, reply)
         if self._dialect.has_tools and not dialect.has_tools:
@@ -157,10 +143,43 @@ class OpenAIModel:
     def _refusal(self, fault: Fault, reply: Reply) -> ModelError:
         wait = retry_after_seconds(reply.headers)
         return _ERROR_OF.get(fault, ModelError)(
-            f"The model server at {self._api.url} (status {reply.status}) {fault.value}",
+            f"The model server at {self._url} (status {reply.status}) {fault.value}",
             retry_after=None if wait is None else min(wait, MAX_RETRY_AFTER_SECONDS),
         )
 
     def _no_reply(self, error: NoReplyError) -> ModelError:
         kind = _PassingError if error.worth_retrying else ModelError
-        return kind(f"The model server at {self._api.url} {error}. Check model.url, and that it runs.")
+        return kind(f"The model server at {self._url} {error}. Check model.url, and that it runs.")
+
+
+class OpenAIModel(ChatModel):
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        key: str | None,
+        http: HttpClients,
+        policy: NetworkPolicy,
+        timeout_seconds: float,
+    ) -> None:
+        base = clean_base_url(url, "model", "http://127.0.0.1:11434/v1").removesuffix("/chat/completions")
+        headers = {"Authorization": f"Bearer {clean_key(key, 'model')}"} if key and key.strip() else {}
+        self._api = Endpoint(base, headers, http, policy, MAX_REPLY_BYTES)
+        super().__init__(base, name, timeout_seconds, MAX_ATTEMPTS)
+
+    async def check(self) -> None:
+        """Asks for no completion. The model's name is not checked, since some servers accept any."""
+        seconds = min(CHECK_SECONDS, self._timeout_seconds)
+        try:
+            listing = await self._api.request("/models", seconds)
+            if (fault := find_fault(listing)) or listing.body is None:
+                raise self._refusal(Fault.ADDRESS if fault in (None, Fault.PROMPT) else fault, listing)
+            # llama.cpp and OpenRouter list their models to anyone, but both want the key on this path.
+            guarded = await self._api.request("/key", seconds)
+        except NoReplyError as error:
+            raise self._no_reply(error) from None
+        if guarded.status == 401:
+            raise self._refusal(Fault.KEY, guarded)
+
+    async def _post(self, request: Mapping[str, Any], seconds: float) -> Reply:
+        return await self._api.request("/chat/completions", seconds, request)

@@ -12,6 +12,7 @@ from dormouse.nostr.keys import from_bech32
 MAX_HOST_CHARS = 253  # DNS's own bound
 
 _ADDRESS = re.compile(r"([a-z0-9._+-]{1,64})@((?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/*")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _INVOICE_STARTS = ("lnbc", "lntb")
 
 
@@ -38,6 +39,25 @@ def parse_target(text: str) -> Invoice | PayLink:
     if lower.startswith(_INVOICE_STARTS):
         return parse_invoice(text)
     raise UsageError("Give an invoice (lnbc...), a Lightning address (name@example.com) or an LNURL (lnurl1...).")
+
+
+def parse_public_url(text: str) -> str:
+    """The origin at which payers reach the daemon, in one spelling. A bare domain is enough."""
+    text = text.strip().lower()
+    url = text if "://" in text else _with_scheme(text)
+    if not is_safe_url(url):
+        raise UsageError("The public URL looks like https://example.com. Wallets take http only for .onion names.")
+    parts = urlsplit(url)
+    if parts.path.strip("/") or parts.query or parts.fragment:
+        raise UsageError("The public URL can have no path, since wallets look for /.well-known at the domain's root.")
+    host = (parts.hostname or "").encode("idna").decode()
+    port = "" if parts.port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{parts.port}"
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+
+
+def lightning_address(name: str, public_url: str) -> str:
+    """Also the NIP-05 name."""
+    return f"{name}@{urlsplit(parse_public_url(public_url)).netloc}"
 
 
 def is_safe_url(url: str) -> bool:

@@ -1,0 +1,108 @@
+"""All that strangers can reach over HTTP: Lightning addresses, NIP-05 names and a health check.
+
+Every failure has LNURL's form, and none quotes the wallet, whose errors may name its address.
+"""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Match, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from dormouse.clock import Clock, system_clock
+from dormouse.errors import NotFoundError, WalletError, describe
+from dormouse.host.storefront_types import BusyError, Storefront
+from dormouse.nostr.zaps import MAX_REQUEST_BYTES
+from dormouse.wallet.lnurl_links import parse_public_url
+from dormouse.web.pay_routes import PayRoutes
+
+log = logging.getLogger(__name__)
+
+MAX_TARGET_BYTES = 3 * MAX_REQUEST_BYTES + 8192  # a zap request, percent-encoded, and the other parameters
+ANSWER_SECONDS = 25  # payers' wallets tend to give up at 30
+
+_HEADERS = {
+    "Access-Control-Allow-Origin": "*",
+    "Cache-Control": "no-store",  # a cached invoice would be handed to a second payer
+    "X-Content-Type-Options": "nosniff",
+}
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, OPTIONS",
+    "Access-Control-Allow-Headers": "*",
+    "Access-Control-Max-Age": "86400",
+}
+
+
+def public_app(storefront: Storefront, public_url: str | None, clock: Clock = system_clock) -> ASGIApp:
+    """Without a public URL there is no address to offer, and only the health check answers."""
+    routes = [Route("/healthz", partial(_health, storefront))]
+    if public_url:
+        routes.append(Route("/.well-known/nostr.json", partial(_names, storefront)))
+        routes += PayRoutes(storefront, parse_public_url(public_url), clock).routes
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            response = await _answer(routes, scope)
+            response.headers.update(_HEADERS)
+            await response(scope, receive, send)
+
+    return app
+
+
+async def _answer(routes: list[Route], scope: Scope) -> Response:
+    try:
+        with anyio.fail_after(ANSWER_SECONDS):
+            return await _dispatch(routes, scope)
+    except HTTPException as refusal:
+        return _error(refusal.status_code, refusal.detail, refusal.headers)
+    except NotFoundError:
+        return _error(404, "Nobody has that name here.")
+    except BusyError:
+        return _error(429, "The wallet is busy. Try again in a minute.", {"Retry-After": "60"})
+    except (WalletError, TimeoutError) as error:
+        log.warning("A payer was turned away. %s", str(error) or "The wallet did not answer in time.")
+        return _error(503, "The wallet cannot be reached. Try again later.")
+    except Exception as error:
+        log.error("A public request failed: %s", describe(error))
+        return _error(500, "Something went wrong here. Try again later.")
+
+
+async def _dispatch(routes: list[Route], scope: Scope) -> Response:
+    """Starlette's own router would redirect a trailing slash to whatever the Host header says."""
+    if len(scope["path"]) + len(scope["query_string"]) > MAX_TARGET_BYTES:
+        raise HTTPException(414, "The request is too long.")
+    scope = {**scope, "path": scope["path"].lower().rstrip("/")}
+    for route in routes:
+        match, found = route.matches(scope)
+        if match is Match.FULL:
+            response: Response = await route.endpoint(Request({**scope, **found}))
+            return response
+        if match is Match.PARTIAL:
+            if scope["method"] == "OPTIONS":
+                return Response(status_code=204, headers=_PREFLIGHT)
+            raise HTTPException(405, "Only GET is served here.", {"Allow": "GET, OPTIONS"})
+    raise HTTPException(404, "Not found")
+
+
+async def _health(storefront: Storefront, request: Request) -> Response:
+    return JSONResponse({"status": "OK"}) if storefront.is_healthy() else _error(503, "The daemon is not healthy.")
+
+
+async def _names(storefront: Storefront, request: Request) -> Response:
+    """Only the name that is asked for: the list of a host's agents is not public."""
+    asked = request.query_params.get("name", "")
+    payee = storefront.payee(asked.strip().lower())
+    if payee is None:
+        return JSONResponse({"names": {}})
+    # Some clients look the answer up as the user spelt it, others in lower case.
+    names = dict.fromkeys((payee.name, asked), payee.pubkey)
+    return JSONResponse({"names": names, "relays": {payee.pubkey: payee.relays}})
+
+
+def _error(status: int, reason: str, headers: Mapping[str, str] | None = None) -> Response:
+    return JSONResponse({"status": "ERROR", "reason": reason}, status, headers)
