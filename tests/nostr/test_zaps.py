@@ -5,12 +5,13 @@ from hypothesis import given
 
 from dormouse.invoices import parse_invoice
 from dormouse.nostr.events import Event, InvalidEventError, parse_event
-from dormouse.nostr.zaps import Zap, read_receipt, read_request
+from dormouse.nostr.zaps import Zap, check_request, make_receipt, make_request, read_receipt, read_request
 from tests.support.forgery import (
     ALICE,
     BAD_JSON,
     BOB,
     MALLORY,
+    NOW,
     changes,
     forge,
     make_invoice,
@@ -104,3 +105,52 @@ def test_a_tampered_request_is_refused_or_truly_from_its_signer(changed):
     else:
         assert changed.keys() <= {"content"}
         assert (zap.sender, zap.amount_msat) == (ALICE.pubkey, 21_000)
+
+
+def test_a_zap_from_request_to_receipt():
+    relays = ["WSS://Relay.example/", "wss://relay.example", "no relay", *(f"wss://r{n}.example" for n in range(60))]
+    text = make_request(ALICE, BOB.pubkey, 21_000, relays, NOW, comment="tea 🍰", event_id="ee" * 32).to_json()
+    checked = check_request(text, BOB.pubkey, 21_000, NOW)
+    assert (checked.sender, checked.comment) == (ALICE.pubkey, "tea 🍰")
+    assert checked.relays == ("wss://relay.example", *(f"wss://r{n}.example" for n in range(9)))
+
+    made = parse_event(make_receipt(BOB, text, INVOICE, NOW + 5, "ff" * 32).to_dict())
+    assert read_receipt(made, BOB.pubkey) == Zap(
+        made.id, BOB.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "tea 🍰", INVOICE
+    )
+    assert [made.tag(name) for name in ("e", "P", "description", "preimage")] == [
+        "ee" * 32,
+        ALICE.pubkey,
+        text,
+        "ff" * 32,
+    ]
+    assert made.created_at == NOW + 5
+    assert made.id == make_receipt(BOB, text, INVOICE, NOW + 5, "ff" * 32).id
+
+
+def test_a_receipt_names_the_article_that_was_zapped():
+    text = request(["a", f"30023:{BOB.pubkey}:"], ["k", "30023"], ["anon"])
+    assert check_request(text, BOB.pubkey, 21_000, NOW).sender is None
+    made = make_receipt(BOB, text, INVOICE, NOW)
+    assert (made.tag("a"), made.tag("k"), made.tag("preimage")) == (f"30023:{BOB.pubkey}:", "30023", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (request(tags=[]), "someone else"),
+        (request(TO_BOB), "more than one p"),
+        (request(["e", "ee" * 32], ["e", "dd" * 32]), "more than one e"),
+        (request(["e", "note1"]), "event id"),
+        (request(["a", "30023:bob:x"]), "coordinate"),
+        (request(["P", MALLORY.pubkey]), "P tag"),
+        (request(["amount", "21000"], ["amount", "21"]), "another amount"),
+        (request(["expiration", str(NOW)]), "expired"),
+        (request(content="x" * 17_000), "bytes"),
+        (request(content="\x7f").replace("\\u007f", "\x7f"), "control character"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_server_refuses_a_bad_request(text, cause):
+    with pytest.raises(InvalidEventError, match=cause):
+        check_request(text, BOB.pubkey, 21_000, NOW)
