@@ -1,6 +1,8 @@
 """From what a person wrote to settings, or to an error that names the key and the fix."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -8,6 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dormouse.config.settings import Overridden, Sections, Settings
+from dormouse.config.values import WHOLE_NUMBER_ADVICE
 from dormouse.errors import UsageError
 
 Written = dict[str, dict[str, Any]]
@@ -17,7 +20,29 @@ Changes = Mapping[str, Any]
 """New values by dotted key. None puts a setting back to its default."""
 
 _Shape = TypeVar("_Shape", bound=Overridden)
-_MAX_KEY_SHOWN = 40  # longer than any key, shorter than an nsec
+_SAFE_TO_SHOW = re.compile(r"[A-Za-z_. -]{1,40}")  # secrets have digits, or are longer
+_NAMES_A_SECRET = re.compile(r"((?<!pub)key|nsec|secret|password|token)$")
+_OVERRIDE = re.compile(r"DORMOUSE_(\w+?)__(\w+)", re.IGNORECASE)
+
+# By pydantic's type of error; the fields come from its context.
+_ADVICE = {
+    "int_parsing": WHOLE_NUMBER_ADVICE,
+    "int_parsing_size": "write a smaller number",
+    "int_type": WHOLE_NUMBER_ADVICE,
+    **dict.fromkeys(
+        ("float_parsing", "float_type", "finite_number"),
+        "write a number such as 60 or 0.5, with no comma, % or unit",
+    ),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "write true or false"),
+    "greater_than_equal": "write {ge:.16g} or more",
+    "less_than_equal": "write {le:.16g} or less",
+    "literal_error": "choose {expected}",
+    "string_type": 'write text, in "straight quotes"',
+    "string_too_long": "shorten it to {max_length} characters",
+    "string_unicode": "write it as UTF-8 text",
+    "tuple_type": 'write a list, such as ["a", "b"]',
+    "too_long": "list at most {max_length}",
+}
 
 
 def flatten(sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -74,6 +99,7 @@ def overridden(written: Written) -> Overridden:
 
 
 def _with_environment(shape: type[_Shape], sections: Mapping[str, Any]) -> _Shape:
+    _refuse_misspelt_overrides()
     try:
         return shape(**sections)
     except ValidationError as error:
@@ -81,6 +107,15 @@ def _with_environment(shape: type[_Shape], sections: Mapping[str, Any]) -> _Shap
         by_environment = any(problem["loc"] for problem in error.errors())
         source = "In a DORMOUSE_SECTION__KEY environment variable: " if by_environment else ""
         raise UsageError(source + _explain(error)) from None
+
+
+def _refuse_misspelt_overrides() -> None:
+    """pydantic passes over a section that it does not know, and a limit would then silently not hold."""
+    for variable, value in os.environ.items():
+        if value and (found := _OVERRIDE.fullmatch(variable)):
+            key = f"{found[1]}.{found[2]}".lower()
+            if key not in KEYS:
+                raise UsageError(f"In the environment variable {variable}: {_unknown(key)}")
 
 
 def _explain(error: ValidationError) -> str:
@@ -94,13 +129,19 @@ def _sentence(problem: ErrorDetails) -> str:
     if problem["type"] == "model_type":
         return f"{key} is a section: write [{key}] on a line, and its keys below it."
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").rstrip(".")
+    if advice := _ADVICE.get(problem["type"]):
+        reason = advice.format_map(problem.get("ctx", {}))
     return f"{key}: {reason}." if key else f"{reason}."
 
 
 def _unknown(key: str) -> str:
+    if inside := [known for known in KEYS if known.startswith(f"{key}.")]:
+        return f"{key} is a section. Its settings are {', '.join(inside)}."
     section, _, name = key.lower().rpartition(".")
     misplaced = [known for known in KEYS if known.endswith(f".{name}")]
     candidates = KEYS if section else tuple(Sections.model_fields)
-    nearest = difflib.get_close_matches(key.lower(), misplaced or candidates, n=1, cutoff=0)
-    shown = repr(key) if len(key) <= _MAX_KEY_SHOWN else "of that name"
+    nearest = difflib.get_close_matches(key.lower()[:100], misplaced or candidates, n=1, cutoff=0)
+    shown = repr(key) if _SAFE_TO_SHOW.fullmatch(key) else "of that name"
+    if _NAMES_A_SECRET.search(name):
+        return f"There is no setting {shown}. Secrets are kept apart from settings: see `dormouse secret --help`."
     return f"There is no setting {shown}. Did you mean {nearest[0]}?"

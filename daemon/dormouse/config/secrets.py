@@ -11,6 +11,7 @@ from dormouse.files import write_atomically
 
 FORMAT_VERSION = 1
 MAX_SECRET_CHARS = 8192  # room for a long JWT
+MAX_FILE_CHARS = 16 * MAX_SECRET_CHARS  # all of an agent's secrets, several times over
 DOCKER_SECRETS = Path("/run/secrets")
 
 
@@ -36,9 +37,13 @@ def variable_of(name: str) -> str:
 
 
 def clean_secret(name: str, text: str) -> str | None:
+    variable = variable_of(name)
     secret = text.strip()
-    if len(secret) > MAX_SECRET_CHARS or not (secret.isascii() and secret.isprintable()):
-        raise UsageError(f"{variable_of(name)} should be the secret alone, on one line. Copy it again.")
+    is_one_word = secret.isascii() and secret.isprintable() and " " not in secret
+    if len(secret) > MAX_SECRET_CHARS or not is_one_word or secret.upper().startswith(("'", '"', f"{variable}=")):
+        raise UsageError(f"{variable} should be the secret alone, with no name, quotes or spaces. Copy it again.")
+    if name != "nsec" and secret.lower().removeprefix("nostr:").startswith("nsec1"):
+        raise UsageError(f"{variable} was given a Nostr key, which must never be sent to a server. Copy it again.")
     return secret or None
 
 
@@ -74,7 +79,8 @@ def write_secrets(path: Path, secrets: Secrets) -> None:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_FILE_CHARS)
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except OSError as error:

@@ -51,8 +51,11 @@ def _sections(text: str, path: Path) -> dict[str, object]:
     try:
         sections = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f'{path} is not valid TOML: {error}. Text goes in "straight quotes".') from None
-    if sections.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise UsageError(
+            f"{path} is not valid TOML: {error}. "
+            'Text goes in "straight quotes", numbers have no commas, and true and false are in lower case.'
+        ) from None
+    if sections.pop("version", FORMAT_VERSION) not in (FORMAT_VERSION, str(FORMAT_VERSION)):
         raise UsageError(
             f"{path} is not in settings format {FORMAT_VERSION}. If a newer Dormouse wrote it, upgrade; "
             f"otherwise write version = {FORMAT_VERSION}."

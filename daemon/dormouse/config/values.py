@@ -12,11 +12,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dormouse.errors import UsageError
+from dormouse.network import NetworkPolicy
 from dormouse.nostr.keys import npub_of, parse_pubkey
 from dormouse.nostr.relay_lists import normalize_relay_url
 
 MAX_SATS = 21_000_000 * 100_000_000
 MAX_RELAYS = 20  # NIP-65 advises 2 to 4
+WHOLE_NUMBER_ADVICE = "write a whole number in digits alone, such as 5000, with no comma, point or unit"
 
 _LIGHTNING_ADDRESS = re.compile(r"[a-z0-9._+-]+@[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d{1,5})?")
 
@@ -42,7 +44,7 @@ def _items(value: Any) -> Any:
     if value.lstrip().startswith("["):
         try:
             return json.loads(value)
-        except ValueError:
+        except (ValueError, RecursionError):
             raise ValueError('write a list as a,b or as ["a", "b"]') from None
     return value.replace(",", " ").split()
 
@@ -51,6 +53,13 @@ def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number, not true or false")
     return value
+
+
+def _whole(value: Any) -> Any:
+    """pydantic reads 5.000 as five, and to many people it is five thousand."""
+    if isinstance(value, float) or (isinstance(value, str) and "." in value):
+        raise ValueError(WHOLE_NUMBER_ADVICE)
+    return _not_boolean(value)
 
 
 def _url(text: str, schemes: tuple[str, ...], example: str) -> str:
@@ -75,6 +84,10 @@ def _model_url(text: str) -> str:
     return _server_url(text, "http://localhost:11434/v1").removesuffix("/chat/completions")
 
 
+def _proxy_url(text: str) -> str:
+    return str(NetworkPolicy(_url(text, ("socks5", "socks5h"), "socks5h://127.0.0.1:9050")).proxy)
+
+
 def _lightning_address(text: str) -> str:
     address = text.lower().removeprefix("lightning:")
     if not _LIGHTNING_ADDRESS.fullmatch(address):
@@ -86,10 +99,11 @@ Lower = BeforeValidator(_lower)
 Listed = BeforeValidator(_items)
 Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
 Numeric = BeforeValidator(_not_boolean)
+Whole = BeforeValidator(_whole)
 
-Sats = Annotated[int, Field(ge=0, le=MAX_SATS), Numeric]
-Count = Annotated[int, Field(ge=0, le=10**9), Numeric]
-PositiveCount = Annotated[int, Field(ge=1, le=10**9), Numeric]
+Sats = Annotated[int, Field(ge=0, le=MAX_SATS), Whole]
+Count = Annotated[int, Field(ge=0, le=10**9), Whole]
+PositiveCount = Annotated[int, Field(ge=1, le=10**9), Whole]
 Seconds = Annotated[float, Field(ge=0, le=10**9), Numeric]
 Interval = Annotated[float, Field(ge=0.1, le=10**9), Numeric]
 
@@ -100,8 +114,5 @@ Relays = Annotated[
 WalletUrl = Annotated[str, AfterValidator(lambda text: _server_url(text, "https://lnbits.example.com"))]
 ModelUrl = Annotated[str, AfterValidator(_model_url)]
 PictureUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/mouse.png"))]
-ProxyUrl = Annotated[
-    str,
-    AfterValidator(lambda text: _url(text, ("socks5", "socks5h"), "socks5h://127.0.0.1:9050").rstrip("/")),
-]
+ProxyUrl = Annotated[str, _checked(_proxy_url)]
 LightningAddress = Annotated[str, AfterValidator(_lightning_address)]
