@@ -16,6 +16,8 @@ _NAME = re.compile(r"(?!npub1|nsec1)[a-z0-9][a-z0-9_-]{0,47}")
 
 def clean_name(text: str) -> str:
     name = text.strip().lower()
+    if name.removeprefix("nostr:").startswith(("nsec1", "ncryptsec1")):
+        raise UsageError("That is a secret key, not a name. Give it in DORMOUSE_NSEC, never on the command line.")
     if not _NAME.fullmatch(name):
         raise UsageError("A name has 1 to 48 letters (a-z), digits, - or _, and starts with a letter or digit.")
     return name

@@ -63,11 +63,11 @@ class Host:
                 failures = [supervisor.failure for supervisor in self.supervisors.values()]
                 if failures and all(isinstance(failure, UsageError) for failure in failures):
                     self.stop()
-                    once = True
-                elif not failures and not once:
-                    log.info("No agents yet; waiting for one. Make one with `dormouse spawn NAME`")
-                if once:
+                    once = True  # with no pulse, so that systemd sees a start that failed
+                elif once:
                     tasks.start_soon(self._keep_pulsing, on_pulse)
+                elif not failures:
+                    log.info("No agents yet; waiting for one. Make one with `dormouse spawn NAME`")
                 while not once and not self._stopping:
                     await self._pulse(on_pulse)
                     await self._woken.wait(self._look_seconds)
@@ -84,7 +84,7 @@ class Host:
             return
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}
         for agent_id in self.supervisors.keys() - present.keys():
-            self.supervisors.pop(agent_id).stop()
+            self.supervisors.pop(agent_id).abandon()
             self._reports.pop(agent_id, None)
         for agent_id, row in present.items():
             if agent_id not in self.supervisors:

@@ -8,11 +8,16 @@ from typing import TextIO
 from dormouse.managed import current_trace_id
 
 _AGENT_LOGGERS = "dormouse.agents."
+_JOINERS = "\u200c\u200d"  # invisible, but emoji and Persian are spelt with them
 
 
 def printable(text: str) -> str:
     """Others' words can neither start a line of their own nor command the terminal."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(char if char.isprintable() or char in _JOINERS else " " for char in text)
+    )
 
 
 class LineFormatter(logging.Formatter):

@@ -24,6 +24,7 @@ from dormouse.store.connection import Tx, transaction
 
 CLOCK_SLACK_SECONDS = 15 * MINUTE
 _SHORTEST_PUBKEY_CHARS = 63
+_SHORTEST_SECRET_CHARS = 32  # an LNbits key; what is this long may be a secret in the wrong place
 
 
 class Registry:
@@ -84,7 +85,8 @@ class Registry:
                 horizon = self.now() - CLOCK_SLACK_SECONDS
                 agents.update(tx, horizon=horizon, wallet_horizon=horizon)
 
-        return self.install(name, keys, chosen(settings), secrets, fill)
+        # The environment's settings are kept, since a container has no others, but never over a chosen one.
+        return self.install(name, keys, apply(chosen(settings), changes), secrets, fill)
 
     def install(
         self,
@@ -183,4 +185,5 @@ def _find(db: sqlite3.Connection, agent: str) -> AgentRow:
         key = parse_pubkey(key)
     if found := agents.find(db, key):
         return found
-    raise NotFoundError(f"There is no agent {key!r} in this home. `dormouse list` shows those that are.")
+    shown = repr(key) if len(key) < _SHORTEST_SECRET_CHARS else "of that name or key"
+    raise NotFoundError(f"There is no agent {shown} in this home. `dormouse list` shows those that are.")

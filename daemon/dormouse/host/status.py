@@ -70,7 +70,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
         "invalid_events": report.get("invalid_events", 0),
     }
     problems = [agent.stood_down, pulse and pulse.problem, *_live_problems(report)]
-    if settings_problem:
+    if settings_problem := settings_problem or report.get("refused_edit"):
         problems.append(f"{settings_problem} A running daemon keeps the last good settings; a new one will not start.")
     if stuck := outbox.last_problem(tx):
         problems.append(f"Events wait in the outbox. Last answer: {stuck}")
@@ -102,6 +102,8 @@ def _advice(agent: AgentRow, settings: Settings) -> Iterator[str]:
         yield f"The key has never been shown. Save it now: `dormouse key {agent.name}`. Nothing else revives the agent."
     if settings.wallet.kind == "lnbits" and _is_on_this_machine(settings.wallet.url or ""):
         yield "The wallet is on this machine and will not outlive it. Back up LNbits, or use one that runs elsewhere."
+    if settings.model.name and not (settings.model.url or settings.model.kind):
+        yield "model.name has no effect until model.url names its server. The built-in stand-in answers meanwhile."
     if settings.runway.cost_per_tick_sats > min(settings.limits.tick_sats, settings.limits.daily_sats):
         yield "No tick can run: runway.cost_per_tick_sats is above limits.tick_sats or limits.daily_sats."
 

@@ -34,9 +34,11 @@ class Supervisor:
         self._shutdown_seconds = shutdown_seconds
         self._log = logging.getLogger(f"dormouse.agents.{name}")
         self._identity: Identity | None = None  # the last good one
+        self._refused_edit: str | None = None
         self._marks: object = None
         self._changed = Signal()
         self._stopping = False
+        self._tasks: TaskGroup | None = None
         self.agent: Agent | None = None
         self.failure: Exception | None = None
         self.tried = anyio.Event()
@@ -57,9 +59,16 @@ class Supervisor:
         self._stopping = True
         self._changed.set()
 
+    def abandon(self) -> None:
+        """For an agent that is gone from the home: it has nothing to finish, and must send nothing more."""
+        self._log.info("No longer in this home; stopped")
+        self.stop()
+        if self._tasks:
+            self._tasks.cancel_scope.cancel()
+
     def report(self) -> dict[str, Any]:
         if self.agent:
-            return {"running": True, **self.agent.report()}
+            return {"running": True, "refused_edit": self._refused_edit, **self.agent.report()}
         if self.failure is None or isinstance(self.failure, StoodDownError):  # which is stored with the agent
             return {}
         return {"failure": f"Not running: {describe(self.failure)}"}
@@ -84,8 +93,8 @@ class Supervisor:
     async def _live(self, *, once: bool) -> None:
         previous, self.failure = self.failure, None
         try:
-            async with owned_tasks() as tasks:
-                agent = await self._start(tasks, heartbeat=not once)
+            async with owned_tasks() as self._tasks:
+                agent = await self._start(self._tasks, heartbeat=not once)
                 try:
                     await (self._do_once(agent) if once else self._follow_changes(agent))
                 except DormouseError as error:
@@ -95,7 +104,7 @@ class Supervisor:
         except Exception as error:  # whatever it is, the other agents go on
             self.failure = error
         finally:
-            self.agent = None
+            self.agent = self._tasks = None
             self.tried.set()
         is_news = self.failure and (previous is None or describe(previous) != describe(self.failure))
         if self.failure and is_news and not isinstance(self.failure, NotFoundError):
@@ -127,12 +136,15 @@ class Supervisor:
         try:
             identity = load_identity(self._services.home, row, self._supplied)
             self._services.open_wallet(identity, self.store)
+            self._services.open_model(identity)
         except UsageError as error:
             if self._identity is None:
                 raise
-            self._log.error("Keeping the last good settings. %s", error)
+            if self._refused_edit != str(error):
+                self._log.error("Keeping the last good settings. %s", error)
+            self._refused_edit = str(error)
             return self._identity
-        self._identity = identity
+        self._identity, self._refused_edit = identity, None
         return identity
 
     async def _follow_changes(self, agent: Agent) -> None:
