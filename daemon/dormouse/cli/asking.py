@@ -1,14 +1,13 @@
 """Gathers settings and secrets from options, the environment and, at a terminal, questions."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import typer
 
 from dormouse.cli.output import is_interactive, note
-from dormouse.config.parsing import apply, parse_assignments
+from dormouse.config.parsing import apply, overridden, parse_assignments
 from dormouse.config.secrets import Secrets, clean_secret, supplied, supplied_secrets, variable_of
 from dormouse.errors import UsageError
 from dormouse.nostr.keys import Keys
@@ -64,7 +63,12 @@ def ask_password(*, confirm: bool, question: str = "Password") -> str | None:
 
 
 def ask_secret(name: str, question: str) -> str | None:
-    return clean_secret(name, _prompt(question, hide_input=True)) if is_interactive() else None
+    while is_interactive():
+        try:
+            return clean_secret(name, _prompt(question, hide_input=True))
+        except UsageError as error:  # a bad paste must not cost the answers before it
+            note(str(error))
+    return None
 
 
 def ask_keys(secrets: Secrets) -> Keys:
@@ -80,9 +84,9 @@ def ask_for_missing(changes: dict[str, Any], secrets: Secrets) -> Secrets:
     def lacks(key: str) -> bool:
         return not changes.get(key) and not os.environ.get(f"DORMOUSE_{key.replace('.', '__').upper()}")
 
-    def ask(key: str, question: str, default: str = "", tidy: Callable[[str], str] = str.strip) -> None:
+    def ask(key: str, question: str, default: str = "", *, needed: bool = False) -> None:
         while lacks(key):
-            answer = tidy(_prompt(question, default=default))
+            answer = _prompt(question, default=default).strip()
             try:
                 apply({}, {key: answer or None})
             except UsageError as error:
@@ -90,19 +94,20 @@ def ask_for_missing(changes: dict[str, Any], secrets: Secrets) -> Secrets:
                 continue
             if answer:
                 changes[key] = answer
-            return
+            elif not needed:
+                return
 
     guided = lacks("nostr.relays") or lacks("wallet.kind")
-    ask("nostr.relays", "Relays", WELL_KNOWN_RELAYS)
+    ask("nostr.relays", "Relays", WELL_KNOWN_RELAYS, needed=True)
     if lacks("wallet.kind"):
         ask("wallet.url", "LNbits server (Enter for play money)")
         changes["wallet.kind"] = "play" if lacks("wallet.url") else "lnbits"
-    if changes.get("wallet.kind") == "lnbits" and not secrets.lnbits_key:
+    while overridden(apply({}, changes)).wallet.kind == "lnbits" and not secrets.lnbits_key:
         secrets = replace(secrets, lnbits_key=ask_secret("lnbits_key", "The wallet's invoice key (not shown)"))
     if guided:
         ask("model.url", "Model server, such as http://localhost:11434/v1 (Enter for the built-in stand-in)")
     if not lacks("model.url"):
-        ask("model.name", "Model name")
+        ask("model.name", "Model name", needed=True)
         if guided and not secrets.model_key:
             secrets = replace(secrets, model_key=ask_secret("model_key", "Its API key (Enter for none; not shown)"))
     if guided:

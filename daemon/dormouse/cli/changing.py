@@ -29,7 +29,7 @@ def config(
     registry = o.open_registry(home)
     name = registry.get(agent).name
     words = assignments or []
-    if any("=" in word for word in words):
+    if any("=" in word for word in words) or any(word[:1].isdigit() for word in words):  # KEY 5000 is a slip
         registry.change_settings(name, parse_assignments(words))
     keys = [known_key(word.partition("=")[0]) for word in words] or KEYS
     values = flatten(in_force(read_settings(registry.home.settings_file(name))).model_dump(mode="json"))
@@ -39,7 +39,8 @@ def config(
 
 def secret(
     agent: o.AgentArgument,
-    name: Annotated[str, Argument(metavar="NAME", help="lnbits-key or model-key.", show_default=False)],
+    # A list, because the parser's own refusal of a second word would print that word.
+    words: Annotated[list[str], Argument(metavar="NAME", help="lnbits-key or model-key.", show_default=False)],
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -47,20 +48,21 @@ def secret(
     from dormouse.cli.asking import ask_secret
     from dormouse.config.secrets import MAX_SECRET_CHARS, NAMES, Secrets, clean_secret, supplied, variable_of
 
-    name = name.strip().lower().replace("-", "_").removeprefix("dormouse_")
+    name = "_".join(words).strip().lower().replace("-", "_").removeprefix("dormouse_")
     if name == "nsec":
         raise UsageError("The key is the agent, and cannot be replaced. Spawn a new agent instead.")
     if name not in NAMES:
         raise UsageError("NAME is lnbits-key or model-key. The secret itself never goes on the command line.")
     registry = o.open_registry(home)
     registry.get(agent)
-    value = clean_secret(name, supplied(variable_of(name))) or ask_secret(name, "The new secret (not shown)")
+    from_variable = clean_secret(name, supplied(variable_of(name)))
+    value = from_variable or ask_secret(name, "The new secret (not shown)")
     if value is None and sys.stdin is not None and not sys.stdin.isatty():
-        value = clean_secret(name, sys.stdin.readline(MAX_SECRET_CHARS + 1))
+        value = clean_secret(name, sys.stdin.buffer.readline(MAX_SECRET_CHARS + 1).decode("utf-8-sig", "replace"))
     if value is None:
         raise UsageError(f"No secret was given. Set {variable_of(name)}, or pipe it in.")
     registry.change_secrets(agent, Secrets(**{name: value}))
-    result(as_json, {"replaced": name}, "Replaced.")
+    result(as_json, {"replaced": name}, f"Replaced with {variable_of(name)}." if from_variable else "Replaced.")
 
 
 def goal_add(

@@ -1,5 +1,6 @@
 """Commands that bring an agent into a home, or copy it out: spawn, revive, export, import."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 from dormouse.cli import options as o
 from dormouse.cli.output import is_interactive, note, print_json, result, say
-from dormouse.errors import AlreadyExistsError
+from dormouse.errors import AlreadyExistsError, UsageError
 
 
 def spawn(
@@ -44,7 +45,8 @@ def spawn(
     if as_json:
         print_json(cards.status(registry, name))
     else:
-        say(cards.birth_card(registry, agent, custom_home=home is not None))
+        custom_home = any(word.partition("=")[0] == "--home" for word in sys.argv)  # before `spawn`, or after
+        say(cards.birth_card(registry, agent, custom_home=custom_home))
 
 
 def revive(
@@ -72,8 +74,10 @@ def revive(
     import anyio
 
     from dormouse.cli import asking, reviving
+    from dormouse.host.home import clean_name
     from dormouse.host.revival import Overrides
 
+    name = name and clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
     changes = asking.changes_from(relay, lnbits, play_money, named, assignments)
     registry = o.open_registry(home)
@@ -96,6 +100,8 @@ def export(
 
     registry = o.open_registry(home)
     name = registry.get(agent).name
+    if file.is_dir() or not file.parent.is_dir():
+        raise UsageError(f"Cannot write {file}. Name a file in a folder that exists, such as {name}.backup.")
     if file.exists() and not force:
         raise AlreadyExistsError(f"{file} exists. Choose another name, or add --force.")
     password = ask_password(confirm=True, question="Password for the key (Enter to leave the key out)")

@@ -64,19 +64,21 @@ def show(registry: Registry, revived: Revived, *, as_json: bool) -> None:
 
 async def fill_empty_home(registry: Registry, keys: Keys, secrets: Secrets) -> None:
     """Revives the key's agent. Only if every relay says that it holds nothing is a new one made."""
-    name = os.environ.get("DORMOUSE_NAME", "").strip() or None
     try:
-        revived = await from_relays(registry, keys, Overrides(name, {}, secrets))
+        name = clean_name(os.environ.get("DORMOUSE_NAME", "").strip() or "agent")
+    except UsageError as error:
+        raise UsageError(f"In DORMOUSE_NAME: {error}") from None
+    try:
+        # A revived agent keeps its saved name, which its profile and its Lightning address carry.
+        revived = await from_relays(registry, keys, Overrides(None, {}, secrets))
     except NothingStoredError as nothing:
         if nothing.silent:
             raise RelayError(
                 f"No answer from {', '.join(nothing.silent)}, which may hold this agent. "
                 "A new one is made only when every relay says that it has none."
             ) from None
-        log.info(
-            "The relays hold nothing for this key; spawned %s",
-            registry.spawn(name or "agent", {}, secrets).name,
-        )
+        registry.spawn(name, {}, secrets)
+        log.info("The relays hold nothing for this key; spawned %s", name)
         return
     log.info("Revived %s from its state on relays", revived.agent.name)
     for warning in revived.warnings:

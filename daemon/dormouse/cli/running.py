@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dormouse.cli import options as o
-from dormouse.cli.output import print_json
+from dormouse.cli.output import note, print_json
 from dormouse.errors import NotFoundError
 
 
@@ -42,6 +42,8 @@ def run(
             from dormouse.cli.reviving import fill_empty_home
 
             await fill_empty_home(registry, Keys.parse(secrets.nsec), secrets)
+        if secrets.nsec and Keys.parse(secrets.nsec).pubkey not in (agent.pubkey for agent in registry.list_all()):
+            note("Warning: DORMOUSE_NSEC is the key of no agent in this home. `dormouse revive` would add that agent.")
         if once and not registry.list_all():
             raise NotFoundError("There is no agent to run. Make one with `dormouse spawn NAME`.")
         pubkeys = {registry.get(agent).pubkey for agent in agents or ()}
