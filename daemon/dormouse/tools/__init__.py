@@ -1,0 +1,1 @@
+"""Tools from outside the agent: Python functions, web pages and MCP servers."""
