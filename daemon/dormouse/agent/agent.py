@@ -25,6 +25,7 @@ from dormouse.model.base import ModelError
 from dormouse.store import agents
 from dormouse.store.database import AgentStore
 from dormouse.store.inbox import NOBODY
+from dormouse.store.pruning import prune
 
 OUTBOX_SHARE = 0.3  # of the time left for shutting down; the snapshot gets the rest
 ONCE_CONNECT_SECONDS = 20
@@ -148,6 +149,7 @@ class Agent(ManagedAgent):
             return context.recalled and not any(map(self._listener.is_catching_up, connected))
 
         await context.watch.until(caught_up)
+        await context.store.run(prune, context.owner or NOBODY, context.now())
         await self._treasury.refresh()
         await context.store.run(beat, context.settings.schedule.heartbeat_seconds, context.now(), regardless=True)
         self._executor.arrived(NOBODY)

@@ -9,7 +9,7 @@ import anyio
 from dormouse.agent import funding, wording
 from dormouse.agent.context import Context
 from dormouse.agent.intake import COMMAND
-from dormouse.agent.rates import PerMinute
+from dormouse.agent.rates import PerMinute, PerMinuteEach
 from dormouse.errors import WalletError
 from dormouse.store import agents, inbox, people
 from dormouse.store.agents import MSAT_PER_SAT
@@ -18,8 +18,9 @@ from dormouse.store.inbox import Trigger
 
 MAX_INVOICE_SATS = 10_000_000
 INVOICES_PER_MINUTE = 30  # for all strangers; more could use up the wallet's own rate limit
+INVOICES_PER_MINUTE_EACH = 10  # so that one stranger cannot take them all
 
-_AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?", re.IGNORECASE | re.ASCII)
+_AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?[.!]?", re.IGNORECASE | re.ASCII)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -48,6 +49,7 @@ class Commands:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._invoices = PerMinute(INVOICES_PER_MINUTE)
+        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
         self._handlers: dict[str, Callable[[Trigger, str], Awaitable[Answer]]] = {
             "help": self._help,
             "status": self._status,
@@ -65,8 +67,11 @@ class Commands:
     async def invoice_text(self, amount_sats: int, reader: str) -> str | None:
         """How to pay the agent this much, or None if no invoice can be made now."""
         context = self._context
-        if reader != context.owner and not self._invoices.take(anyio.current_time()):
-            return None
+        if reader != context.owner:
+            now = anyio.current_time()
+            if self._invoices_each.wait_seconds(reader, now) or not self._invoices.take(now):
+                return None
+            self._invoices_each.take(reader, now)
         try:
             invoice = await context.wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"Funds for {context.name}")
         except WalletError as error:

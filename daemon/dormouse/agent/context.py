@@ -10,6 +10,7 @@ from dormouse.model.base import Model
 from dormouse.nostr.client import RelayClient
 from dormouse.nostr.keys import Keys
 from dormouse.store.database import AgentStore
+from dormouse.store.inbox import NOBODY
 from dormouse.waiting import Changes, Signal
 from dormouse.wallet.base import Wallet
 
@@ -52,6 +53,11 @@ class Context:
     @property
     def owner(self) -> str | None:
         return self.settings.owner.pubkey
+
+    @property
+    def insiders(self) -> frozenset[str]:
+        """The owner and the agent itself, whom no crowd of strangers may keep waiting."""
+        return frozenset({NOBODY, self.owner or NOBODY})
 
     def now(self) -> int:
         return int(self.clock())

@@ -30,6 +30,7 @@ PATIENCE_SECONDS = 7 * DAY
 FAILURES_BEFORE_GIVING_UP = 4
 CROWDED = 2000  # past this many waiting events, a stranger's dead relay is given up early
 FULL = 4000  # past this, strangers' messages wait in the inbox instead
+WEIGHT_CHARS = 4096  # an event counts once more for each so many, since what waits travels in every snapshot
 
 _BEST_FIRST = (
     Verdict.ACCEPTED,
@@ -51,7 +52,7 @@ class Courier:
     def __init__(self, context: Context, directory: Directory) -> None:
         self._context = context
         self._directory = directory
-        self._crew = Crew(READERS_AT_ONCE, self._deliver, privileged=context.owner)
+        self._crew = Crew(READERS_AT_ONCE, self._deliver, privileged=context.insiders)
         self._troubles: dict[str, _Trouble] = {}
         self._backlog = 0
         self._shrunk = Changes()
@@ -60,7 +61,7 @@ class Courier:
 
     async def load(self) -> None:
         """Takes up what an earlier run left. Call it before anything is queued."""
-        self._backlog, readers = await self._context.store.run(lambda tx: (outbox.count(tx), outbox.readers(tx)))
+        self._backlog, readers = await self._context.store.run(lambda tx: (_weight_waiting(tx), outbox.readers(tx)))
         for reader in readers:
             self._crew.call(reader)
 
@@ -75,7 +76,7 @@ class Courier:
 
     def queued(self, letters: Sequence[Letter]) -> None:
         """These are in the outbox now."""
-        self._backlog += len(letters)
+        self._backlog += sum(map(_weight, letters))
         for letter in letters:
             self._crew.call(letter.reader)
 
@@ -103,13 +104,15 @@ class Courier:
         abandoned: list[Queued] = []
         problems: list[tuple[Queued, str]] = []
         halted = False
+        given_up = 0
         for queued in batch:
             delivery = await self._send(queued.letter)
             if delivery.verdict is Verdict.ACCEPTED:
                 sent.append(queued)
-            elif self._is_hopeless(queued, delivery, trouble, self._backlog - len(abandoned)):
+            elif self._is_hopeless(queued, delivery, trouble, self._backlog - given_up):
                 await self._publish(queued.letter.event, context.own_relays)  # where they once wrote
                 abandoned.append(queued)
+                given_up += _weight(queued.letter)
             else:
                 problems.append((queued, delivery.words or delivery.verdict))
                 if halted := delivery.verdict is not Verdict.REFUSED:
@@ -127,7 +130,7 @@ class Courier:
 
     def _count_out(self, done: Iterable[Queued]) -> None:
         for queued in done:
-            self._backlog -= 1
+            self._backlog -= _weight(queued.letter)
             if own_copy := queued.letter.own_copy:
                 self.on_own_copy(own_copy.id)
                 self.queued([Letter(EVERYONE, own_copy)])
@@ -170,6 +173,9 @@ class Courier:
         # A gift wrap goes to the inbox alone. Other kinds go to our relays too, as the record of the answer.
         beside = () if event.kind == kinds.GIFT_WRAP else [url for url in own if url not in theirs]
         delivery = await self._publish(event, theirs, beside)
+        if delivery.verdict is Verdict.RATE_LIMITED and not set(theirs) & set(own):
+            # Only our own relays are waited for without end: a stranger's could say this until the outbox is full.
+            return Delivery(Verdict.UNREACHABLE, delivery.words)
         return await self._publish(event, own) if delivery.verdict is Verdict.FORBIDDEN else delivery
 
     async def _publish(self, event: Event, urls: Sequence[str], beside: Sequence[str] = ()) -> Delivery:
@@ -194,6 +200,14 @@ class Courier:
             self._tasks.start_soon(to, urls[0])
             await settled.wait()
         return min(deliveries, key=lambda delivery: _BEST_FIRST.index(delivery.verdict))
+
+
+def _weight(letter: Letter) -> int:
+    return 1 + len(letter.event.to_json()) // WEIGHT_CHARS
+
+
+def _weight_waiting(tx: Tx) -> int:
+    return int(tx.value("SELECT total(1 + length(event) / :unit) FROM outbox WHERE agent = :agent", unit=WEIGHT_CHARS))
 
 
 def _record(tx: Tx, sent: list[Queued], abandoned: list[Queued], problems: list[tuple[Queued, str]], now: int) -> None:

@@ -11,8 +11,8 @@ from dormouse.waiting import Changes, Signal
 
 
 class Crew:
-    def __init__(self, size: int, work: Callable[[str], Awaitable[None]], *, privileged: str | None) -> None:
-        """The `privileged` key never waits for a free place."""
+    def __init__(self, size: int, work: Callable[[str], Awaitable[None]], *, privileged: frozenset[str]) -> None:
+        """The `privileged` keys never wait for a free place."""
         self._size = size
         self._work = work
         self._privileged = privileged
@@ -30,7 +30,7 @@ class Crew:
             self._again.add(key)
             return
         self._queue[key] = None
-        if key == self._privileged:
+        if key in self._privileged:
             self._queue.move_to_end(key, last=False)
         self._signal.set()
 
@@ -53,7 +53,7 @@ class Crew:
         async with anyio.create_task_group() as workers:
             while True:
                 seconds = self._fire_timers()
-                while self._queue and (len(self._running) < self._size or self._privileged in self._queue):
+                while self._queue and (len(self._running) < self._size or next(iter(self._queue)) in self._privileged):
                     key, _ = self._queue.popitem(last=False)
                     self._running.add(key)
                     workers.start_soon(self._turn, key)

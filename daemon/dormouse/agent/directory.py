@@ -15,7 +15,7 @@ from dormouse.nostr.relay_lists import newest, read_relays, write_relays
 
 CACHED_PEOPLE = 5000
 FRESH_SECONDS = HOUR
-FRESH_IF_NONE_SECONDS = 5 * MINUTE  # a new user's client often publishes the lists a moment later
+FRESH_IF_NONE_SECONDS = 5 * MINUTE  # a new user's client often publishes a list a moment later
 AUTHORS_PER_LOOKUP = 40  # two events each, under the smallest result cap seen (100)
 
 
@@ -27,7 +27,7 @@ class Address:
     found_at: float
 
     def is_fresh(self, now: float) -> bool:
-        return now - self.found_at < (FRESH_SECONDS if self.inbox or self.reads else FRESH_IF_NONE_SECONDS)
+        return now - self.found_at < (FRESH_SECONDS if self.inbox and self.reads else FRESH_IF_NONE_SECONDS)
 
 
 class Directory:

@@ -7,6 +7,7 @@ sender's messages may not tick, that sender's own commands go ahead of them.
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from functools import partial
 
 import anyio
@@ -23,6 +24,7 @@ from dormouse.errors import NotFoundError, RelayError, StorageError, describe
 from dormouse.managed import AgentState, ManagedAgent
 from dormouse.store import inbox
 from dormouse.store.inbox import Trigger
+from dormouse.waiting import Signal
 
 TRIAGE_AT_ONCE = 32
 RETRY_SECONDS = 5
@@ -35,8 +37,8 @@ class Executor:
         self._ticks = ticks
         self._skips = skips
         self._courier = courier
-        self._triage = Crew(TRIAGE_AT_ONCE, self._look_at, privileged=context.owner)
-        self._thinkers = Crew(context.settings.model.max_parallel, self._think_for, privileged=context.owner)
+        self._triage = Crew(TRIAGE_AT_ONCE, self._look_at, privileged=context.insiders)
+        self._thinkers = Crew(context.settings.model.max_parallel, self._think_for, privileged=context.insiders)
         self._thinking: dict[str, str] = {}  # sender -> trigger id
         self._refused: dict[str, Refusal] = {}
         self._outdated: set[str] = set()  # thinkers whose refusal, if one comes, is already old news
@@ -45,6 +47,7 @@ class Executor:
         self._each_sender = PerMinuteEach(context.settings.limits.sender_messages_per_minute)
         self._all_senders = PerMinute(context.settings.limits.replies_per_minute)
         self._in_line = anyio.Lock(fast_acquire=True)
+        self._given_back = Signal()
         self._closed = False
 
     async def load(self) -> None:
@@ -129,16 +132,17 @@ class Executor:
         self._outdated.discard(sender)
         trigger = await context.store.run(inbox.get, self._thinking[sender])
         if trigger and await self._may_act():
-            await self._attempt(trigger, partial(self._tick, sender))
+            admitted = self._process.can_tick
+            with self._process.tick() if admitted else nullcontext():  # skips and errors carry its trace id too
+                await self._attempt(trigger, partial(self._tick, sender, admitted=admitted))
         del self._thinking[sender]
         self._outdated.discard(sender)
         self._triage.call(sender)
 
-    async def _tick(self, sender: str, trigger: Trigger) -> None:
+    async def _tick(self, sender: str, trigger: Trigger, *, admitted: bool) -> None:
         refusal: Refusal | None = Refusal.PAUSED
-        if self._process.can_tick:
-            with self._process.tick():
-                refusal = await self._ticks.think(trigger)
+        if admitted:
+            refusal = await self._ticks.think(trigger)
         elif self._process.get_state() is AgentState.SHUTTING_DOWN:
             self.close()
             return
@@ -147,6 +151,7 @@ class Executor:
             return
         if is_stranger(sender, self._context.settings):
             self._all_senders.give_back()
+            self._given_back.set()
         if sender not in self._outdated:
             self._refused[sender] = refusal
 
@@ -184,5 +189,5 @@ class Executor:
         if is_stranger(sender, self._context.settings):
             async with self._in_line:
                 await self._courier.wait_for_room()
-                while not self._all_senders.take(anyio.current_time()):  # noqa: ASYNC110 - it sleeps until a known time
-                    await anyio.sleep(self._all_senders.wait_seconds(anyio.current_time()))
+                while not self._all_senders.take(anyio.current_time()):
+                    await self._given_back.wait(self._all_senders.wait_seconds(anyio.current_time()))

@@ -21,9 +21,10 @@ from dormouse.store.ledger import Entry, EntryKind
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
 MAX_COMMENT_CHARS = 1000  # wallets allow a few hundred
 MAX_WAITING_CHARS = 4_000_000  # of all strangers together; what waits travels in every snapshot
+SPARE_FOR_COMMANDS = 100  # they leave at once, and a full inbox must not keep out /fund or /forget
 MAX_AHEAD_SECONDS = DAY
 
-COMMAND = re.compile(r"/([a-z][\w-]*)(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
+COMMAND = re.compile(r"/([a-z][\w-]*)[.,:!?]*(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 def read_event(keys: Keys, event: Event, relay: str, now: int) -> Trigger | Zap | None:
@@ -60,6 +61,7 @@ def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int
     """Stores what is new. Returns the senders who now wait, and whether a receipt came."""
     senders: list[str] = []
     claimed = False
+    only_commands = True
     for arrival in arrivals:
         if isinstance(arrival, Zap):
             comment = clean_text(arrival.comment[:MAX_COMMENT_CHARS]).strip()
@@ -76,10 +78,11 @@ def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int
         elif inbox.mark_seen(tx, arrival.id, arrival.created_at):
             inbox.add(tx, arrival, now)
             senders.append(arrival.sender)
+            only_commands &= arrival.kind is TriggerKind.COMMAND
             if arrival.dm_kind:
                 people.note_dm(tx, arrival.sender, arrival.dm_kind, min(arrival.created_at, now))
     if senders:
-        _keep_within_bounds(tx, settings, now)
+        _keep_within_bounds(tx, settings, now, spare=SPARE_FOR_COMMANDS if only_commands else 0)
     if claimed:
         senders += confirm_zaps(tx, now)
     return senders, claimed
@@ -104,17 +107,18 @@ def confirm_zaps(tx: Tx, now: int) -> list[str]:
     return senders
 
 
-def _keep_within_bounds(tx: Tx, settings: Settings, now: int) -> None:
+def _keep_within_bounds(tx: Tx, settings: Settings, now: int, *, spare: int) -> None:
     """A flood pushes out its own messages first. The owner's are never dropped."""
     owner = settings.owner.pubkey or NOBODY
-    max_count = settings.limits.waiting_messages
+    max_count = settings.limits.waiting_messages + spare
+    max_size = MAX_WAITING_CHARS + spare * MAX_COMMENT_CHARS
     count, size = inbox.load_of_strangers(tx, owner)
-    if count <= max_count and size <= MAX_WAITING_CHARS:
+    if count <= max_count and size <= max_size:
         return
     dropped = 0
     for row in inbox.most_expendable(tx, owner):
         # A little room is made, so that a flood does not cost this sorting for each message.
-        if count - dropped <= max_count - max_count // 100 and size <= MAX_WAITING_CHARS * 0.99:
+        if count - dropped <= max_count - max_count // 100 and size <= max_size * 0.99:
             break
         inbox.remove(tx, row["id"])
         dropped += 1

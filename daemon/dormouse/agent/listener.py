@@ -136,7 +136,8 @@ class _Reader:
         executor = self._listener.executor
         for sender in await self._listener.store(events, self._url):
             # Catching up runs from the newest back, so a sender's turn comes only when it is through.
-            if stored and sender not in self._held:
+            # That goes for what they write meanwhile too.
+            if not self.is_live and sender not in self._held:
                 self._held.add(sender)
                 executor.hold(sender)
             executor.arrived(sender)

@@ -24,6 +24,7 @@ SMALLEST_ROOM_BYTES = 500  # a relay that claims less must not turn one reply in
 MAX_REPLY_CHARS = 64_000
 LIMITS_PATIENCE_SECONDS = 5
 MAX_AHEAD_SECONDS = 5
+MAX_LEAD_SECONDS = 60  # of a burst to one reader, dated a second apart; relays refuse what is far ahead
 
 
 def answered_id(keys: Keys, event: Event) -> str | None:
@@ -44,6 +45,7 @@ class Replies:
     def __init__(self, context: Context, directory: Directory) -> None:
         self._context = context
         self._directory = directory
+        self._next_dates: dict[str, int] = {}
 
     async def answer(self, trigger: Trigger, text: str) -> list[Letter]:
         """Raises RelayError if the kind of DM to use is unknown and cannot be looked up."""
@@ -69,13 +71,23 @@ class Replies:
 
     async def _dms(self, reader: str, text: str, kind: int | None, tags: list[list[str]], date: int) -> list[Letter]:
         kind = kind or await self.dm_kind_for(reader)
+        parts = await self._parts(reader, text, kind)
+        date = self._in_sequence(reader, date, len(parts))
         return [
             Letter(
                 reader,
                 *write_dm(self._context.keys, reader, part, kind=kind, created_at=date + index, tags=tags),
             )
-            for index, part in enumerate(await self._parts(reader, text, kind))
+            for index, part in enumerate(parts)
         ]
+
+    def _in_sequence(self, reader: str, earliest: int, parts: int) -> int:
+        """A date after the reader's last DM, since clients shuffle those of one second."""
+        now = self._context.now()
+        self._next_dates = {key: date for key, date in self._next_dates.items() if date > now}
+        date = max(earliest, min(self._next_dates.get(reader, 0), now + MAX_LEAD_SECONDS))
+        self._next_dates[reader] = date + parts
+        return date
 
     async def _notes(self, reader: str, text: str, kind: int, tags: list[list[str]], date: int) -> list[Letter]:
         return [

@@ -11,6 +11,7 @@ from dormouse.agent.rates import PerMinute
 from dormouse.agent.replies import Replies
 from dormouse.agent.ticks import Ending, Ticks
 from dormouse.clock import DAY
+from dormouse.managed import current_trace_id
 from dormouse.store import agents, history, inbox, outbox, people
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
@@ -30,16 +31,29 @@ class Skips:
         self._courier = courier
         self._to_strangers = PerMinute(NOTICES_PER_MINUTE)
         self._to_owner = PerMinute(1)  # the owner may be a program that answers every notice
+        self._waiting_beat: tuple[str, Refusal] | None = None
 
     async def handle(self, trigger: Trigger, refusal: Refusal) -> bool:
         """Returns whether the trigger goes on waiting."""
         if trigger.kind is TriggerKind.ZAP and refusal.is_about_money:
             await self._ticks.answer_free(trigger)
             return False
-        if trigger.kind is TriggerKind.HEARTBEAT and (refusal.is_about_money or refusal is Refusal.PAUSED):
+        if trigger.kind is TriggerKind.HEARTBEAT:
+            return await self._skip_beat(trigger, refusal)
+        await self._mark(trigger, refusal)
+        return True
+
+    async def _skip_beat(self, trigger: Trigger, refusal: Refusal) -> bool:
+        """A beat outwaits an outage, and one that was admitted outwaits a pause too."""
+        if refusal.is_about_money or (refusal is Refusal.PAUSED and trigger.reserved_msat is None):
             await self._ticks.end(trigger, Ending("skipped", refusal))
             return False
-        await self._mark(trigger, refusal)
+        if self._waiting_beat != (trigger.id, refusal):
+            self._waiting_beat = trigger.id, refusal
+            skip = Happening(
+                self._context.now(), trigger.kind, trigger.sender, "skipped", refusal, 0, current_trace_id() or ""
+            )
+            await self._context.store.run(history.add, skip)
         return True
 
     async def _mark(self, trigger: Trigger, refusal: Refusal) -> None:
@@ -57,17 +71,18 @@ class Skips:
             return
         agent, occasion, told = news
         letters: list[Letter] = []
-        if trigger.kind is TriggerKind.DM and self._should_tell(sender, refusal, told=told):
+        may_be_told = trigger.kind is TriggerKind.DM or sender == context.owner
+        if may_be_told and self._should_tell(sender, refusal, told=told):
             letters = await self._replies.notice(sender, await self._notice(sender, refusal, agent))
 
-        def record(tx: Tx, now: int) -> None:
+        def record(tx: Tx, now: int, trace_id: str) -> None:
             for kind in inbox.mark_skipped(tx, sender, refusal):
-                history.add(tx, Happening(now, kind, sender, "skipped", refusal))
+                history.add(tx, Happening(now, kind, sender, "skipped", refusal, 0, trace_id))
             for letter in letters:
                 outbox.add(tx, letter, now)
                 people.mark_told(tx, sender, occasion)
 
-        await context.store.change(record, context.now())
+        await context.store.change(record, context.now(), current_trace_id() or "")
         self._courier.queued(letters)
 
     def _should_tell(self, sender: str, refusal: Refusal, *, told: bool) -> bool:

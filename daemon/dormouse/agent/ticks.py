@@ -29,6 +29,8 @@ from dormouse.store.outbox import Letter
 from dormouse.store.people import Turn
 
 MAX_ERRORS = 3  # then the message is parked
+MAX_LONE_FAILURES = 8  # of the model on one message, with answers to others in between; chance rarely gives so many
+SUSPECTS_KEPT = 1000
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -54,6 +56,8 @@ class Ticks:
         self._commands = commands
         self._courier = courier
         self._model_failures = 0
+        self._model_answers = 0
+        self._suspects: dict[str, tuple[int, int]] = {}  # trigger id -> answers at its last failure, lone failures
         self.model_retry_at = 0.0
 
     async def answer_free(self, trigger: Trigger) -> None:
@@ -72,7 +76,9 @@ class Ticks:
         context = self._context
         if trigger.kind is TriggerKind.ZAP:
             await self._replies.dm_kind_for(trigger.sender)  # if this fails, let it be before any cost
-        standing, admitted = await context.store.run(self._admit, trigger.id, self._outage(), context.now())
+        standing, admitted = await context.store.run(
+            self._admit, trigger.id, self._outage(), current_trace_id() or "", context.now()
+        )
         if standing:
             announce(context, standing)
         if isinstance(admitted, Refusal):
@@ -87,10 +93,13 @@ class Ticks:
                 raise
             letters = await self._replies.answer(trigger, wording.TOO_LONG_FOR_MODEL)
             await self.end(trigger, Ending("answered", "too long for the model", letters))
+            context.opportunity.set()  # its reservation is free again
             return None
         except PromptRefusedError:
             raise
         except ModelError as error:
+            if self._fails_alone(trigger.id):
+                raise
             await self._model_failed(trigger, error)
             return Refusal.MODEL_DOWN
         self._model_answered()
@@ -103,6 +112,8 @@ class Ticks:
             letters += await self._replies.answer(trigger, text)
             turns = [Turn("user", trigger.text), Turn("assistant", text[: intake.MAX_MESSAGE_CHARS])]
         outcome = "answered" if turns else "posted" if letters else "silent"
+        if not text and trigger.kind is TriggerKind.DM:  # silence would look like a lost message
+            letters += await self._replies.answer(trigger, wording.POSTED if letters else wording.NO_ANSWER)
         detail = ", ".join([f"{thought.steps} step{'s' * (thought.steps != 1)}", *thought.effects.used])
         await self.end(trigger, Ending(outcome, detail, letters, turns, thought=True))
         return None
@@ -129,7 +140,8 @@ class Ticks:
     async def count_error(self, trigger: Trigger, description: str) -> bool:
         """Returns whether the trigger will be tried again."""
         context = self._context
-        return await context.store.change(self._count_error, trigger.id, description, context.now())
+        trace_id = current_trace_id() or ""
+        return await context.store.change(self._count_error, trigger.id, description, trace_id, context.now())
 
     def _outage(self) -> Refusal | None:
         if self._context.wallet_problem:
@@ -137,7 +149,7 @@ class Ticks:
         return Refusal.MODEL_DOWN if anyio.current_time() < self.model_retry_at else None
 
     def _admit(
-        self, tx: Tx, trigger_id: str, outage: Refusal | None, now: int
+        self, tx: Tx, trigger_id: str, outage: Refusal | None, trace_id: str, now: int
     ) -> tuple[Standing | None, tuple[Trigger, list[Message]] | Refusal | None]:
         """Load the state, update the lifecycle, then reserve the cost or say why not."""
         settings = self._context.settings
@@ -152,7 +164,7 @@ class Ticks:
         is_beat = trigger.kind is TriggerKind.HEARTBEAT
         due = goals.every(tx) if is_beat else []
         if is_beat and not due and standing.agent.state.is_awake:
-            self._end(tx, trigger_id, Ending("idle", "no goal"), "", now)
+            self._end(tx, trigger_id, Ending("idle", "no goal"), trace_id, now)
             return standing, None
         if outage and (standing.agent.state.is_awake or trigger.reserved_msat is not None):
             return standing, outage
@@ -185,7 +197,7 @@ class Ticks:
         standing = funding.update_state(tx, settings, now) if trigger.reserved_msat is not None else None
         return standing, cost_msat, urgent
 
-    def _count_error(self, tx: Tx, trigger_id: str, description: str, now: int) -> bool:
+    def _count_error(self, tx: Tx, trigger_id: str, description: str, trace_id: str, now: int) -> bool:
         trigger = inbox.get(tx, trigger_id)
         if trigger is None:
             return False
@@ -197,8 +209,17 @@ class Ticks:
             inbox.remove(tx, trigger_id)  # the next beat is its retry
         else:
             inbox.update(tx, trigger_id, parked=description, steps="[]")
-        history.add(tx, Happening(now, trigger.kind, trigger.sender, "parked", description, cost_msat))
+        history.add(tx, Happening(now, trigger.kind, trigger.sender, "parked", description, cost_msat, trace_id))
         return False
+
+    def _fails_alone(self, trigger_id: str) -> bool:
+        """Counts a failure. One prompt that always times out or breaks the server must not pass for an outage."""
+        answers, failures = self._suspects.pop(trigger_id, (self._model_answers, 0))
+        failures += answers != self._model_answers
+        self._suspects[trigger_id] = self._model_answers, failures
+        if len(self._suspects) > SUSPECTS_KEPT:
+            del self._suspects[next(iter(self._suspects))]
+        return failures >= MAX_LONE_FAILURES
 
     async def _model_failed(self, trigger: Trigger, error: ModelError) -> None:
         context = self._context
@@ -221,3 +242,4 @@ class Ticks:
             self._context.log.info("The model answers again")
         self._context.model_problem = None
         self._model_failures = 0
+        self._model_answers += 1

@@ -74,3 +74,5 @@ def too_long(limit_chars: int) -> str:
 
 
 TOO_LONG_FOR_MODEL = "That message is too long for my model. Please send a shorter one."
+NO_ANSWER = "My model gave no answer to that. Please try again, perhaps in other words."
+POSTED = "Posted."
