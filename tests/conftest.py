@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.real.llama import Llama
 from tests.support.real.lnbits import Lnbits
+from tests.support.real.nwc import NwcService
 from tests.support.real.people import NostrTools, Person
 from tests.support.real.relays import Relay
 from tests.support.real.tools import absent
@@ -47,6 +48,18 @@ def start_relay(tmp_path_factory):
 
         def start(kind, **options):
             return running.enter_context(Relay(tmp_path_factory.mktemp("relay"), kind, **options))
+
+        yield start
+
+
+@pytest.fixture
+def nwc_service(lnbits, tmp_path_factory):
+    """`nwc_service(relay_url, lnbits_wallet, **options)` gives a running `NwcService`, with its `uri`."""
+    with ExitStack() as running:
+
+        def start(relay_url, wallet, **options):
+            folder = tmp_path_factory.mktemp("nwc")
+            return running.enter_context(NwcService(folder, relay_url, lnbits, wallet, **options))
 
         yield start
 

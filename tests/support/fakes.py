@@ -7,10 +7,11 @@ from hashlib import sha256
 import anyio
 
 from dormouse.errors import WalletError
-from dormouse.invoices import MAX_AMOUNT_MSAT, Invoice
+from dormouse.invoices import Invoice
 from dormouse.model.base import Completion
 from dormouse.sandbox.wallet import sign_invoice
 from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo, fee_reserve_msat
+from dormouse.wallet.checks import check_invoice_request, hash_of
 
 
 @dataclass(frozen=True)
@@ -83,15 +84,21 @@ class FakeWallet:
             self._book(Payment(invoice.payment_hash, invoice.amount_msat, 0, int(self.clock()), memo, description))
         return invoice.payment_hash
 
-    def issue(self, amount_msat, memo="", *, expiry_seconds=3600, hashed_description=None):
+    def issue(self, amount_msat, memo="", *, expiry_seconds=3600, hashed_description=None, description_hash=None):
         """`create_invoice`, with no waiting and no faults."""
         preimage = sha256(f"{self.name} {len(self._issued)}".encode()).digest()
+        description_hash = description_hash or hash_of(hashed_description)
         invoice = sign_invoice(
-            preimage, amount_msat, memo, int(self.clock()), expiry_seconds, hashed_description, self.network
+            preimage, amount_msat, memo, int(self.clock()), expiry_seconds, description_hash, self.network
         )
         self.invoices[invoice.bolt11] = invoice
         self._issued[invoice.payment_hash] = invoice, preimage.hex(), hashed_description or ""
         return invoice
+
+    def preimage(self, payment_hash):
+        """Of an invoice of this wallet or a peer, paid or not; else empty."""
+        wallet = next((each for each in (self, *self.peers) if payment_hash in each._issued), None)
+        return wallet._issued[payment_hash][1] if wallet else ""
 
     async def info(self):
         await self._request()
@@ -107,15 +114,12 @@ class FakeWallet:
 
     async def create_invoice(self, amount_msat, memo, *, expiry_seconds=3600, hashed_description=None):
         await self._request()
-        if not 0 < amount_msat <= MAX_AMOUNT_MSAT:
-            raise WalletError("No invoice can be made for that amount.")
+        check_invoice_request(amount_msat, expiry_seconds)
         return self.issue(amount_msat, memo, expiry_seconds=expiry_seconds, hashed_description=hashed_description)
 
     async def received_preimage(self, payment_hash):
         await self._request()
-        if not self._has_received(payment_hash):
-            return None
-        return self._issued[payment_hash][1] if payment_hash in self._issued else ""
+        return self.preimage(payment_hash) if self._has_received(payment_hash) else None
 
     async def pay(self, invoice):
         self.attempts.append(invoice)

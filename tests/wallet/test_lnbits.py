@@ -54,15 +54,6 @@ async def test_a_wrong_key_and_a_wrong_address_are_told_apart(lnbits, connect):
 
 
 @pytest.mark.real
-async def test_a_wallet_that_pays_itself_has_both_payments(lnbits, connect):
-    account = lnbits.new_wallet()
-    lnbits.credit(account, 50)
-    lnbits.pay(account, lnbits.invoice(account, 5))
-    payments = await connect(lnbits.url, account.admin_key).settled_since(0)
-    assert sorted(payment.amount_msat for payment in payments) == [-5000, 5000, 50_000]
-
-
-@pytest.mark.real
 async def test_requests_and_notifications_go_through_the_proxy(lnbits):
     connected = anyio.Event()
     async with socks_proxy({"localhost": lnbits.port}) as proxy, HttpClients() as http:

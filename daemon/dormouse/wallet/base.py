@@ -8,7 +8,6 @@ from typing import Protocol
 from dormouse.invoices import Invoice
 
 MIN_FEE_RESERVE_MSAT = 2000
-MAX_MEMO_BYTES = 639  # the most that an invoice's description holds
 
 
 class PayState(StrEnum):
@@ -98,7 +97,3 @@ class Wallet(Protocol):
 def fee_reserve_msat(amount_msat: int) -> int:
     """What to set aside for routing: 1%, and 2 sats at least, as LNbits does."""
     return max(MIN_FEE_RESERVE_MSAT, amount_msat // 100)
-
-
-def cut_memo(memo: str, max_bytes: int = MAX_MEMO_BYTES) -> str:
-    return memo.encode(errors="replace")[:max_bytes].decode(errors="ignore")

@@ -1,10 +1,9 @@
-"""A wallet on an LNbits server, tested with version 1.6. The invoice key is enough for all that is here."""
+"""A wallet on an LNbits server, tested with version 1.6. Only paying needs the admin key."""
 
 import itertools
 import logging
 import random
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -12,23 +11,25 @@ import anyio
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
 from dormouse.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key
-from dormouse.errors import UsageError, WalletError
-from dormouse.invoices import Invoice, parse_invoice
+from dormouse.errors import WalletError
+from dormouse.invoices import Invoice
 from dormouse.network import HttpClients, NetworkPolicy
-from dormouse.wallet.base import Payment
+from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo
+from dormouse.wallet.checks import check_made_invoice, cut_memo, opaque_id, safe_words
+from dormouse.wallet.lnbits_wire import Row, detail_of, read_row, rules_out_payment
 
 log = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 20  # an invoice waits for the node behind LNbits, perhaps over Tor
+PAY_SECONDS = 60  # LNbits waits 5 for its node, unless its operator has raised that
 MAX_REPLY_BYTES = 16 * 2**20  # a full page of rows that each carry a long invoice and a zap request
 FIRST_PAGE_ROWS = 20  # most polls find nothing new
 PAGE_ROWS = 1000  # the most that LNbits serves
 MAX_PAGES = 200  # a server that never reaches the end must not fill the memory
-MAX_MEMO_BYTES = 639  # the most that an invoice's description holds
-MAX_QUOTED_CHARS = 200  # of the server's words in an error
 FIRST_RECONNECT_SECONDS = 1.0
 MAX_RECONNECT_SECONDS = 60.0  # polling covers the gap; a socket that lasts this long resets the wait
 HINT_GAP_SECONDS = 0.1  # each hint costs requests, and LNbits announces one payment several times
+PROBE_ID = "dormouse-probe"
 
 # The socket's path is the key, and websockets writes the path to its debug log.
 _SILENT = logging.Logger("lnbits-socket", logging.CRITICAL + 1)
@@ -37,6 +38,7 @@ _SILENT = logging.Logger("lnbits-socket", logging.CRITICAL + 1)
 class LnbitsWallet:
     def __init__(self, url: str, key: str, http: HttpClients, policy: NetworkPolicy) -> None:
         self._url = clean_base_url(url, "LNbits", "https://lnbits.example.com").removesuffix("/api/v1")
+        self._name = f"LNbits at {self._url}"
         self._key = clean_key(key, "LNbits")
         self._http = http
         self._policy = policy
@@ -48,7 +50,25 @@ class LnbitsWallet:
                 return balance
         raise self._strange_reply()
 
-    async def create_invoice(self, amount_msat: int, memo: str, *, expiry_seconds: int = 3600) -> Invoice:
+    async def info(self) -> WalletInfo:
+        """Only an invoice shows the network, and the wallet's id to an invoice key.
+
+        So the first call on a wallet makes one that expires at once, and later calls find it again.
+        """
+        wallet = await self._call("/wallet")
+        found = await self._call(f"/payments/paginated?external_id={PROBE_ID}&limit=1")
+        if not (isinstance(wallet, dict) and isinstance(found, dict) and isinstance(found.get("data"), list)):
+            raise self._strange_reply()
+        request = {"out": False, "amount": 1, "memo": "Dormouse's check", "expiry": 1, "external_id": PROBE_ID}
+        match found["data"][0] if found["data"] else await self._call("/payments", request):
+            case {"wallet_id": str(wallet_id), "bolt11": str(bolt11)}:
+                network = check_made_invoice(self._name, bolt11).network
+                return WalletInfo(opaque_id("lnbits", wallet_id), can_pay="id" in wallet, network=network)
+        raise self._strange_reply()
+
+    async def create_invoice(
+        self, amount_msat: int, memo: str, *, expiry_seconds: int = 3600, hashed_description: str | None = None
+    ) -> Invoice:
         """A memo that is too long for an invoice is cut."""
         sats, fraction = divmod(amount_msat, 1000)
         # LNbits would round the amount down, and take an expiry of 0 as its default.
@@ -56,18 +76,52 @@ class LnbitsWallet:
             raise WalletError(f"LNbits makes invoices for whole sats, 1 or more, not for {amount_msat} msat.")
         if expiry_seconds < 1:
             raise WalletError("An invoice must last at least a second.")
-        memo = memo.encode(errors="replace")[:MAX_MEMO_BYTES].decode(errors="ignore")
-        request = {"out": False, "amount": sats, "memo": memo, "expiry": expiry_seconds}
+        request = {"out": False, "amount": sats, "memo": cut_memo(memo), "expiry": expiry_seconds}
+        if hashed_description is not None:
+            # Some nodes insist on hashing the text themselves. LNbits keeps it only if it is among the extras.
+            request["unhashed_description"] = hashed_description.encode().hex()
+            request["extra"] = {"hashed_description": hashed_description}
         match await self._call("/payments", request):
             case {"bolt11": str(bolt11)}:
-                try:
-                    invoice = parse_invoice(bolt11)
-                except UsageError:
-                    raise self._error("made an invoice that cannot be read. Check its node.") from None
-                if invoice.amount_msat != amount_msat:
-                    raise self._error("made an invoice for another amount. Check its node.")
-                return invoice
+                return check_made_invoice(self._name, bolt11, amount_msat, hashed_description)
         raise self._strange_reply()
+
+    async def received_preimage(self, payment_hash: str) -> str | None:
+        row = await self._look_up(payment_hash)
+        if row and row.is_outgoing:  # which hides the incoming row, if the wallet paid itself
+            rows = await self._list(f"payment_hash={quote(payment_hash, safe='')}")
+            row = next(
+                (each for each in rows if each.payment.payment_hash == payment_hash and not each.is_outgoing), None
+            )
+        return row.preimage if row and row.state is PayState.SETTLED else None
+
+    async def pay(self, invoice: Invoice) -> Outcome:
+        """A refusal is checked against the wallet's own record.
+
+        LNbits says "failed" of an invoice that this wallet has paid, and "success" of one that another has.
+        """
+        try:
+            reply = await self._api.request("/payments", PAY_SECONDS, {"out": True, "bolt11": invoice.bolt11})
+        except NoReplyError as error:
+            return Outcome(PayState.PENDING, words=f"{self._name} {error}.")
+        row = read_row(reply.body) if reply.status in (200, 201) else None
+        is_ours = row and row.is_outgoing and row.payment.payment_hash == invoice.payment_hash
+        if row and is_ours and row.state is not PayState.FAILED:
+            return row.outcome
+        words = self._why_unpaid(reply, row, invoice)
+        if not rules_out_payment(reply.status, reply.body):
+            return Outcome(PayState.PENDING, words=words)
+        try:
+            known = await self.lookup_payment(invoice.payment_hash)
+        except WalletError:
+            return Outcome(PayState.PENDING, words=words)
+        if known.state is PayState.SETTLED:
+            return known
+        return Outcome(PayState.PENDING if known.state is PayState.PENDING else PayState.FAILED, words=words)
+
+    async def lookup_payment(self, payment_hash: str) -> Outcome:
+        row = await self._look_up(payment_hash)
+        return row.outcome if row and row.is_outgoing else Outcome(PayState.NOT_FOUND)
 
     async def settled_since(self, since: int) -> list[Payment]:
         """`settled_at` is the row's last change, so a payment that is edited in LNbits appears again.
@@ -79,16 +133,12 @@ class LnbitsWallet:
         found: dict[tuple[str, bool], Payment] = {}
         offset = 0
         for limit in (FIRST_PAGE_ROWS, *itertools.repeat(PAGE_ROWS, MAX_PAGES)):
-            query = f"status=success&sortby=updated_at&direction=desc&limit={limit}&offset={offset}"
-            rows = await self._call(f"/payments?{query}")
-            if not isinstance(rows, list):
-                raise self._strange_reply()
-            page = [self._payment(row) for row in rows]
-            for row, payment in zip(rows, page, strict=True):
+            page = await self._list(f"status=success&sortby=updated_at&direction=desc&limit={limit}&offset={offset}")
+            for row in page:
                 # The status is checked again because LNbits ignores a filter that it does not know.
-                if row["status"] == "success" and payment.settled_at >= since:
-                    found.setdefault((payment.payment_hash, payment.amount_msat > 0), payment)
-            if len(page) < limit or page[-1].settled_at < since:
+                if row.state is PayState.SETTLED and row.payment.settled_at >= since:
+                    found.setdefault((row.payment.payment_hash, row.is_outgoing), row.payment)
+            if len(page) < limit or page[-1].payment.settled_at < since:
                 return sorted(found.values(), key=lambda payment: payment.settled_at, reverse=True)[::-1]
             offset += limit
         raise self._error(f"lists more than {offset:,} payments in that time. Ask for a shorter one.")
@@ -136,7 +186,32 @@ class LnbitsWallet:
         finally:
             socket.transport.abort()
 
+    async def _look_up(self, payment_hash: str) -> Row | None:
+        """This also makes LNbits ask its node about a pending row. Of two rows, it gives the outgoing one."""
+        reply = await self._request(f"/payments/{quote(payment_hash, safe='')}")
+        match reply.status, reply.body:
+            case 404, {"detail": "Payment does not exist."}:  # any other 404 may be a proxy's
+                return None
+            case 200, {"details": details}:
+                if (row := read_row(details)) and row.payment.payment_hash == payment_hash:
+                    return row
+            case 200, {"paid": _}:  # what anyone is told, perhaps of another wallet's row
+                raise self._unknown_key()
+        raise self._refusal(reply)
+
+    async def _list(self, query: str) -> list[Row]:
+        listed = await self._call(f"/payments?{query}")
+        if isinstance(listed, list) and len(rows := list(filter(None, map(read_row, listed)))) == len(listed):
+            return rows
+        raise self._strange_reply()
+
     async def _call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        reply = await self._request(path, body)
+        if reply.status not in (200, 201):
+            raise self._refusal(reply, memo=body["memo"] if body else "")
+        return reply.body
+
+    async def _request(self, path: str, body: Mapping[str, Any] | None = None) -> Reply:
         # A read is tried twice, since the server may have just closed the connection that was kept.
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: isinstance(error, NoReplyError) and error.worth_retrying),
@@ -148,60 +223,36 @@ class LnbitsWallet:
             reply: Reply = await retrying(self._api.request, path, REQUEST_SECONDS, body)
         except NoReplyError as error:
             raise self._error(f"{error}. Check wallet.url, and that the server runs.") from None
-        if reply.status not in (200, 201):
-            raise self._refusal(reply, memo=body["memo"] if body else "")
-        return reply.body
+        return reply
 
-    def _refusal(self, reply: Reply, memo: str) -> WalletError:
-        detail = _detail(reply.body)
+    def _why_unpaid(self, reply: Reply, row: Row | None, invoice: Invoice) -> str:
+        if row and row.state is PayState.FAILED:
+            return f"{self._name} has marked this invoice as expired or failed. Ask for another."
+        if reply.status == 403 and "key" in detail_of(reply.body):
+            return f"{self._name} does not pay with an invoice key. Give the wallet's admin key."
+        return str(self._refusal(reply, memo=invoice.description or ""))
+
+    def _refusal(self, reply: Reply, memo: str = "") -> WalletError:
+        detail = detail_of(reply.body)
         # A wrong key is a 404, as a wrong address is.
         if reply.status == 401 or (reply.status == 404 and "wallet" in detail.lower()):
-            return self._error("does not know this key. Copy it again from the wallet's API info.")
+            return self._unknown_key()
         if reply.status == 429:
             return self._error("limits the rate of requests. Raise wallet.poll_seconds, or its rate limit.")
         if reply.headers.get("location", "").endswith("/first_install"):
             return self._error("is not set up yet. Open it in a browser and make its first account.")
         if 300 <= reply.status < 400:
             return self._error("redirects elsewhere. Set wallet.url to the final address, perhaps https.")
-        if reply.status == 404:
+        if reply.status in (200, 201, 404):
             return self._strange_reply()
-        for private in filter(None, (self._key, memo)):
-            detail = detail.replace(private, "…")
-        words = f": {detail[:MAX_QUOTED_CHARS]!r}" if detail else ". Try again later."
+        words = f": {safe_words(detail, self._key, memo)!r}" if detail else ". Try again later."
         return self._error(f"answered with status {reply.status}{words}")
 
-    def _payment(self, row: object) -> Payment:
-        match row:
-            case {
-                "payment_hash": str(payment_hash),
-                "amount": int(amount_msat),
-                "fee": int(fee_msat),
-                "status": str(),
-                "updated_at": str(changed),
-                **rest,
-            }:
-                try:
-                    moment = datetime.fromisoformat(changed)
-                except ValueError:
-                    raise self._strange_reply() from None
-                return Payment(
-                    payment_hash=payment_hash.lower(),
-                    amount_msat=amount_msat,
-                    fee_msat=abs(fee_msat),  # routing fees are negative and service fees positive
-                    settled_at=int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()),
-                    memo=str(rest.get("memo") or ""),
-                )
-        raise self._strange_reply()
+    def _unknown_key(self) -> WalletError:
+        return self._error("does not know this key. Copy it again from the wallet's API info.")
 
     def _strange_reply(self) -> WalletError:
         return self._error("did not answer as LNbits 1 does. Set wallet.url to the server's front page.")
 
     def _error(self, predicate: str) -> WalletError:
-        return WalletError(f"LNbits at {self._url} {predicate}")
-
-
-def _detail(body: object) -> str:
-    match body:
-        case {"detail": str(words)} | {"detail": [{"msg": str(words)}, *_]}:
-            return words
-    return ""
+        return WalletError(f"{self._name} {predicate}")
