@@ -275,3 +275,15 @@ async def test_watch_hints_on_connecting_and_on_a_payment(rig):
             await hints.get()
             assert await rig.wallet.balance_msat() == 7000
             tasks.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize("rig", [play_rig], indirect=True)
+async def test_play_money_pays_no_real_or_expired_invoice(rig):
+    await receive(rig, 100)
+    expired = await rig.bill(1)
+    rig.now += 3600
+    for bill, words in [(FakeWallet(rig.clock, "real", "mainnet").issue(1000), "regtest"), (expired, "expired")]:
+        outcome = await rig.wallet.pay(bill)
+        assert outcome.state is PayState.FAILED
+        assert words in outcome.words
+    assert await rig.wallet.balance_msat() == 100_000
