@@ -29,7 +29,7 @@ test: lint tools ## Lint, then run every test
 	$(PYTEST) $(ARGS)
 
 test-fast: .venv/.dev ## Run the tests that start no outside program
-	$(PYTEST) -m "not real" $(ARGS)
+	$(PYTEST) -m "not real and not slow" $(ARGS)
 
 lint: .venv/.dev ## Check style, types and imports
 	.venv/bin/ruff check

@@ -6,6 +6,7 @@ conda.py install NAME DIRECTORY
 
 import asyncio
 import json
+import os
 import sys
 import tomllib
 from pathlib import Path
@@ -46,3 +47,5 @@ async def install(name, directory):
 
 if __name__ == "__main__":
     asyncio.run({"lock": lock, "install": install}[sys.argv[1]](*sys.argv[2:]))
+    sys.stdout.flush()
+    os._exit(0)  # rattler's threads outlive the work, and can crash the interpreter as it shuts down

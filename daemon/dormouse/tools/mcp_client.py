@@ -1,0 +1,121 @@
+"""The tools of the configured MCP servers, kept up to date while servers come and go."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from dormouse.network import HttpClients, NetworkPolicy
+from dormouse.nostr.backoff import Backoff
+from dormouse.tools.base import OutsideTool, ToolError
+from dormouse.tools.mcp_catalog import Catalog, Listed, catalog_of, merged
+from dormouse.tools.mcp_config import McpServer
+from dormouse.waiting import Changes
+
+if TYPE_CHECKING:
+    from dormouse.tools.mcp_session import Session
+
+log = logging.getLogger(__name__)
+
+NO_SDK = (
+    "MCP servers need the mcp extra. In Dormouse's source folder, run pip install '.[mcp]', then restart the daemon."
+)
+
+
+class McpTools:
+    def __init__(self, servers: Sequence[McpServer], http: HttpClients, policy: NetworkPolicy) -> None:
+        self._changes = Changes()
+        self._links = [_Link(server, self._changes) for server in servers]
+        self._http = http
+        self._policy = policy
+        self._has_sdk = True
+
+    @property
+    def tools(self) -> list[OutsideTool]:
+        """Of the servers that are connected now. Their descriptions, results and errors are untrusted text."""
+        return merged([link.catalog for link in self._links]).tools
+
+    @property
+    def problems(self) -> list[str]:
+        return merged([link.catalog for link in self._links]).problems if self._has_sdk else [NO_SDK]
+
+    async def run(self) -> None:
+        """Until cancelled; it then stops the servers that it started."""
+        if self._links and not _load_sdk():
+            log.warning(NO_SDK)
+            self._has_sdk = False
+            self._changes.notify()
+            await anyio.sleep_forever()
+        async with anyio.create_task_group() as tasks:
+            for link in self._links:
+                tasks.start_soon(link.keep_connected, self._http, self._policy)
+            await anyio.sleep_forever()
+
+    async def ready(self, seconds: float) -> None:
+        """Returns once each server has given its tools or failed, or after `seconds`."""
+        await self._changes.wait_until(lambda: not self._has_sdk or all(link.tried for link in self._links), seconds)
+
+
+def _load_sdk() -> bool:
+    try:
+        import dormouse.tools.mcp_session  # noqa: F401
+    except ImportError:  # also with a version of the SDK that is too old
+        return False
+    return True
+
+
+class _Link:
+    """Outlives connections, so that a tool handed out before a reconnection works after it."""
+
+    def __init__(self, server: McpServer, changes: Changes) -> None:
+        self._server = server
+        self._changes = changes
+        self._session: Session | None = None
+        self._connected_at: float | None = None
+        self.catalog = Catalog([], [f"The MCP server {server.name} has not answered yet."])
+        self.tried = False
+
+    async def keep_connected(self, http: HttpClients, policy: NetworkPolicy) -> None:
+        backoff = Backoff()
+        while True:
+            fault = await self._connect(http, policy)
+            self._show(Catalog([], [f"The MCP server {self._server.name} {fault}."]))
+            if self._connected_at is not None:
+                backoff.worked_for(anyio.current_time() - self._connected_at)
+                self._connected_at = None
+            await anyio.sleep(backoff.next_delay())
+
+    async def _connect(self, http: HttpClients, policy: NetworkPolicy) -> str:
+        from dormouse.tools.mcp_session import Session
+
+        session = Session(self._server, http, policy)
+
+        def offer(listed: list[Listed]) -> None:
+            if self._session is None:
+                self._session, self._connected_at = session, anyio.current_time()
+            self._show(catalog_of(self._server, listed, self._call))
+
+        return await session.run(offer, self._withdraw)
+
+    def _withdraw(self) -> None:
+        """At once, since stopping a server can take seconds."""
+        if self._session is not None:
+            self._session = None
+            self.catalog = Catalog([], [self._not_connected])
+
+    def _show(self, catalog: Catalog) -> None:
+        for problem in catalog.problems:
+            if problem not in self.catalog.problems:
+                log.warning("%s", problem)
+        self.catalog, self.tried = catalog, True
+        self._changes.notify()
+
+    @property
+    def _not_connected(self) -> str:
+        return f"The MCP server {self._server.name} is not connected."
+
+    async def _call(self, tool: str, arguments: Mapping[str, Any]) -> str:
+        if self._session is None:
+            raise ToolError(self._not_connected)
+        return await self._session.call(tool, arguments)

@@ -1,0 +1,106 @@
+"""RSS, Atom and JSON feeds as a list of entries, the newest first."""
+
+import io
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from html import escape
+from typing import Any, NamedTuple
+
+from dormouse.tools.base import ToolError
+from dormouse.tools.page_html import MAX_TITLE_CHARS, fragment_text, web_link
+
+# Enough to choose by; the link leads to the rest.
+MAX_SUMMARY_CHARS = 300
+
+_MORE = "\n…"
+_ENTITY_DECLARATION = re.compile(r"<!(?=ENTITY)")
+
+
+class _Entry(NamedTuple):
+    date: str
+    link: str
+    title_html: str
+    summary_html: str
+
+
+def xml_feed_text(xml: str, url: str, max_chars: int) -> str:
+    import feedparser
+
+    # With no entity declared, none can unfold or name a file.
+    body = _ENTITY_DECLARATION.sub("&lt;!", xml).encode()
+    feed = feedparser.parse(
+        io.BytesIO(body),  # given text or bytes, feedparser would try them as an address and as a file name
+        response_headers={"content-type": "application/xml; charset=utf-8", "content-location": url},
+        sanitize_html=False,
+        resolve_relative_uris=False,
+    )
+    if feed.bozo and not feed.entries:
+        raise ToolError("The feed is broken, and no entry could be read.")
+    entries = [
+        _Entry(_xml_date(item), _xml_link(item, url), _html_of(item, "title"), _html_of(item, "summary"))
+        for item in feed.entries
+    ]
+    return _listed(_html_of(feed.feed, "title"), entries, max_chars)
+
+
+def _xml_date(item: Mapping[str, Any]) -> str:
+    moment = item.get("published_parsed") or dict(item).get("updated_parsed")
+    return "{:04}-{:02}-{:02} {:02}:{:02} UTC".format(*moment) if moment else ""
+
+
+def _xml_link(item: Mapping[str, Any], url: str) -> str:
+    """A podcast's episode may have only its recording."""
+    return web_link(url, item.get("link") or next((link.get("href", "") for link in item.get("links", ())), ""))
+
+
+def _html_of(item: Mapping[str, Any], field: str) -> str:
+    text: str = item.get(field) or ""
+    return escape(text) if item.get(f"{field}_detail", {}).get("type") == "text/plain" else text
+
+
+def is_json_feed(value: object) -> bool:
+    return isinstance(value, dict) and "jsonfeed.org" in _text(value, "version") and type(value.get("items")) is list
+
+
+def json_feed_text(feed: Mapping[str, Any], url: str, max_chars: int) -> str:
+    entries = [
+        _Entry(
+            _json_date(_text(item, "date_published", "date_modified")),
+            web_link(url, _text(item, "url", "external_url")),
+            escape(_text(item, "title")),
+            escape(_text(item, "summary", "content_text")) or _text(item, "content_html"),
+        )
+        for item in feed["items"]
+        if isinstance(item, dict)
+    ]
+    return _listed(escape(_text(feed, "title")), entries, max_chars)
+
+
+def _text(item: Mapping[str, Any], *fields: str) -> str:
+    return next((value for field in fields if isinstance(value := item.get(field), str) and value), "")
+
+
+def _json_date(text: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        return f"{moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    except (ValueError, OverflowError):
+        return ""
+
+
+def _listed(title_html: str, entries: list[_Entry], max_chars: int) -> str:
+    """Leaves out whole entries, since half a link is a wrong link."""
+    title = fragment_text(title_html, MAX_TITLE_CHARS) or "untitled"
+    text = f"Feed: {title} ({len(entries)} {'entry' if len(entries) == 1 else 'entries'})"
+    for position, entry in enumerate(sorted(entries, key=lambda entry: entry.date, reverse=True)):
+        lines = (
+            f"- {entry.date or 'undated'}: {fragment_text(entry.title_html, MAX_TITLE_CHARS) or 'untitled'}",
+            entry.link,
+            fragment_text(entry.summary_html, MAX_SUMMARY_CHARS),
+        )
+        longer = f"{text}\n" + "\n  ".join(filter(None, lines))
+        if position and len(longer) + len(_MORE) > max_chars:
+            return text + _MORE
+        text = longer
+    return text
