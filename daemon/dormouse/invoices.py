@@ -29,6 +29,7 @@ class Invoice:
     expires_at: int
     description: str | None = field(repr=False)
     description_hash: str | None
+    payee: str = ""  # the node's public key
 
 
 def parse_invoice(text: str) -> Invoice:
@@ -58,6 +59,7 @@ def parse_invoice(text: str) -> Invoice:
         expires_at=decoded.date + min(decoded.expiry, MAX_EXPIRY_SECONDS),
         description=decoded.description,
         description_hash=decoded.description_hash,
+        payee=decoded.payee or "",
     )
 
 

@@ -70,7 +70,7 @@ class RunwayAnalysis:
 class LifecycleConfig:
     low_balance_days: float = 7.0
     hibernate_threshold_sats: int = 1000
-    cost_per_tick_sats: int = 100
+    cost_per_tick_sats: float = 100
     ticks_per_day: float = 96
 
     def __post_init__(self) -> None:
@@ -99,7 +99,7 @@ class LifecycleConfig:
 
     def sats_to_wake(self, balance_sats: int) -> int:
         """What is missing to be awake and afford a tick; 0 when nothing is."""
-        return max(max(1, self.hibernate_threshold_sats, self.cost_per_tick_sats) - balance_sats, 0)
+        return max(max(1, self.hibernate_threshold_sats, math.ceil(self.cost_per_tick_sats)) - balance_sats, 0)
 
     def sats_to_active(self, balance_sats: int) -> int:
         """What is missing to be Active; 0 when nothing is."""

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from dormouse.config.settings import Overridden, Sections, Settings
 from dormouse.config.values import WHOLE_NUMBER_ADVICE
 from dormouse.errors import UsageError
+from dormouse.tools.mcp_config import McpServer
 
 Written = dict[str, dict[str, Any]]
 """Settings by section, as in agent.toml: only those that someone chose."""
@@ -124,6 +125,11 @@ def _explain(error: ValidationError) -> str:
 
 def _sentence(problem: ErrorDetails) -> str:
     key = ".".join(part for part in problem["loc"][:2] if isinstance(part, str))
+    if key == "mcp.servers" and len(problem["loc"]) > 2:
+        number, *inside = problem["loc"][2:]
+        key = ", ".join([key, f"server {int(number) + 1}", *filter(_SAFE_TO_SHOW.fullmatch, map(str, inside[:1]))])
+        if problem["type"] in ("extra_forbidden", "model_type"):
+            return f"{key}: a server is a table of {', '.join(McpServer.model_fields)}."
     if problem["type"] == "extra_forbidden":
         return _unknown(key)
     if problem["type"] == "model_type":

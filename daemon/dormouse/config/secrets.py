@@ -1,15 +1,19 @@
 """An agent's secrets: kept apart from its settings, and supplied by anything but the command line."""
 
+import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
+from dormouse.config.settings import Settings
 from dormouse.errors import UsageError
 from dormouse.files import write_atomically
+from dormouse.wallet.nwc_uri import parse_nwc_uri
 
 FORMAT_VERSION = 1
+PLAY_WALLET = "play"
 MAX_SECRET_CHARS = 8192  # room for a long JWT
 MAX_FILE_CHARS = 16 * MAX_SECRET_CHARS  # all of an agent's secrets, several times over
 DOCKER_SECRETS = Path("/run/secrets")
@@ -19,7 +23,20 @@ DOCKER_SECRETS = Path("/run/secrets")
 class Secrets:
     nsec: str | None = None
     lnbits_key: str | None = None
+    nwc_uri: str | None = None
     model_key: str | None = None
+    master_key: str | None = None  # of the master wallet: an LNbits admin key, or an NWC connection string
+
+    def of_wallet(self) -> "Secrets":
+        """All that a snapshot may hold."""
+        return Secrets(lnbits_key=self.lnbits_key, nwc_uri=self.nwc_uri)
+
+    def wallet_id(self, settings: Settings) -> str:
+        """Changes when the agent is given another connection to a wallet."""
+        if settings.play_money:
+            return PLAY_WALLET
+        connection = self.nwc_uri if settings.wallet.kind == "nwc" else f"{settings.wallet.url} {self.lnbits_key}"
+        return hashlib.sha256((connection or "").encode()).hexdigest()[:16]
 
     def over(self, other: Self) -> Self:
         """These, with the gaps filled from `other`."""
@@ -44,6 +61,8 @@ def clean_secret(name: str, text: str) -> str | None:
         raise UsageError(f"{variable} should be the secret alone, with no name, quotes or spaces. Copy it again.")
     if name != "nsec" and secret.lower().removeprefix("nostr:").startswith("nsec1"):
         raise UsageError(f"{variable} was given a Nostr key, which must never be sent to a server. Copy it again.")
+    if secret and (name == "nwc_uri" or (name == "master_key" and ":" in secret)):
+        parse_nwc_uri(secret)
     return secret or None
 
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dormouse.clock import DAY
@@ -12,6 +12,7 @@ from dormouse.config.values import Count, Distinct, Interval, Listed, Lower, Pos
 from dormouse.lifecycle import LifecycleConfig
 from dormouse.network import NetworkPolicy
 from dormouse.nostr.keys import parse_pubkey
+from dormouse.tools.mcp_config import McpServer
 
 TriggerName = Annotated[Literal["mention", "dm", "zap"], Lower]
 
@@ -28,6 +29,12 @@ class ProfileSection(_Section):
     lud16: values.LightningAddress | None = None
 
 
+class MindSection(_Section):
+    persona: str = ""
+    instructions: Annotated[str, Field(max_length=8000)] = ""
+    memory_tokens: Annotated[PositiveCount, Field(ge=200, le=200_000)] = 2000
+
+
 class NostrSection(_Section):
     relays: values.Relays = ()
     lookup_relays: values.Relays = ()
@@ -36,25 +43,76 @@ class NostrSection(_Section):
 class OwnerSection(_Section):
     npub: values.Npub | None = None
     autonomy: Annotated[Literal["supervised", "bounded", "autonomous"], Lower] = "bounded"
+    approval_above_sats: Sats = 100
+    approval_seconds: Annotated[PositiveCount, Field(le=7 * DAY)] = DAY
+    alerts: bool = True
+    webhook_url: values.WebhookUrl | None = None
 
     @cached_property
     def pubkey(self) -> str | None:
         return parse_pubkey(self.npub) if self.npub else None
 
 
+class AccessSection(_Section):
+    who: Annotated[Literal["anyone", "follows", "owner"], Lower] = "anyone"
+    allow: values.Npubs = ()
+    block: values.Npubs = ()
+
+    @cached_property
+    def allowed(self) -> frozenset[str]:
+        return frozenset(map(parse_pubkey, self.allow))
+
+    @cached_property
+    def blocked(self) -> frozenset[str]:
+        return frozenset(map(parse_pubkey, self.block))
+
+
 class WalletSection(_Section):
-    kind: Annotated[Literal["lnbits", "play"], Lower] | None = None
+    kind: Annotated[Literal["lnbits", "nwc", "play"], Lower] | None = None
     url: values.WalletUrl | None = None
+    network: Annotated[Literal["mainnet", "testnet", "signet", "regtest"], Lower] | None = None
     poll_seconds: Interval = 60
 
 
+class TopUpSection(_Section):
+    lnbits_url: values.WalletUrl | None = None
+    below_sats: Sats = 0
+    add_sats: Sats = 0
+    daily_sats: Sats = 0
+
+
+class PricingSection(_Section):
+    reply_sats: Annotated[Sats, Field(ge=1)] | None = None
+    thanks_from_sats: Sats = 10
+
+
+class LowBalanceSection(_Section):
+    appeal: bool = False
+    appeal_seconds: Annotated[PositiveCount, Field(ge=3600)] = DAY
+    heartbeat_factor: Annotated[PositiveCount, Field(le=1000)] = 1
+    model: str | None = None
+    drop_low_priority_goals: bool = False
+
+
 class ModelSection(_Section):
-    kind: Annotated[Literal["openai", "builtin"], Lower] | None = None
+    kind: Annotated[Literal["openai", "routstr", "builtin"], Lower] | None = None
     url: values.ModelUrl | None = None
     name: str | None = None
     max_tokens: PositiveCount = 500
     timeout_seconds: Interval = 120
     max_parallel: Annotated[PositiveCount, Field(le=256)] = 8
+    input_sats_per_million: values.Price | None = None
+    output_sats_per_million: values.Price | None = None
+    top_up_sats: Annotated[Sats, Field(ge=1, le=1_000_000)] = 500
+
+    @property
+    def is_prepaid(self) -> bool:
+        return self.kind == "routstr"
+
+    @property
+    def is_metered(self) -> bool:
+        """Ticks are booked at their true cost."""
+        return self.is_prepaid or self.input_sats_per_million is not None
 
     @property
     def chosen_kind(self) -> str:
@@ -64,6 +122,7 @@ class ModelSection(_Section):
 class ScheduleSection(_Section):
     heartbeat_seconds: Annotated[PositiveCount, Field(le=365 * DAY)] = 900
     triggers: Annotated[tuple[TriggerName, ...], Listed, Distinct] = ("mention", "dm", "zap")
+    timezone: values.Timezone = "UTC"
 
 
 class RunwaySection(_Section):
@@ -88,6 +147,7 @@ class LimitsSection(_Section):
 class StateSection(_Section):
     save_seconds: Seconds = 300
     include_wallet: bool = True
+    publish_ticks: bool = False
 
 
 class NetworkSection(_Section):
@@ -100,21 +160,37 @@ class NetworkSection(_Section):
         return NetworkPolicy(self.proxy, self.proxy_bypass, self.allow_private)
 
 
+class McpSection(_Section):
+    servers: Annotated[tuple[McpServer, ...], Field(max_length=32), BeforeValidator(values.from_json)] = ()
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({server.name for server in self.servers}) < len(self.servers):
+            raise ValueError("give each server a name of its own")
+        return self
+
+
 class Sections(BaseModel):
     """The settings as written, each valid alone."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     profile: ProfileSection = ProfileSection()
+    mind: MindSection = MindSection()
     nostr: NostrSection = NostrSection()
     owner: OwnerSection = OwnerSection()
+    access: AccessSection = AccessSection()
     wallet: WalletSection = WalletSection()
+    top_up: TopUpSection = TopUpSection()
+    pricing: PricingSection = PricingSection()
     model: ModelSection = ModelSection()
     schedule: ScheduleSection = ScheduleSection()
     runway: RunwaySection = RunwaySection()
+    low_balance: LowBalanceSection = LowBalanceSection()
     limits: LimitsSection = LimitsSection()
     state: StateSection = StateSection()
     network: NetworkSection = NetworkSection()
+    mcp: McpSection = McpSection()
 
 
 class Overridden(BaseSettings, Sections):
@@ -144,13 +220,19 @@ class Settings(Overridden):
         if not self.nostr.relays:
             raise ValueError("nostr.relays is empty: give at least one, as with --relay wss://nos.lol")
         if self.wallet.kind is None:
-            raise ValueError("wallet.kind is not set: choose a wallet, as with --lnbits URL or --play-money")
+            raise ValueError("wallet.kind is not set: choose a wallet, as with --lnbits URL, --nwc or --play-money")
         if self.wallet.kind == "lnbits" and not self.wallet.url:
             raise ValueError("wallet.url is not set: give the address of the LNbits server")
         if self.model.chosen_kind != "builtin" and not self.model.url:
             raise ValueError("model.url is not set: give one, as with --model-url http://localhost:11434/v1")
         if self.model.chosen_kind != "builtin" and not self.model.name:
             raise ValueError("model.name is not set: name the model to ask for, as with --model NAME")
+        if (self.model.input_sats_per_million is None) != (self.model.output_sats_per_million is None):
+            raise ValueError("set both model.input_sats_per_million and model.output_sats_per_million, or neither")
+        if self.model.is_prepaid and self.play_money:
+            raise ValueError("Routstr cannot be paid in play money: choose a real wallet, or another model.kind")
+        if self.top_up.below_sats and not 0 < self.top_up.add_sats <= self.top_up.daily_sats:
+            raise ValueError("top_up.below_sats needs top_up.add_sats, and a top_up.daily_sats at least as large")
         return self
 
     @cached_property

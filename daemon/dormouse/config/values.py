@@ -15,6 +15,7 @@ from dormouse.errors import UsageError
 from dormouse.network import NetworkPolicy
 from dormouse.nostr.keys import npub_of, parse_pubkey
 from dormouse.nostr.relay_lists import normalize_relay_url
+from dormouse.schedules import find_zone
 
 MAX_SATS = 21_000_000 * 100_000_000
 MAX_RELAYS = 20  # NIP-65 advises 2 to 4
@@ -108,6 +109,10 @@ Seconds = Annotated[float, Field(ge=0, le=10**9), Numeric]
 Interval = Annotated[float, Field(ge=0.1, le=10**9), Numeric]
 
 Npub = Annotated[str, _checked(lambda text: npub_of(parse_pubkey(text)))]
+Npubs = Annotated[tuple[Npub, ...], Field(max_length=3000), Listed, Distinct]
+Timezone = Annotated[str, _checked(find_zone)]
+Price = Annotated[float, Field(ge=0, le=10**9), Numeric]
+WebhookUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/hook"))]
 Relays = Annotated[
     tuple[Annotated[str, _checked(normalize_relay_url)], ...], Field(max_length=MAX_RELAYS), Listed, Distinct
 ]
@@ -116,3 +121,13 @@ ModelUrl = Annotated[str, AfterValidator(_model_url)]
 PictureUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/mouse.png"))]
 ProxyUrl = Annotated[str, _checked(_proxy_url)]
 LightningAddress = Annotated[str, AfterValidator(_lightning_address)]
+
+
+def from_json(value: object) -> object:
+    """A list of tables is given as JSON on the command line and in the environment."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError(
+            'write a JSON list, such as [{"name": "time", "command": ["uvx", "mcp-server-time"]}]'
+        ) from None

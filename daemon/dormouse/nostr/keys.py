@@ -130,7 +130,7 @@ def parse_pubkey(text: str) -> str:
     elif text.startswith("npub1"):
         public = from_bech32("npub", text)
     elif text.startswith("nprofile1"):
-        public = _profile_key(from_bech32("nprofile", text))
+        public = _special(from_bech32("nprofile", text))
     elif text.startswith(("nsec1", "ncryptsec1")):
         raise UsageError("That is a secret key: keep it private. Give the public key, which starts with npub1.")
     else:
@@ -138,6 +138,18 @@ def parse_pubkey(text: str) -> str:
     if not is_on_curve(public):
         raise UsageError("That is not a possible public key. Copy the npub again.")
     return public.hex()
+
+
+def parse_event_id(text: str) -> str:
+    """Read a note, an nevent or 64 hex digits."""
+    text = tidy_key_text(text)
+    if text.startswith("note1"):
+        text = from_bech32("note", text).hex()
+    elif text.startswith("nevent1"):
+        text = _special(from_bech32("nevent", text)).hex()
+    if not is_hex_key(text):
+        raise UsageError("A note's id starts with note1 or nevent1, or is 64 hex digits.")
+    return text
 
 
 def npub_of(pubkey: str) -> str:
@@ -164,12 +176,12 @@ def from_bech32(prefix: str, text: str) -> bytes:
     return bytes(data)
 
 
-def _profile_key(records: bytes) -> bytes:
-    """The first record of type 0 in an nprofile's type-length-value list; empty if it has none."""
+def _special(records: bytes) -> bytes:
+    """The first record of type 0 in a type-length-value list; empty if it has none."""
     key = b""
     while records:
         if len(records) < 2 or len(records) < (end := 2 + records[1]):
-            raise UsageError("That nprofile is cut short. Copy it again, or give the npub.")
+            raise UsageError("That nprofile or nevent is cut short. Copy it again.")
         if records[0] == 0 and not key:
             key = records[2:end]
         records = records[end:]

@@ -4,8 +4,10 @@ from typing import Final
 
 PROFILE: Final = 0
 NOTE: Final = 1
+FOLLOWS: Final = 3  # NIP-02
 LEGACY_DM: Final = 4  # NIP-04
 DELETION: Final = 5  # NIP-09
+REACTION: Final = 7  # NIP-25
 SEAL: Final = 13  # NIP-59
 CHAT: Final = 14  # NIP-17
 GIFT_WRAP: Final = 1059  # NIP-59
@@ -18,6 +20,7 @@ AUTH: Final = 22242  # NIP-42
 AGENT_PROFILE: Final = 39200  # NIP-SA, a draft
 AGENT_STATE: Final = 39201
 AGENT_SCHEDULE: Final = 39202
+TICK_RESULT: Final = 39211
 
 
 def is_replaceable(kind: int) -> bool:

@@ -32,6 +32,14 @@ def parent_id(event: Event) -> str | None:
     return references[-1][1] if references else None
 
 
+def parent_author(event: Event) -> str | None:
+    """Whom the event says it answers, if it says."""
+    if event.kind != kinds.NOTE:
+        return next((tag[3] for tag in event.tags if len(tag) > 3 and tag[0] == "e" and is_hex_key(tag[3])), None)
+    references = _thread_references(event)
+    return next(filter(is_hex_key, references[-1][4:5]), None) if references else None
+
+
 def root_id(event: Event) -> str | None:
     """The event that began this one's thread; None if it began one itself."""
     if event.kind != kinds.NOTE:

@@ -31,9 +31,17 @@ class AgentRow:
     wallet_msat: int
     wallet_read_at: int | None
     wallet_listed_at: int
+    wallet_listed_until: int  # the date of the latest payment listed
     wallet_horizon: int  # payments settled before this are inside the ledger's opening balance
     owed_msat: int
-    reserved_msat: int
+    reserved_msat: int  # for ticks and for payments
+    paying_msat: int  # the payments' part of that
+    booked_msat: int  # what the ledger's rows say is in the wallet
+    drift_msat: int  # what the wallet held beyond that, when last read with no payment under way
+    credit_msat: int  # at the model's provider
+    average_tick_msat: int | None  # once ticks have been booked at their true cost
+    wallet_identity: str | None  # as the wallet itself gives it
+    revived_at: int | None
     high_day: int
     high_msat: int  # the highest balance on `high_day`
     epoch: int
@@ -47,9 +55,19 @@ class AgentRow:
     report: str  # what the daemon last saw of relays, wallet and model, as JSON
 
     @property
+    def held_msat(self) -> int:
+        """What the wallet has already taken off for payments that are still open."""
+        return min(self.paying_msat, max(0, self.booked_msat + self.drift_msat - self.wallet_msat))
+
+    @property
+    def free_msat(self) -> int:
+        """Below zero if more is owed than is there."""
+        return self.wallet_msat + self.credit_msat - self.owed_msat - (self.reserved_msat - self.held_msat)
+
+    @property
     def balance_msat(self) -> int:
         """What the lifecycle sees."""
-        return max(0, self.wallet_msat - self.owed_msat - self.reserved_msat)
+        return max(0, self.free_msat)
 
     @property
     def balance_sats(self) -> int:
@@ -98,6 +116,21 @@ def update(tx: Tx, /, **columns: Any) -> None:
 
 def delete(tx: Tx) -> None:
     tx.execute("DELETE FROM agents WHERE id = :agent")
+
+
+def set_wallet_identity(tx: Tx, identity: str | None) -> list[str]:
+    """Returns the other agents on that wallet."""
+    update(tx, wallet_identity=identity)
+    return sharing_wallet(tx)
+
+
+def sharing_wallet(tx: Tx) -> list[str]:
+    rows = tx.rows(
+        "SELECT other.name FROM agents AS me JOIN agents AS other ON other.id != me.id WHERE me.id = :agent AND "
+        "(other.wallet_identity IN (me.wallet_identity, me.wallet_id) OR other.wallet_id = me.wallet_identity) "
+        "ORDER BY 1"
+    )
+    return [row[0] for row in rows]
 
 
 def raise_revision(tx: Tx) -> None:

@@ -52,7 +52,10 @@ class Tx:
 def connect(path: Path) -> sqlite3.Connection:
     with storage_errors(path):
         if not path.exists():
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds people's messages
+            try:
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds people's messages
+            except OSError as error:
+                raise StorageError(f"Cannot create {path}: {error.strerror}. Check the folder and the disk.") from None
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=256)
         try:
             db.row_factory = sqlite3.Row

@@ -1,14 +1,17 @@
 """An agent's rows as plain values for a snapshot, and back again."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from dormouse.clock import DAY
-from dormouse.store import agents
+from dormouse.store import agents, inbox
+from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.ledger import Entry, EntryKind
+from dormouse.store.pruning import SEEN_SECONDS
 
 LEDGER_ROWS = 1000  # older ones are summed into an opening balance
 SEEN_IDS = 20_000  # a week of three messages a minute; past it the snapshot's horizon rises
@@ -25,8 +28,13 @@ _LASTING = (
     "wallet_horizon",
     "owed_msat",
     "reserved_msat",
+    "paying_msat",
+    "booked_msat",
+    "drift_msat",
+    "credit_msat",
+    "average_tick_msat",
 )
-_DRIFTING = ("next_beat_at", "wallet_read_at", "wallet_listed_at", "high_day", "high_msat")
+_DRIFTING = ("next_beat_at", "wallet_read_at", "wallet_listed_at", "wallet_listed_until", "high_day", "high_msat")
 
 _ROWS = {
     "memory": "",
@@ -36,11 +44,17 @@ _ROWS = {
     "inbox": "",
     "outbox": "",
     "play_payments": "",
+    "summaries": "",
+    "notes": "",
+    "approvals": "",
+    "payments": "",
+    "invoices": "",
+    "credits": "",
     "spending": "AND day >= :today",
     "seen": "AND created_at >= :horizon AND created_at < :seen_end",
     "ledger": "AND seq > :ledger_start",
 }
-_RENUMBERED = ("inbox", "outbox")  # their `seq` is the home's, not the agent's
+_RENUMBERED = ("inbox", "outbox", "notes")  # their `seq` is the home's, not the agent's
 
 Record = tuple[str, dict[str, Any]]
 """A table's name and one row."""
@@ -62,6 +76,7 @@ def capture(tx: Tx, now: int) -> Contents:
         list(row)
         for row in tx.rows("SELECT relay, stream, at FROM cursors WHERE agent = :agent AND stream != 'recall'")
     ]
+    drifting["recall_since"] = _unfinished_recall(tx, agent, now)
     dropped = _seen_date(tx, "created_at <= :now ORDER BY created_at DESC", SEEN_IDS, now)
     if dropped is not None:
         lasting["horizon"] = max(agent.horizon, dropped + 1)
@@ -83,10 +98,13 @@ def capture(tx: Tx, now: int) -> Contents:
 def restore(tx: Tx, contents: Contents) -> None:
     """Into an agent that has no rows yet. Raises KeyError or ValueError if the contents are of another shape."""
     columns = {table: _columns(tx.db, table) for table in _ROWS}
-    for table, row in sorted(contents.records, key=lambda record: record[1].get("seq", 0)):
+    records = sorted(contents.records, key=lambda record: record[1].get("seq", 0))
+    # Rows keep their numbers where they can, or the chunks that hold them would all be sent again.
+    renumbered = [table for table in _RENUMBERED if _is_taken(tx, table, records)]
+    for table, row in records:
         if not row.keys() <= columns[table]:
             raise ValueError(f"unknown columns in {table}")
-        tx.insert(table, {key: value for key, value in row.items() if key != "seq" or table not in _RENUMBERED})
+        tx.insert(table, {key: value for key, value in row.items() if key != "seq" or table not in renumbered})
     if opening := contents.lasting["opening"]:
         tx.insert("ledger", {key: opening[key] for key in columns["ledger"]})
     for relay, stream, at in contents.drifting["cursors"]:
@@ -96,6 +114,19 @@ def restore(tx: Tx, contents: Contents) -> None:
         **{column: contents.lasting[column] for column in _LASTING},
         **{column: contents.drifting[column] for column in _DRIFTING},
     )
+
+
+def _is_taken(tx: Tx, table: str, records: list[Record]) -> bool:
+    numbers = (row["seq"] for name, row in records if name == table)
+    return any(tx.value(f"SELECT 1 FROM {table} WHERE seq = :seq", seq=seq) for seq in numbers)
+
+
+def _unfinished_recall(tx: Tx, agent: AgentRow, now: int) -> int | None:
+    """A life that has not read its forerunner's replies on every relay passes that duty on."""
+    read = {relay: at for (relay, stream), at in inbox.cursors(tx).items() if stream == "recall"}
+    relays = json.loads(agent.settings).get("nostr", {}).get("relays", [])
+    is_done = read and (read.keys() >= set(relays) or min(read.values()) < now - SEEN_SECONDS)
+    return None if is_done else agent.recall_since
 
 
 def _records(tx: Tx, bounds: dict[str, int]) -> Iterator[Record]:
@@ -114,14 +145,22 @@ def _seen_date(tx: Tx, selection: str, offset: int, now: int) -> int | None:
 
 def _opening(tx: Tx, last_seq: int) -> tuple[dict[str, Any] | None, int | None]:
     """The rows up to `last_seq` as one, and the date of the last payment among them."""
-    [(at, wallet, owed, reserved, last_payment_at)] = tx.rows(
-        "SELECT max(at), sum(wallet_msat), sum(owed_msat), sum(reserved_msat), "
+    [(at, wallet, owed, reserved, credit, last_payment_at)] = tx.rows(
+        "SELECT max(at), sum(wallet_msat), sum(owed_msat), sum(reserved_msat), sum(credit_msat), "
         "max(at) FILTER (WHERE kind IN ('income', 'outflow')) FROM ledger WHERE agent = :agent AND seq <= :last",
         last=last_seq,
     )
     if at is None:
         return None, None
-    entry = Entry(at, EntryKind.OPENING, wallet_msat=wallet, owed_msat=owed, reserved_msat=reserved, why="earlier rows")
+    entry = Entry(
+        at,
+        EntryKind.OPENING,
+        wallet_msat=wallet,
+        owed_msat=owed,
+        reserved_msat=reserved,
+        credit_msat=credit,
+        why="earlier rows",
+    )
     return {"seq": last_seq, **asdict(entry)}, last_payment_at
 
 

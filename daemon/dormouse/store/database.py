@@ -19,6 +19,8 @@ from dormouse.errors import StorageError
 from dormouse.store.connection import DamagedDatabaseError, Tx, connect, explain, storage_errors
 from dormouse.waiting import Signal, owned_tasks
 
+ROOM_BYTES = 1024 * 1024  # more than a tick writes
+
 T = TypeVar("T")
 P = ParamSpec("P")
 
@@ -41,7 +43,7 @@ class Database:
         self._jobs: list[_Job] = []
         self._arrived = Signal()
         self.failure: StorageError | None = None
-        """Why the last write failed, until one succeeds. Damage is for good."""
+        """Why the last write failed, until there is room again. Damage is for good."""
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         job = _Job(work)
@@ -72,7 +74,9 @@ class Database:
             job.done.set()
 
     def _commit(self, db: sqlite3.Connection, jobs: list[_Job]) -> None:
-        changes_before = db.total_changes
+        if self.failure:
+            _prove_room(db)
+            self.failure = None
         with db:
             db.execute("BEGIN IMMEDIATE")
             for job in jobs:
@@ -85,8 +89,14 @@ class Database:
                     job.error = error
                     db.execute("ROLLBACK TO job")
                 db.execute("RELEASE job")
-        if db.total_changes > changes_before:
-            self.failure = None
+
+
+def _prove_room(db: sqlite3.Connection) -> None:
+    """On a nearly full disk small writes succeed, and the model would be paid again and again for answers that fail."""
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        db.execute(f"CREATE TABLE room AS SELECT zeroblob({ROOM_BYTES})")
+        db.execute("DROP TABLE room")
 
 
 class _Connection(aiosqlite.Connection):

@@ -1,14 +1,24 @@
 """What the agent works on at its heartbeats."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields, replace
+from enum import StrEnum
 
 from dormouse.errors import NotFoundError, UsageError
 from dormouse.nostr.events import clean_text
+from dormouse.schedules import Every, Schedule, parse_schedule
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 
-MAX_GOALS = 50  # every heartbeat's prompt holds them all
+MAX_GOALS = 50  # that are not done
 MAX_GOAL_CHARS = 2000
+MAX_PROGRESS_CHARS = 500
+DONE_KEPT = 50
+
+
+class Priority(StrEnum):
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW = "low"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,26 +26,79 @@ class Goal:
     id: int
     text: str
     created_at: int
+    priority: str = Priority.NORMAL
+    status: str = "active"  # or "done"
+    progress: str = ""
+    untrusted: bool = False  # of the progress; the text is always the owner's, or approved
+    schedule: str | None = None
+    due_at: int = 0
+    worked_at: int = 0
+
+    def is_due(self, now: int) -> bool:
+        return self.status == "active" and self.due_at <= now
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Goal))
 
 
 def every(tx: Tx) -> list[Goal]:
-    return [Goal(*row) for row in tx.rows("SELECT id, text, created_at FROM goals WHERE agent = :agent ORDER BY id")]
+    return [Goal(*row) for row in tx.rows(f"SELECT {_COLUMNS} FROM goals WHERE agent = :agent ORDER BY id")]
 
 
-def add(tx: Tx, text: str, now: int) -> Goal:
+def active(tx: Tx) -> list[Goal]:
+    """The most pressing first: by priority, then whichever has waited longest for a turn."""
+    found = [goal for goal in every(tx) if goal.status == "active"]
+    return sorted(found, key=lambda goal: (list(Priority).index(Priority(goal.priority)), goal.worked_at))
+
+
+def get(tx: Tx, goal_id: int) -> Goal:
+    for goal in every(tx):
+        if goal.id == goal_id:
+            return goal
+    raise NotFoundError(f"There is no goal {goal_id}. List the goals to see their numbers.")
+
+
+def clean_goal(text: str) -> str:
     text = " ".join(clean_text(text).split())
     if not 0 < len(text) <= MAX_GOAL_CHARS:
         raise UsageError(f"A goal needs between 1 and {MAX_GOAL_CHARS} characters.")
-    if len(every(tx)) >= MAX_GOALS:
+    return text
+
+
+def add(tx: Tx, text: str, now: int, *, priority: str = Priority.NORMAL, schedule: Schedule | None = None) -> Goal:
+    if len(active(tx)) >= MAX_GOALS:
         raise UsageError(f"An agent has at most {MAX_GOALS} goals. Remove one first.")
     # Never reused, so that repeating a removal cannot hit another goal.
-    goal = Goal((agents.recall(tx, "last_goal_id") or 0) + 1, text, now)
-    agents.memorize(tx, "last_goal_id", goal.id)
-    tx.insert("goals", {"id": goal.id, "text": goal.text, "created_at": now})
+    goal_id = (agents.recall(tx, "last_goal_id") or 0) + 1
+    due_at = first_due(schedule, now)
+    goal = Goal(goal_id, clean_goal(text), now, priority, schedule=str(schedule) if schedule else None, due_at=due_at)
+    agents.memorize(tx, "last_goal_id", goal_id)
+    save(tx, goal)
+    for old in [each for each in every(tx) if each.status == "done"][:-DONE_KEPT]:
+        remove(tx, old.id)
     return goal
 
 
+def first_due(schedule: Schedule | None, now: int) -> int:
+    return now if schedule is None or isinstance(schedule, Every) else schedule.next_after(now)
+
+
+def save(tx: Tx, goal: Goal) -> None:
+    tx.insert("goals", asdict(goal), on_conflict="REPLACE")
+
+
+def mark_worked(tx: Tx, goal_ids: list[int], now: int) -> None:
+    """A heartbeat has had these. One with a schedule rests until its next time; any other stays due."""
+    for goal in every(tx):
+        if goal.id in goal_ids:
+            due_at = goal.due_at
+            if goal.schedule and due_at <= now:
+                schedule = parse_schedule(goal.schedule)
+                # An interval counts from when it was due, so that waiting for a heartbeat does not add up.
+                due_at = schedule.next_after(due_at)
+                due_at = due_at if due_at > now else schedule.next_after(now)
+            save(tx, replace(goal, due_at=due_at, worked_at=now))
+
+
 def remove(tx: Tx, goal_id: int) -> None:
-    if goal_id not in (goal.id for goal in every(tx)):
-        raise NotFoundError(f"There is no goal {goal_id}. `dormouse goal list` shows their numbers.")
-    tx.execute("DELETE FROM goals WHERE agent = :agent AND id = :id", id=goal_id)
+    tx.execute("DELETE FROM goals WHERE agent = :agent AND id = :id", id=get(tx, goal_id).id)

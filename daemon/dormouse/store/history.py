@@ -14,6 +14,8 @@ class Happening:
     detail: str = ""
     cost_msat: int = 0
     trace_id: str = ""
+    steps: int = 0
+    tools: str = "[]"  # JSON: each call's name and what came of it
 
 
 _COLUMNS = tuple(field.name for field in fields(Happening))

@@ -1,6 +1,5 @@
 """Triggers that wait for an answer, the ids already taken, and how far each relay has been read."""
 
-import json
 import sqlite3
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -10,6 +9,8 @@ from dormouse.store.connection import Tx
 
 NOBODY = ""
 """The sender of a heartbeat."""
+OPERATOR = "operator"
+"""The sender of what is typed at `dormouse chat`."""
 
 
 class TriggerKind(StrEnum):
@@ -29,12 +30,25 @@ class Trigger:
     created_at: int
     text: str = ""
     dm_kind: int | None = None
-    thread: str | None = None  # for a mention: the kind and tags of a reply to it, as JSON
+    thread: str | None = None  # for a mention: its place in its thread, and how a reply is tagged, as JSON
     amount_msat: int = 0
     reserved_msat: int | None = None  # set from admission until the tick ends
     reserved_day: int | None = None
+    spent_msat: int | None = None  # the true cost so far, if it is known
+    paid_msat: int = 0  # taken from the sender's credit
+    automatic: bool = False  # written by another agent's model
+    background: str | None = None  # the thread above a mention, once it has been read
     steps: str = "[]"
     errors: int = 0
+
+    @property
+    def cost_msat(self) -> int:
+        """So far: the true cost if that is known, else what is reserved."""
+        return (self.reserved_msat or 0) if self.spent_msat is None else self.spent_msat
+
+    @property
+    def is_public(self) -> bool:
+        return self.kind is TriggerKind.MENTION
 
 
 _COLUMNS = tuple(field.name for field in fields(Trigger))
@@ -55,6 +69,12 @@ def mark_seen(tx: Tx, trigger_id: str, created_at: int) -> bool:
         id=trigger_id,
         at=created_at,
     )
+    if added.rowcount == 0:  # an id must not be pruned before the horizon can pass its message
+        tx.execute(
+            "UPDATE seen SET created_at = :at WHERE agent = :agent AND id = :id AND created_at < :at",
+            id=trigger_id,
+            at=created_at,
+        )
     return added.rowcount > 0
 
 
@@ -88,13 +108,14 @@ def senders(tx: Tx) -> list[str]:
     return [row["sender"] for row in rows]
 
 
-def update(tx: Tx, trigger_id: str, **columns: Any) -> None:
+def update(tx: Tx, trigger_id: str, /, **columns: Any) -> None:
     assignments = ", ".join(f"{column} = :{column}" for column in columns)
     tx.execute(f"UPDATE inbox SET {assignments} WHERE agent = :agent AND id = :id", id=trigger_id, **columns)
 
 
-def record_steps(tx: Tx, trigger_id: str, steps: list[Any]) -> None:
-    update(tx, trigger_id, steps=json.dumps(steps))
+def set_background(tx: Tx, trigger_id: str, background: str) -> None:
+    sql = "UPDATE inbox SET background = :text, size = size + length(:text) WHERE agent = :agent AND id = :id"
+    tx.execute(sql, id=trigger_id, text=background)
 
 
 def remove(tx: Tx, trigger_id: str) -> bool:
@@ -142,7 +163,7 @@ def count_waiting(tx: Tx) -> int:
 def load_of_strangers(tx: Tx, owner: str) -> tuple[int, int]:
     """How many triggers of strangers there are, and their size in characters."""
     [(count, size)] = tx.rows(
-        "SELECT count(*), total(size) FROM inbox WHERE agent = :agent AND sender NOT IN ('', :owner)",
+        "SELECT count(*), total(size) FROM inbox WHERE agent = :agent AND sender NOT IN ('', 'operator', :owner)",
         owner=owner,
     )
     return count, int(size)
@@ -152,7 +173,7 @@ def most_expendable(tx: Tx, owner: str) -> list[sqlite3.Row]:
     """Strangers' unstarted triggers, those deepest in their own sender's pile first, then the newest."""
     return tx.rows(
         "SELECT id, size, row_number() OVER (PARTITION BY sender ORDER BY created_at, seq) AS depth FROM inbox "
-        "WHERE agent = :agent AND sender NOT IN ('', :owner) AND reserved_msat IS NULL "
+        "WHERE agent = :agent AND sender NOT IN ('', 'operator', :owner) AND reserved_msat IS NULL "
         "ORDER BY kind = 'zap', depth DESC, seq DESC",
         owner=owner,
     )
@@ -165,3 +186,12 @@ def cursors(tx: Tx) -> dict[tuple[str, str], int]:
 
 def set_cursor(tx: Tx, relay: str, stream: str, at: int) -> None:
     tx.insert("cursors", {"relay": relay, "stream": stream, "at": at}, on_conflict="REPLACE")
+
+
+def progress_of(tx: Tx, trigger_id: str) -> str:
+    """One of waiting, skipped, begun, parked and done."""
+    sql = (
+        "SELECT CASE WHEN parked NOT NULL THEN 'parked' WHEN reserved_msat NOT NULL THEN 'begun' "
+        "WHEN skipped NOT NULL THEN 'skipped' ELSE 'waiting' END FROM inbox WHERE agent = :agent AND id = :id"
+    )
+    return str(tx.value(sql, id=trigger_id) or "done")

@@ -1,9 +1,11 @@
 """The append-only ledger, and each day's tally against the limits.
 
-A row holds changes to three accounts: the wallet, what is owed to the operator, and what is reserved.
-The agent's row keeps the running totals of the last two; its wallet figure comes from the wallet itself.
+A row holds changes to four accounts: the wallet, what is owed to the operator, what is reserved, and credit
+at the model's provider. The agent's row keeps their running totals. No amount is ever edited; an income may
+later be given the name of its sender, once.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 
@@ -11,17 +13,22 @@ from dormouse.store.connection import Tx
 
 TOTAL = "total"
 STRANGERS = "strangers"
+OVERRUN = "overrun"  # what paid replies cost beyond their price
+PAID_THINKING = "paid"
+CREDIT_BOUGHT = "credit"
+TOP_UPS = "top-ups"
+THANKS = "thanks"
 
 
 class EntryKind(StrEnum):
     OPENING = "opening"  # a balance whose rows are not here
     INCOME = "income"
-    OUTFLOW = "outflow"  # paid from the wallet by someone other than the agent
-    ZAP = "zap"  # says who sent an income; moves nothing
+    OUTFLOW = "outflow"
     RESERVE = "reserve"
     RELEASE = "release"
     THINKING = "thinking"
     WRITE_OFF = "write_off"
+    CREDIT = "credit"  # the provider holds other than the books said
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,7 @@ class Entry:
     fee_msat: int = 0
     owed_msat: int = 0
     reserved_msat: int = 0
+    credit_msat: int = 0
     who: str = ""
     why: str = ""
 
@@ -44,30 +52,57 @@ class Spent:
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Entry))
+# The first test of the kind is the index's own condition, without which SQLite would not use it.
+_PAYMENT = "agent = :agent AND kind IN ('income', 'outflow') AND kind = :kind AND ref = :ref"
 
 
 def append(tx: Tx, entry: Entry) -> bool:
     """Whether it was booked. A payment that is in the ledger already is not."""
     if not tx.append("ledger", asdict(entry), on_conflict="IGNORE"):
         return False
-    if entry.owed_msat or entry.reserved_msat:
-        tx.execute(
-            "UPDATE agents SET owed_msat = owed_msat + :owed, reserved_msat = reserved_msat + :reserved "
-            "WHERE id = :agent",
-            owed=entry.owed_msat,
-            reserved=entry.reserved_msat,
-        )
+    tx.execute(
+        "UPDATE agents SET booked_msat = booked_msat + :wallet_msat, owed_msat = owed_msat + :owed_msat, "
+        "reserved_msat = reserved_msat + :reserved_msat, credit_msat = credit_msat + :credit_msat WHERE id = :agent",
+        **asdict(entry),
+    )
     return True
 
 
-def recent(tx: Tx, limit: int) -> list[Entry]:
+def payment(tx: Tx, kind: EntryKind, payment_hash: str) -> Entry | None:
+    rows = tx.rows(f"SELECT {_COLUMNS} FROM ledger WHERE {_PAYMENT}", kind=kind, ref=payment_hash)
+    return Entry(*rows[0]) if rows else None
+
+
+def attribute(tx: Tx, payment_hash: str, who: str, why: str) -> bool:
+    """Whether the income had no sender yet."""
+    sql = f"UPDATE ledger SET who = :who, why = :why WHERE {_PAYMENT} AND who = ''"
+    return tx.execute(sql, kind=EntryKind.INCOME, ref=payment_hash, who=who, why=why).rowcount > 0
+
+
+def flow_since(tx: Tx, since: int) -> tuple[int, int]:
+    """What came in, and what went on thinking, payments and fees. Settling and buying credit only move money."""
+    [(income, spent)] = tx.rows(
+        "SELECT total(wallet_msat) FILTER (WHERE kind = 'income'), "
+        "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
+        "WHEN why IN ('settle', 'credit') THEN fee_msat ELSE -wallet_msat END) "
+        "FROM ledger WHERE agent = :agent AND at >= :since",
+        since=since,
+    )
+    return int(income), int(spent)
+
+
+def recent(tx: Tx, limit: int, *, moves_only: bool = False) -> list[Entry]:
     """Oldest first."""
-    rows = tx.rows(f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent ORDER BY seq DESC LIMIT :n", n=limit)
+    condition = "AND kind NOT IN ('reserve', 'release')" if moves_only else ""
+    rows = tx.rows(
+        f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent {condition} ORDER BY seq DESC LIMIT :n", n=limit
+    )
     return [Entry(*row) for row in reversed(rows)]
 
 
-def wallet_total_msat(tx: Tx) -> int:
-    return int(tx.value("SELECT coalesce(sum(wallet_msat), 0) FROM ledger WHERE agent = :agent"))
+def every(tx: Tx) -> Iterator[Entry]:
+    """Oldest first. Read as it is used, so use it within the transaction."""
+    return (Entry(*row) for row in tx.execute(f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent ORDER BY seq"))
 
 
 def spent(tx: Tx, day: int, who: str) -> Spent:
@@ -89,3 +124,17 @@ def tally(tx: Tx, day: int, who: str, *, ticks: int, msat: int) -> None:
         ticks=ticks,
         msat=msat,
     )
+
+
+def credit_of(tx: Tx, pubkey: str) -> int:
+    """What a sender has paid in and not yet used. It is a tally, not more money."""
+    return int(tx.value("SELECT msat FROM credits WHERE agent = :agent AND pubkey = :key", key=pubkey) or 0)
+
+
+def add_credit(tx: Tx, pubkey: str, msat: int) -> None:
+    tx.execute(
+        "INSERT INTO credits VALUES (:agent, :key, :msat) ON CONFLICT DO UPDATE SET msat = msat + :msat",
+        key=pubkey,
+        msat=msat,
+    )
+    tx.execute("DELETE FROM credits WHERE agent = :agent AND pubkey = :key AND msat = 0", key=pubkey)

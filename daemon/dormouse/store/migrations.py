@@ -24,9 +24,17 @@ CREATE TABLE agents (
     wallet_msat INTEGER NOT NULL DEFAULT 0,
     wallet_read_at INTEGER,
     wallet_listed_at INTEGER NOT NULL DEFAULT 0,
+    wallet_listed_until INTEGER NOT NULL DEFAULT 0,
     wallet_horizon INTEGER NOT NULL,
     owed_msat INTEGER NOT NULL DEFAULT 0,
     reserved_msat INTEGER NOT NULL DEFAULT 0,
+    paying_msat INTEGER NOT NULL DEFAULT 0,
+    booked_msat INTEGER NOT NULL DEFAULT 0,
+    drift_msat INTEGER NOT NULL DEFAULT 0,
+    credit_msat INTEGER NOT NULL DEFAULT 0,
+    average_tick_msat INTEGER,
+    wallet_identity TEXT,
+    revived_at INTEGER,
     high_day INTEGER NOT NULL DEFAULT 0,
     high_msat INTEGER NOT NULL DEFAULT 0,
     epoch INTEGER NOT NULL DEFAULT 0,
@@ -59,6 +67,10 @@ CREATE TABLE inbox (
     parked TEXT,
     reserved_msat INTEGER,
     reserved_day INTEGER,
+    spent_msat INTEGER,
+    paid_msat INTEGER NOT NULL DEFAULT 0,
+    automatic INTEGER NOT NULL DEFAULT 0,
+    background TEXT,
     steps TEXT NOT NULL DEFAULT '[]',
     text TEXT NOT NULL,
     thread TEXT,
@@ -71,7 +83,8 @@ CREATE TABLE outbox (
     queued_at INTEGER NOT NULL,
     problem TEXT,
     event TEXT NOT NULL,
-    own_copy TEXT
+    own_copy TEXT,
+    relays TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX outbox_order ON outbox (agent, reader);
 CREATE TABLE ledger (
@@ -84,6 +97,7 @@ CREATE TABLE ledger (
     fee_msat INTEGER NOT NULL,
     owed_msat INTEGER NOT NULL,
     reserved_msat INTEGER NOT NULL,
+    credit_msat INTEGER NOT NULL,
     who TEXT NOT NULL,
     why TEXT NOT NULL,
     PRIMARY KEY (agent, seq)
@@ -96,6 +110,7 @@ CREATE TABLE spending (
 CREATE TABLE zaps (
     {_AGENT},
     receipt_id TEXT NOT NULL,
+    signer TEXT NOT NULL,
     payment_hash TEXT NOT NULL,
     amount_msat INTEGER NOT NULL,
     sender TEXT NOT NULL,
@@ -118,13 +133,83 @@ CREATE TABLE turns (
     public INTEGER NOT NULL,
     at INTEGER NOT NULL,
     role TEXT NOT NULL,
+    untrusted INTEGER NOT NULL,
     text TEXT NOT NULL,
     PRIMARY KEY (agent, seq)
 );
 CREATE INDEX turns_order ON turns (agent, person, public, seq);
 CREATE TABLE goals (
-    {_AGENT}, id INTEGER NOT NULL, text TEXT NOT NULL, created_at INTEGER NOT NULL, PRIMARY KEY (agent, id)
+    {_AGENT},
+    id INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    priority TEXT NOT NULL,
+    status TEXT NOT NULL,
+    progress TEXT NOT NULL,
+    untrusted INTEGER NOT NULL,
+    schedule TEXT,
+    due_at INTEGER NOT NULL,
+    worked_at INTEGER NOT NULL,
+    PRIMARY KEY (agent, id)
 );
+CREATE TABLE summaries (
+    {_AGENT}, person TEXT NOT NULL, public INTEGER NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
+    PRIMARY KEY (agent, person, public)
+);
+CREATE TABLE notes (
+    seq INTEGER PRIMARY KEY, {_AGENT},
+    person TEXT NOT NULL, public INTEGER NOT NULL, at INTEGER NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL
+);
+CREATE INDEX notes_order ON notes (agent, person, public);
+CREATE VIRTUAL TABLE notes_search USING fts5 (text, content = notes, content_rowid = seq, tokenize = porter);
+CREATE TRIGGER notes_added AFTER INSERT ON notes BEGIN
+    INSERT INTO notes_search (rowid, text) VALUES (new.seq, new.text); END;
+CREATE TRIGGER notes_removed AFTER DELETE ON notes BEGIN
+    INSERT INTO notes_search (notes_search, rowid, text) VALUES ('delete', old.seq, old.text); END;
+CREATE TABLE approvals (
+    {_AGENT},
+    id TEXT NOT NULL,
+    action TEXT NOT NULL,
+    description TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (agent, id)
+);
+CREATE TABLE chat (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, {_AGENT}, at INTEGER NOT NULL, speaker TEXT NOT NULL, text TEXT NOT NULL
+);
+CREATE TABLE payments (
+    {_AGENT},
+    id TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    payee TEXT NOT NULL,
+    payment_hash TEXT NOT NULL,
+    amount_msat INTEGER NOT NULL,
+    reserve_msat INTEGER NOT NULL,
+    day INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    fee_msat INTEGER NOT NULL,
+    ended_at INTEGER,
+    words TEXT NOT NULL,
+    awaited TEXT,
+    PRIMARY KEY (agent, id)
+);
+CREATE INDEX payments_by_hash ON payments (agent, payment_hash);
+CREATE TABLE invoices (
+    {_AGENT},
+    payment_hash TEXT NOT NULL,
+    bolt11 TEXT NOT NULL,
+    amount_msat INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    paid INTEGER NOT NULL,
+    relays TEXT NOT NULL,
+    request TEXT,
+    PRIMARY KEY (agent, payment_hash)
+);
+CREATE TABLE credits ({_AGENT}, pubkey TEXT NOT NULL, msat INTEGER NOT NULL, PRIMARY KEY (agent, pubkey)) WITHOUT ROWID;
 CREATE TABLE history (
     seq INTEGER PRIMARY KEY, {_AGENT},
     at INTEGER NOT NULL,
@@ -133,7 +218,9 @@ CREATE TABLE history (
     outcome TEXT NOT NULL,
     detail TEXT NOT NULL,
     cost_msat INTEGER NOT NULL,
-    trace_id TEXT NOT NULL
+    trace_id TEXT NOT NULL,
+    steps INTEGER NOT NULL,
+    tools TEXT NOT NULL
 );
 CREATE INDEX history_order ON history (agent);
 CREATE TABLE play_payments (

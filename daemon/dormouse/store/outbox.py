@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from dormouse.nostr.events import Event
+from dormouse.store import chat
 from dormouse.store.connection import Tx
+from dormouse.store.inbox import OPERATOR
 
 EVERYONE = ""
 """The reader of an event that goes to the agent's own relays alone."""
@@ -14,6 +16,7 @@ class Letter:
     reader: str
     event: Event
     own_copy: Event | None = None  # sent once the letter is, as the record that it was
+    relays: tuple[str, ...] = ()  # where it must go, if that is not found from the reader
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +28,12 @@ class Queued:
 
 
 def add(tx: Tx, letter: Letter, now: int) -> None:
+    if letter.reader == OPERATOR:  # read at the terminal; it never goes to a relay
+        chat.add(tx, chat.AGENT, letter.event.content, now)
+        return
     own_copy = letter.own_copy.to_json() if letter.own_copy else None
     row = {"reader": letter.reader, "queued_at": now, "event": letter.event.to_json(), "own_copy": own_copy}
-    tx.insert("outbox", row)
+    tx.insert("outbox", row | {"relays": " ".join(letter.relays)})
 
 
 def readers(tx: Tx) -> list[str]:
@@ -51,6 +57,7 @@ def queued_for(tx: Tx, reader: str, *, after: int, limit: int) -> list[Queued]:
                 reader,
                 Event.from_stored(row["event"]),
                 row["own_copy"] and Event.from_stored(row["own_copy"]),
+                tuple(row["relays"].split()),
             ),
         )
         for row in rows
@@ -73,6 +80,11 @@ def mark_stuck(tx: Tx, queued: Queued, problem: str) -> None:
 
 def count(tx: Tx) -> int:
     return int(tx.value("SELECT count(*) FROM outbox WHERE agent = :agent"))
+
+
+def weight(tx: Tx, unit_chars: int) -> int:
+    """A count in which a large event stands for several."""
+    return int(tx.value("SELECT total(1 + length(event) / :unit) FROM outbox WHERE agent = :agent", unit=unit_chars))
 
 
 def last_problem(tx: Tx) -> str | None:

@@ -1,6 +1,6 @@
 """What the agent keeps about each person: how they write, what they were told, and the conversation."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from dormouse.store.connection import Tx
 
@@ -11,6 +11,7 @@ TURNS_KEPT = 40  # for each person, in private and in public
 class Turn:
     role: str
     text: str
+    untrusted: bool = True
 
 
 def note_dm(tx: Tx, pubkey: str, dm_kind: int, wrote_at: int) -> None:
@@ -45,7 +46,8 @@ def mark_told(tx: Tx, pubkey: str, notice: str) -> None:
 def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:
     """Public and private conversations are kept apart, so that private words never shape a public reply."""
     rows = tx.rows(
-        "SELECT role, text FROM turns WHERE agent = :agent AND person = :person AND public = :public ORDER BY seq",
+        "SELECT role, text, untrusted FROM turns "
+        "WHERE agent = :agent AND person = :person AND public = :public ORDER BY seq",
         person=person,
         public=public,
     )
@@ -54,7 +56,7 @@ def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:
 
 def add_turns(tx: Tx, person: str, new: list[Turn], *, public: bool, now: int) -> None:
     for turn in new:
-        tx.append("turns", {"person": person, "public": public, "at": now, "role": turn.role, "text": turn.text})
+        tx.append("turns", {"person": person, "public": public, "at": now, **asdict(turn)})
     tx.execute(
         "DELETE FROM turns WHERE agent = :agent AND seq IN (SELECT seq FROM turns WHERE agent = :agent "
         "AND person = :person AND public = :public ORDER BY seq DESC LIMIT -1 OFFSET :keep)",
@@ -64,5 +66,35 @@ def add_turns(tx: Tx, person: str, new: list[Turn], *, public: bool, now: int) -
     )
 
 
-def forget_turns(tx: Tx, person: str) -> int:
-    return tx.execute("DELETE FROM turns WHERE agent = :agent AND person = :person", person=person).rowcount
+def summary(tx: Tx, person: str, *, public: bool) -> Turn | None:
+    rows = tx.rows(
+        "SELECT 'summary', text, untrusted FROM summaries "
+        "WHERE agent = :agent AND person = :person AND public = :public",
+        person=person,
+        public=public,
+    )
+    return Turn(*rows[0]) if rows else None
+
+
+def fold_into_summary(tx: Tx, person: str, new: Turn, count: int, *, public: bool) -> None:
+    """The new summary takes the place of the old one and of the `count` oldest turns."""
+    row = {"person": person, "public": public, "untrusted": new.untrusted, "text": new.text}
+    tx.insert("summaries", row, on_conflict="REPLACE")
+    tx.execute(
+        "DELETE FROM turns WHERE agent = :agent AND seq IN (SELECT seq FROM turns WHERE agent = :agent "
+        "AND person = :person AND public = :public ORDER BY seq LIMIT :count)",
+        person=person,
+        public=public,
+        count=count,
+    )
+
+
+def forget(tx: Tx, person: str) -> int:
+    """Removes their turns, summaries and notes. Returns how many there were."""
+    turns, summaries, notes = (
+        tx.execute(f"DELETE FROM {table} WHERE agent = :agent AND person = :person", person=person).rowcount
+        for table in ("turns", "summaries", "notes")
+    )
+    if notes:  # until it is merged, the search index keeps the words of deleted rows
+        tx.execute("INSERT INTO notes_search (notes_search) VALUES ('optimize')")
+    return turns + summaries + notes

@@ -2,11 +2,12 @@
 
 Forgetting an id would let its message be answered again, so the horizon rises past every id that is dropped,
 and nothing older than the horizon is ever taken. It rises only to the date of a real message, never to the
-clock's, so a clock that jumps ahead and back cannot leave the agent deaf.
+clock's, so a clock that jumps ahead and back cannot leave the agent deaf. Nor does such a clock age
+anything: a leap counts only once it has lasted a day.
 """
 
 from dormouse.clock import DAY
-from dormouse.store import history
+from dormouse.store import agents, history
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
 
@@ -15,20 +16,29 @@ STRANGERS_WAIT_SECONDS = 30 * DAY
 HISTORY_SECONDS = 30 * DAY
 HISTORY_ROWS = 100_000
 UNPAID_ZAP_SECONDS = DAY
+ENDED_PAYMENT_SECONDS = 30 * DAY  # a payment can be stuck for two weeks, and settle after it "failed"
+STRANGERS_NOTES = 5000
+SUMMARIES = 2000
 PEOPLE_KEPT = 10_000
 TURN_CHARS = 8_000_000  # all conversations together; they travel in every snapshot
+LEAP_SECONDS = 3 * DAY  # the most that daily pruning moves on from the date that it last believed
+
+_DATES_KEY = "pruning_dates"
 
 
 def prune(tx: Tx, owner: str, now: int) -> None:
-    _prune_seen(tx, now)
-    _expire_waiting(tx, owner, now)
+    believed = _believed_date(tx, now)
+    _prune_seen(tx, now, believed)
+    _expire_waiting(tx, owner, now, believed)
+    _prune_money(tx, now)
+    _prune_notes(tx, owner, now)
     tx.execute(
         "DELETE FROM history WHERE agent = :agent AND (at < :line OR seq <= "
         "(SELECT seq FROM history WHERE agent = :agent ORDER BY seq DESC LIMIT 1 OFFSET :keep))",
-        line=now - HISTORY_SECONDS,
+        line=believed - HISTORY_SECONDS,
         keep=HISTORY_ROWS,
     )
-    tx.execute("DELETE FROM spending WHERE agent = :agent AND day < :day", day=now // DAY - 30)
+    tx.execute("DELETE FROM spending WHERE agent = :agent AND day < :day", day=believed // DAY - 30)
     tx.execute(
         "DELETE FROM zaps WHERE agent = :agent "
         "AND received_at < (SELECT wallet_read_at FROM agents WHERE id = :agent) - :wait",
@@ -49,7 +59,40 @@ def prune(tx: Tx, owner: str, now: int) -> None:
     )
 
 
-def _prune_seen(tx: Tx, now: int) -> None:
+def _prune_money(tx: Tx, now: int) -> None:
+    tx.execute(
+        "DELETE FROM payments WHERE agent = :agent AND ended_at < :line AND awaited IS NULL "
+        "AND cause NOT IN (SELECT id FROM inbox WHERE agent = :agent)",
+        line=now - ENDED_PAYMENT_SECONDS,
+    )
+    tx.execute("DELETE FROM approvals WHERE agent = :agent AND expires_at < :line", line=now - SEEN_SECONDS)
+    tx.execute("DELETE FROM invoices WHERE agent = :agent AND paid AND expires_at < :line", line=now - DAY)
+
+
+def _prune_notes(tx: Tx, owner: str, now: int) -> None:
+    for table, order, keep in (("notes", "seq", STRANGERS_NOTES), ("summaries", "rowid", SUMMARIES)):
+        tx.execute(
+            f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE agent = :agent "
+            f"AND person NOT IN ('', 'operator', :owner) ORDER BY {order} DESC LIMIT -1 OFFSET :keep)",
+            owner=owner,
+            keep=keep,
+        )
+    tx.execute("DELETE FROM chat WHERE agent = :agent AND at < :line", line=now - HISTORY_SECONDS)
+
+
+def _believed_date(tx: Tx, now: int) -> int:
+    """Now, unless the clock has only just leapt there."""
+    born_at = agents.load(tx).born_at
+    lasted, latest = before = agents.recall(tx, _DATES_KEY) or [born_at, born_at]
+    if now >= latest + DAY:
+        lasted, latest = latest, now
+    dates = [min(lasted, now), min(latest, now)]
+    if dates != before:
+        agents.memorize(tx, _DATES_KEY, dates)
+    return int(min(now, lasted + LEAP_SECONDS))
+
+
+def _prune_seen(tx: Tx, now: int, believed: int) -> None:
     # Counted back from how far relays have been read, not from now: after a month's downtime, nothing is old yet.
     read_until = tx.value(
         "SELECT min(at) FROM (SELECT max(at) AS at FROM cursors WHERE agent = :agent AND at <= :now "
@@ -58,19 +101,19 @@ def _prune_seen(tx: Tx, now: int) -> None:
     )
     if read_until is None:
         return
-    line = read_until - SEEN_SECONDS
+    line = min(read_until, believed) - SEEN_SECONDS
     newest = tx.value("SELECT max(created_at) FROM seen WHERE agent = :agent AND created_at < :line", line=line)
     if newest is not None:
         tx.execute("DELETE FROM seen WHERE agent = :agent AND created_at < :line", line=line)
         tx.execute("UPDATE agents SET horizon = max(horizon, :next) WHERE id = :agent", next=newest + 1)
 
 
-def _expire_waiting(tx: Tx, owner: str, now: int) -> None:
+def _expire_waiting(tx: Tx, owner: str, now: int, believed: int) -> None:
     expired = tx.rows(
         "DELETE FROM inbox WHERE agent = :agent AND sender != :owner AND reserved_msat IS NULL "
         "AND received_at < :line RETURNING kind, sender",
         owner=owner,
-        line=now - STRANGERS_WAIT_SECONDS,
+        line=believed - STRANGERS_WAIT_SECONDS,
     )
     for kind, sender in expired:
         history.add(tx, Happening(now, kind, sender, "dropped", f"waited {STRANGERS_WAIT_SECONDS // DAY} days"))

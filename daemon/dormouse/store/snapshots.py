@@ -71,4 +71,14 @@ def set_head(tx: Tx, stored: StoredHead) -> None:
 def confirm(tx: Tx, number: int, saved_at: int) -> None:
     """A relay holds the whole of this snapshot."""
     tx.execute("DELETE FROM packs WHERE agent = :agent AND retired_in <= :number", number=number)
-    tx.execute("UPDATE agents SET saved_at = :at WHERE id = :agent AND saved_at IS NOT :at", at=saved_at)
+    tx.execute(  # a slow relay's word on an earlier snapshot does not set the date back
+        "UPDATE agents SET saved_at = :at WHERE id = :agent AND saved_at IS NOT :at "
+        "AND (number = :number OR coalesce(saved_at, 0) < :at)",
+        number=number,
+        at=saved_at,
+    )
+
+
+def is_confirmed(tx: Tx) -> bool:
+    """Whether a relay holds the latest snapshot that this home has made."""
+    return bool(tx.value("SELECT 1 FROM heads JOIN agents USING (saved_at) WHERE agent = :agent AND id = :agent"))

@@ -1,45 +1,41 @@
 """Zap receipts that wait for the wallet to show their payment. Until it does they are only claims."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
 
 from dormouse.store.connection import Tx
 
-MAX_CLAIMS = 2000  # anyone can forge them; a true one is matched within seconds
+MAX_CLAIMS = 2000  # a true one is matched within seconds
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class PaidZap:
+class Claim:
+    receipt_id: str
+    signer: str
     payment_hash: str
     amount_msat: int
     sender: str
     comment: str
-    settled_at: int
+    received_at: int
 
 
-def claim(tx: Tx, receipt_id: str, payment_hash: str, amount_msat: int, sender: str, comment: str, now: int) -> None:
-    row = {
-        "receipt_id": receipt_id,
-        "payment_hash": payment_hash,
-        "amount_msat": amount_msat,
-        "sender": sender,
-        "comment": comment,
-        "received_at": now,
-    }
-    tx.insert("zaps", row, on_conflict="IGNORE")
+def add(tx: Tx, claim: Claim) -> None:
+    tx.insert("zaps", asdict(claim), on_conflict="IGNORE")
 
 
-def take_paid(tx: Tx) -> list[PaidZap]:
-    """Removes and returns the claims whose payment is in the ledger, and drops the oldest past the limit."""
+def take_paid(tx: Tx, signers: Collection[str]) -> list[Claim]:
+    """Removes and returns the claims by these signers whose payment is in the ledger."""
     rows = tx.rows(
-        "SELECT zaps.rowid, payment_hash, amount_msat, sender, comment, ledger.at FROM zaps JOIN ledger "
-        "ON ledger.agent = zaps.agent AND ledger.ref = payment_hash "
-        "AND ledger.kind IN ('income', 'outflow') AND ledger.kind = 'income' "
-        "WHERE zaps.agent = :agent AND ledger.wallet_msat + ledger.fee_msat >= amount_msat ORDER BY zaps.rowid"
+        "DELETE FROM zaps WHERE agent = :agent AND signer IN (SELECT value FROM json_each(:signers)) "
+        "AND EXISTS (SELECT 1 FROM ledger WHERE ledger.agent = :agent AND kind IN ('income', 'outflow') "
+        "AND kind = 'income' AND ref = payment_hash) "
+        "RETURNING receipt_id, signer, payment_hash, amount_msat, sender, comment, received_at",
+        signers=json.dumps(sorted(signers)),
     )
-    tx.db.executemany("DELETE FROM zaps WHERE rowid = ?", [(row[0],) for row in rows])
     tx.execute(
         "DELETE FROM zaps WHERE rowid IN "
         "(SELECT rowid FROM zaps WHERE agent = :agent ORDER BY rowid DESC LIMIT -1 OFFSET :keep)",
         keep=MAX_CLAIMS,
     )
-    return [PaidZap(*row[1:]) for row in rows]
+    return [Claim(*row) for row in rows]

@@ -27,6 +27,8 @@ class Outcome:
     """What a settled payment cost beyond its amount."""
     words: str = ""
     """Safe to log."""
+    request_lifetime_seconds: int = 900
+    """With NOT_FOUND: for how long after it was sent the request may still reach the wallet."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import anyio
 
-from dormouse.clock import MINUTE, Clock
+from dormouse.clock import HOUR, MINUTE, Clock
 from dormouse.errors import WalletError
 from dormouse.invoices import Invoice
 from dormouse.network import NetworkPolicy
@@ -28,6 +28,7 @@ from dormouse.wallet.nwc_uri import NwcUri
 from dormouse.wallet.nwc_wire import Fields, Transaction, read_transaction, whole_number
 
 PROFILE_SECONDS = 5 * MINUTE  # how soon a permission that is granted in the wallet is noticed
+REQUEST_LIFETIME_SECONDS = 7 * HOUR  # a request waits on the relay, and Alby Hub acts on one up to six hours old
 OLDER_ROWS = 60  # read past the asked time, for an old invoice that was paid late
 SEARCHED_ROWS = 200  # for one payment, where it cannot be looked up
 REMEMBERED = 500  # payments, and again open invoices: hours of a busy agent's, in under a megabyte
@@ -128,7 +129,9 @@ class NwcWallet:
 
     async def lookup_payment(self, payment_hash: str) -> Outcome:
         found = await self._find(payment_hash, outgoing=True)
-        return found.outcome if found else Outcome(PayState.NOT_FOUND)
+        return (
+            found.outcome if found else Outcome(PayState.NOT_FOUND, request_lifetime_seconds=REQUEST_LIFETIME_SECONDS)
+        )
 
     async def settled_since(self, since: int) -> list[Payment]:
         """What the wallet lists, and what it has told this process in other ways."""

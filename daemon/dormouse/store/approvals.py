@@ -1,0 +1,38 @@
+"""Actions that wait for the owner's word."""
+
+from dataclasses import asdict, dataclass, fields
+
+from dormouse.store.connection import Tx
+
+WAITING, APPROVED, DONE, DENIED = "waiting", "approved", "done", "denied"
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Approval:
+    id: str
+    action: str  # JSON
+    description: str
+    created_at: int
+    expires_at: int
+    state: str = WAITING
+
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Approval))} FROM approvals WHERE agent = :agent"
+
+
+def add(tx: Tx, approval: Approval) -> None:
+    tx.insert("approvals", asdict(approval))
+
+
+def get(tx: Tx, approval_id: str) -> Approval | None:
+    rows = tx.rows(f"{_SELECT} AND id = :id", id=approval_id)
+    return Approval(*rows[0]) if rows else None
+
+
+def waiting(tx: Tx, now: int) -> list[Approval]:
+    rows = tx.rows(f"{_SELECT} AND state = 'waiting' AND expires_at > :now ORDER BY created_at", now=now)
+    return [Approval(*row) for row in rows]
+
+
+def set_state(tx: Tx, approval_id: str, state: str) -> None:
+    tx.execute("UPDATE approvals SET state = :state WHERE agent = :agent AND id = :id", id=approval_id, state=state)

@@ -1,0 +1,51 @@
+"""What the model chose to remember. A note belongs to the conversation it was made in, and is found only there."""
+
+import re
+from dataclasses import dataclass
+
+from dormouse.store.connection import Tx
+
+MAX_NOTE_CHARS = 1000
+NOTES_FOR_A_STRANGER = 50
+NOTES_OF_ITS_OWN = 2000  # for the heartbeat, and for the owner
+MAX_SEARCH_WORDS = 32
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Note:
+    text: str
+    at: int
+    untrusted: bool
+
+
+def add(tx: Tx, person: str, note: Note, *, public: bool, keep: int) -> None:
+    mine = "agent = :agent AND person = :person AND public = :public"
+    tx.execute(f"DELETE FROM notes WHERE {mine} AND text = :text", person=person, public=public, text=note.text)
+    tx.insert(
+        "notes", {"person": person, "public": public, "at": note.at, "untrusted": note.untrusted, "text": note.text}
+    )
+    tx.execute(
+        f"DELETE FROM notes WHERE seq IN (SELECT seq FROM notes WHERE {mine} ORDER BY seq DESC LIMIT -1 OFFSET :keep)",
+        person=person,
+        public=public,
+        keep=keep,
+    )
+
+
+def search(tx: Tx, person: str, text: str, *, public: bool, with_own: bool = False, limit: int = 5) -> list[Note]:
+    """The best matches for any of the text's words. `with_own` adds the notes that heartbeats made."""
+    # Each word is quoted, so nothing in the text is taken for the search language.
+    words = list(dict.fromkeys(re.findall(r"[^\W_]{2,40}", text.lower())))
+    if not words:
+        return []
+    rows = tx.rows(
+        "SELECT notes.text, at, untrusted FROM notes_search JOIN notes ON seq = notes_search.rowid "
+        "WHERE notes_search MATCH :words AND agent = :agent AND public = :public "
+        "AND (person = :person OR :with_own AND person = '') ORDER BY rank, seq DESC LIMIT :limit",
+        words=" OR ".join(f'"{word}"' for word in sorted(words, key=len, reverse=True)[:MAX_SEARCH_WORDS]),
+        person=person,
+        public=public,
+        with_own=with_own,
+        limit=limit,
+    )
+    return [Note(*row) for row in rows]

@@ -1,0 +1,77 @@
+"""Each payment that the agent has set out to make, recorded before the wallet hears of it."""
+
+from dataclasses import asdict, dataclass, fields
+from enum import StrEnum
+from typing import Any
+
+from dormouse.store.connection import Tx
+
+OPEN, SETTLED, FAILED = "open", "settled", "failed"
+
+
+class Purpose(StrEnum):
+    AGENT = "payment"  # by the model or an approval, within the limits
+    OPERATOR = "operator"
+    SETTLE = "settle"
+    CREDIT = "credit"  # at the model's provider
+    TOP_UP = "top-up"  # from the master wallet into the agent's
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Intent:
+    id: str  # the same each time that its cause runs
+    purpose: str
+    cause: str  # the trigger or approval, whose payments share one tick's limit
+    payee: str
+    payment_hash: str
+    amount_msat: int
+    reserve_msat: int  # the amount and the most that the fee may be
+    day: int
+    created_at: int
+    state: str = OPEN
+    fee_msat: int = 0
+    ended_at: int | None = None
+    words: str = ""
+    awaited: str | None = None  # the provider's id of a top-up that has not shown there yet; a secret
+
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Intent))} FROM payments WHERE agent = :agent"
+
+
+def _select(tx: Tx, condition: str, **values: Any) -> list[Intent]:
+    return [Intent(*row) for row in tx.rows(f"{_SELECT} AND {condition} ORDER BY created_at, rowid", **values)]
+
+
+def save(tx: Tx, intent: Intent) -> None:
+    tx.insert("payments", asdict(intent), on_conflict="REPLACE")
+
+
+def get(tx: Tx, intent_id: str) -> Intent | None:
+    return next(iter(_select(tx, "id = :id", id=intent_id)), None)
+
+
+def with_hash(tx: Tx, payment_hash: str) -> Intent | None:
+    """The attempt that counts, if an invoice was tried more than once: one that has not failed, else the last."""
+    found = _select(tx, "payment_hash = :hash", hash=payment_hash)
+    return next((intent for intent in found if intent.state != FAILED), found[-1] if found else None)
+
+
+def still_open(tx: Tx) -> list[Intent]:
+    return _select(tx, "state = 'open'")
+
+
+def awaited(tx: Tx) -> list[Intent]:
+    return _select(tx, "awaited NOT NULL")
+
+
+def latest(tx: Tx, purpose: Purpose) -> Intent | None:
+    found = _select(tx, "purpose = :purpose", purpose=purpose)
+    return found[-1] if found else None
+
+
+def spent_by(tx: Tx, cause: str) -> int:
+    sql = (
+        "SELECT total(CASE state WHEN 'open' THEN reserve_msat WHEN 'settled' THEN amount_msat + fee_msat END) "
+        "FROM payments WHERE agent = :agent AND cause = :cause"
+    )
+    return int(tx.value(sql, cause=cause))
