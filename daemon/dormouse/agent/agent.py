@@ -9,16 +9,15 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from dormouse.agent.commands import Commands
 from dormouse.agent.context import WALLET_UNREAD, Context
-from dormouse.agent.courier import Courier
-from dormouse.agent.directory import Directory
 from dormouse.agent.executor import Executor
 from dormouse.agent.heartbeat import beat, run_heartbeat
 from dormouse.agent.listener import Listener
-from dormouse.agent.replies import Replies
-from dormouse.agent.skips import Skips
+from dormouse.agent.money.prepaid import leave_other_provider
+from dormouse.agent.money.survival import Survival
+from dormouse.agent.money.treasury import Treasury
+from dormouse.agent.parts import Parts
 from dormouse.agent.state.manager import StateManager
 from dormouse.agent.ticks import Ticks
-from dormouse.agent.treasury import Treasury
 from dormouse.errors import RelayError, WalletError, first_error
 from dormouse.managed import PAUSED_KEY, ManagedAgent, ProcessConfig
 from dormouse.model.base import ModelError
@@ -63,17 +62,15 @@ class Agent(ManagedAgent):
         self._work = anyio.CancelScope()
         self._started = False
 
-        directory = Directory(context)
-        replies = Replies(context, directory)
-        commands = Commands(context)
-        self._courier = Courier(context, directory)
-        ticks = Ticks(context, replies, commands, self._courier)
-        skips = Skips(context, ticks, replies, commands, self._courier)
-        self._executor = Executor(context, self, ticks, skips, self._courier)
-        self._treasury = Treasury(context, self._executor.arrived)
-        self._listener = Listener(context, self._executor, self._treasury.hint)
+        self.parts = parts = Parts(context, lambda: self._state.flush(stragglers=False))
+        self._courier = parts.courier
+        self._executor = Executor(parts, self, Ticks(parts, Commands(parts, self)))
+        self._treasury = Treasury(context, self._executor.arrived, self._courier.queued)
+        self._survival = Survival(context, parts.payer, parts.outreach)
+        self._listener = Listener(context, self._executor)
         self._courier.on_own_copy = self._listener.expect_echo
-        self._state = StateManager(context, self._courier.wait_idle)
+        self._listener.on_queued = self._courier.queued
+        self._state: StateManager = StateManager(context, self._courier.wait_idle)
 
     async def refresh(self) -> None:
         """Takes up what a command has changed in the database."""
@@ -81,7 +78,9 @@ class Agent(ManagedAgent):
         if paused is not None:
             await (self.pause() if paused else self.resume())
         await self._executor.load()
-        self._treasury.hint()
+        await self._courier.load()
+        self.parts.payer.look_again()
+        self.context.wallet_hint.set()
         self.context.opportunity.set()
         self.context.save_soon()
 
@@ -104,6 +103,11 @@ class Agent(ManagedAgent):
             "wallet_problem": None if context.wallet_problem == WALLET_UNREAD else context.wallet_problem,
             "model_problem": context.model_problem,
             "state_problem": self._state.problem,
+            "zap_problem": context.zap_problem,
+            "top_up_problem": self._survival.top_up_problem,
+            "tool_problems": context.outside.mcp.problems if context.outside.mcp else [],
+            "can_list": self._treasury.can_list,
+            "own_address": context.own_address,
             "invalid_events": self._listener.invalid_events,
         }
 
@@ -150,14 +154,20 @@ class Agent(ManagedAgent):
 
         await context.watch.until(caught_up)
         await context.store.run(prune, context.owner or NOBODY, context.now())
+        await self.parts.payer.ask_after_open()
         await self._treasury.refresh()
-        await context.store.run(beat, context.settings.schedule.heartbeat_seconds, context.now(), regardless=True)
+        await self._survival.look()
+        await self._treasury.refresh()  # a top-up may have come
+        await context.store.run(beat, context.settings, context.now(), regardless=True)
         self._executor.arrived(NOBODY)
         await self._executor.wait_idle()
         with anyio.move_on_after(ONCE_FLUSH_SECONDS):
+            await self._survival.look()
             await self._courier.wait_idle()
 
     async def _do_startup(self, config: ProcessConfig) -> None:
+        context, model = self.context, self.context.settings.model
+        await context.store.run(leave_other_provider, model.url if model.is_prepaid else None, context.now())
         await self._courier.load()
         await self._executor.load()
         await self._tasks.start(self._live)
@@ -210,5 +220,10 @@ class Agent(ManagedAgent):
                 tasks.start_soon(self._listener.run)
                 tasks.start_soon(self._treasury.run)
                 tasks.start_soon(self._executor.run)
+                tasks.start_soon(self._survival.run)
+                tasks.start_soon(self.parts.payer.run)
+                tasks.start_soon(self.parts.outreach.run)
+                if mcp := self.context.outside.mcp:
+                    tasks.start_soon(mcp.run)
                 if self._with_heartbeat:
                     tasks.start_soon(run_heartbeat, self.context, self._executor)

@@ -27,12 +27,16 @@ class Draft:
         return self.kind, next((tag[1] for tag in self.tags if len(tag) > 1 and tag[0] == "d"), "")
 
 
-def announcements(name: str, settings: Settings, *, active: bool, published_profile: str) -> list[Draft]:
+def announcements(
+    name: str, settings: Settings, *, active: bool, published_profile: str, own_address: str | None = None
+) -> list[Draft]:
     profile = settings.profile
     about = f"{profile.about} {PLAY_MONEY_NOTE}".strip() if settings.play_money else profile.about
     shown = {"name": name, "about": about, "picture": profile.picture}
-    # Nobody should zap real sats to an agent that could not use them.
-    lud16 = None if settings.play_money else profile.lud16
+    lud16 = own_address or profile.lud16
+    published = _fields(published_profile)
+    if own_address or published.get("nip05") == published.get("lud16"):  # the pair is ours, and goes with the domain
+        published["nip05"] = own_address
     relays = settings.nostr.relays
     triggers = settings.schedule.triggers
     agent_profile = shown | {
@@ -50,7 +54,7 @@ def announcements(name: str, settings: Settings, *, active: bool, published_prof
     return [
         Draft(kinds.DM_RELAYS, tuple(("relay", url) for url in relays[:MAX_INBOX_RELAYS])),
         Draft(kinds.RELAY_LIST, tuple(("r", url) for url in relays)),
-        Draft(kinds.PROFILE, (), _json(_fields(published_profile) | shown | {"lud16": lud16, "bot": True})),
+        Draft(kinds.PROFILE, (), _json(published | shown | {"lud16": lud16, "bot": True})),
         Draft(
             kinds.AGENT_PROFILE,
             tuple((key, value) for key, value in agent_tags if value),

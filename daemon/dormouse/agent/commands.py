@@ -1,26 +1,29 @@
 """Commands by DM. They call no model, cost nothing, and work in every state."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-import anyio
-
-from dormouse.agent import funding, wording
-from dormouse.agent.context import Context
+from dormouse.agent import wording
 from dormouse.agent.intake import COMMAND
-from dormouse.agent.rates import PerMinute, PerMinuteEach
-from dormouse.errors import WalletError
-from dormouse.store import agents, inbox, people
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.agent.mind import approving
+from dormouse.agent.money import reservations
+from dormouse.agent.money.admission import is_stranger
+from dormouse.agent.outreach import MAX_INVOICE_SATS
+from dormouse.agent.parts import Parts
+from dormouse.errors import UsageError
+from dormouse.managed import PAUSED_KEY, ManagedAgent
+from dormouse.schedules import parse_schedule
+from dormouse.store import agents, approvals, chat, goals, inbox, ledger, people
 from dormouse.store.connection import Tx
-from dormouse.store.inbox import Trigger
+from dormouse.store.goals import Priority
+from dormouse.store.inbox import OPERATOR, Trigger
+from dormouse.store.outbox import Letter
 
-MAX_INVOICE_SATS = 10_000_000
-INVOICES_PER_MINUTE = 30  # for all strangers; more could use up the wallet's own rate limit
-INVOICES_PER_MINUTE_EACH = 10  # so that one stranger cannot take them all
+LEDGER_ROWS = 10
 
 _AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?[.!]?", re.IGNORECASE | re.ASCII)
+_GOAL_REMOVAL = re.compile(r"(?:remove|delete|done)(?: +#?([0-9]{1,9})[.!]?)?", re.IGNORECASE)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -30,13 +33,25 @@ Write to me and I will answer. These commands are free, even while I sleep:
 /forget - erase what I remember of our conversation
 /help - this list"""
 
+OWNER_HELP = """
+
+As my owner:
+/pause, /resume - stop and restart all spending
+/goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
+/ledger - the latest money
+/approve ID, /deny ID - answer a request; /approve alone lists them"""
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Answer:
     text: str
     name: str
-    effect: Callable[[Tx], bool] | None = None
-    """Runs in the transaction that queues the answer. Returns whether a snapshot should follow at once."""
+    effect: Callable[[Tx], object] | None = None
+    """Runs in the transaction that queues the answer. If it returns True, a snapshot follows at once."""
+    letters: Sequence[Letter] = ()
+
+
+_Handler = Callable[[Trigger, str], Awaitable[Answer]]
 
 
 def parse_sats(text: str) -> int | None:
@@ -46,55 +61,62 @@ def parse_sats(text: str) -> int | None:
 
 
 class Commands:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._invoices = PerMinute(INVOICES_PER_MINUTE)
-        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
-        self._handlers: dict[str, Callable[[Trigger, str], Awaitable[Answer]]] = {
+    """A handler's DormouseError becomes the answer."""
+
+    def __init__(self, parts: Parts, process: ManagedAgent) -> None:
+        self._parts = parts
+        self._context = parts.context
+        self._process = process
+        self._for_anyone: dict[str, _Handler] = {
             "help": self._help,
             "status": self._status,
             "fund": self._fund,
             "ping": self._ping,
             "forget": self._forget,
         }
+        self._for_owner: dict[str, _Handler] = {
+            "pause": self._pause,
+            "resume": self._resume,
+            "goal": self._goal,
+            "goals": self._goal,
+            "ledger": self._ledger,
+            "approve": self._approve,
+            "deny": self._deny,
+        }
 
     async def run(self, trigger: Trigger) -> Answer:
         found = COMMAND.fullmatch(trigger.text)
-        if found is None or (handler := self._handlers.get(found[1].lower())) is None:
+        name = found[1].lower() if found else ""
+        if name in self._for_owner and not self._is_owners(trigger):
+            return Answer("Only my owner can use that command.", "an owner's command, refused")
+        if found is None or (handler := (self._for_anyone | self._for_owner).get(name)) is None:
             return Answer("I do not know that command. Send /help for the list.", "unknown command")
         return await handler(trigger, found[2] or "")
 
-    async def invoice_text(self, amount_sats: int, reader: str) -> str | None:
-        """How to pay the agent this much, or None if no invoice can be made now."""
-        context = self._context
-        if reader != context.owner:
-            now = anyio.current_time()
-            if self._invoices_each.wait_seconds(reader, now) or not self._invoices.take(now):
-                return None
-            self._invoices_each.take(reader, now)
-        try:
-            invoice = await context.wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"Funds for {context.name}")
-        except WalletError as error:
-            context.log.warning("Could not make an invoice: %s", error)
-            return None
-        return wording.how_to_pay(invoice, context.name, context.settings)
+    def _is_owners(self, trigger: Trigger) -> bool:
+        return not is_stranger(trigger.sender, self._context.settings)
 
     async def _help(self, trigger: Trigger, argument: str) -> Answer:
-        return Answer(HELP, "/help")
+        return Answer(HELP + (OWNER_HELP if self._is_owners(trigger) else ""), "/help")
 
     async def _ping(self, trigger: Trigger, argument: str) -> Answer:
         return Answer(f"pong {argument}", "/ping")
 
     async def _status(self, trigger: Trigger, argument: str) -> Answer:
-        agent, paused = await self._context.store.run(lambda tx: (agents.load(tx), agents.is_paused(tx)))
-        return Answer(wording.status(agent, self._context.settings, paused=paused), "/status")
+        agent, paused, credit_msat = await self._context.store.run(
+            lambda tx: (agents.load(tx), agents.is_paused(tx), ledger.credit_of(tx, trigger.sender))
+        )
+        return Answer(wording.status(agent, self._context.settings, paused=paused, credit_msat=credit_msat), "/status")
 
     async def _fund(self, trigger: Trigger, argument: str) -> Answer:
+        context = self._context
         amount_sats = parse_sats(argument)
         if not amount_sats or amount_sats > MAX_INVOICE_SATS:
             text = f"Give a whole number of sats from 1 to {MAX_INVOICE_SATS:,}, as in: /fund 1000"
-        elif how := await self.invoice_text(amount_sats, trigger.sender):
-            text = f"Here is an invoice for {wording.sats(amount_sats, self._context.settings)}. Thank you!\n\n{how}"
+        elif invoice := await self._parts.outreach.invoice(
+            amount_sats, None if self._is_owners(trigger) else trigger.sender
+        ):
+            text = wording.invoice_offer(invoice, context.name, context.settings)
         else:
             text = "I cannot make an invoice just now. Please try again in a few minutes."
         return Answer(text, "/fund")
@@ -106,11 +128,70 @@ class Commands:
             waiting = inbox.words_before(tx, trigger)
             for trigger_id in waiting:
                 if earlier := inbox.get(tx, trigger_id):
-                    funding.abandon(tx, earlier, context.settings, context.now())
+                    reservations.abandon(tx, earlier, context.settings, context.now())
                     inbox.remove(tx, trigger_id)
-            turns = people.forget_turns(tx, trigger.sender)
-            if turns or waiting:
+            remembered = people.forget(tx, trigger.sender)
+            if trigger.sender == OPERATOR:
+                chat.clear(tx)
+            if remembered or waiting:
                 agents.update(tx, scrub=True)
-            return turns > 0
+            return remembered > 0
 
         return Answer("Done. I have forgotten our conversation, and any message that still waited.", "/forget", forget)
+
+    async def _pause(self, trigger: Trigger, argument: str) -> Answer:
+        await self._process.memory.query(PAUSED_KEY)  # a command may have changed it since it was last read
+        await self._process.pause()
+        return Answer("Paused. Messages wait and I spend nothing until /resume.", "/pause", lambda _: True)
+
+    async def _resume(self, trigger: Trigger, argument: str) -> Answer:
+        await self._process.memory.query(PAUSED_KEY)
+        await self._process.resume()
+        return Answer("Resumed.", "/resume", lambda _: True)
+
+    async def _goal(self, trigger: Trigger, argument: str) -> Answer:
+        context = self._context
+        if argument.strip().lower() in ("", "list"):
+            return Answer(wording.goal_list(await context.store.run(goals.active)), "/goal")
+        if found := _GOAL_REMOVAL.fullmatch(argument.strip()):
+            if not found[1]:
+                raise UsageError("Say which goal, as in: /goal remove 2")
+            return Answer(f"Removed goal {found[1]}.", "/goal", lambda tx: goals.remove(tx, int(found[1])))
+        text, *options = (part.strip() for part in re.sub(r"(?i)^add\b:?", "", argument).split("|"))
+        priority, schedule = Priority.NORMAL, None
+        for option in filter(None, options):
+            if option.lower() in list(Priority):
+                priority = Priority(option.lower())
+            else:
+                schedule = parse_schedule(option, context.settings.schedule.timezone)
+        answer = f"Added the goal ({schedule or 'due at each heartbeat until it is done'})."
+        return Answer(
+            answer, "/goal", lambda tx: goals.add(tx, text, context.now(), priority=priority, schedule=schedule)
+        )
+
+    async def _ledger(self, trigger: Trigger, argument: str) -> Answer:
+        context = self._context
+        agent, rows = await context.store.run(
+            lambda tx: (agents.load(tx), ledger.recent(tx, LEDGER_ROWS, moves_only=True))
+        )
+        return Answer(wording.ledger(agent, rows, context.settings), "/ledger")
+
+    async def _approve(self, trigger: Trigger, argument: str) -> Answer:
+        context = self._context
+        if not argument.strip():
+            return Answer(wording.approval_list(await context.store.run(approvals.waiting, context.now())), "/approve")
+        result = await approving.approve(self._parts.means, argument, said_at=trigger.created_at)
+
+        def finish(tx: Tx) -> bool:
+            if result.effect:
+                result.effect(tx)
+            return True
+
+        return Answer(result.text, "/approve", finish, result.letters)
+
+    async def _deny(self, trigger: Trigger, argument: str) -> Answer:
+        def deny(tx: Tx) -> bool:
+            approving.deny(tx, argument)
+            return True
+
+        return Answer("Denied. It will not be done.", "/deny", deny)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 
+from dormouse.agent.outside import Outside, ProviderKey
 from dormouse.clock import Clock
 from dormouse.config.secrets import Secrets
 from dormouse.config.settings import Settings
@@ -10,7 +11,7 @@ from dormouse.model.base import Model
 from dormouse.nostr.client import RelayClient
 from dormouse.nostr.keys import Keys
 from dormouse.store.database import AgentStore
-from dormouse.store.inbox import NOBODY
+from dormouse.store.inbox import NOBODY, OPERATOR
 from dormouse.waiting import Changes, Signal
 from dormouse.wallet.base import Wallet
 
@@ -28,6 +29,11 @@ class Context:
     relays: RelayClient
     wallet: Wallet
     model: Model
+    frugal_model: Model  # for LowBalance; the same unless low_balance.model is set
+    provider_key: ProviderKey
+    outside: Outside
+    own_address: str | None = None
+    """Its Lightning address and NIP-05 name, if this daemon serves them."""
 
     sole_writer: bool = False
     """A relay that is connected now has shown no later life of this agent. Nothing is sent or spent without it."""
@@ -41,6 +47,13 @@ class Context:
     opportunity: Signal = field(default_factory=Signal)
     """Something has changed that may let waiting work run."""
     save_now: Signal = field(default_factory=Signal)
+    wallet_hint: Signal = field(default_factory=Signal)
+    """Money may have moved."""
+    balance_moved: Signal = field(default_factory=Signal)
+
+    zap_signers: frozenset[str] | None = None
+    """Whose zap receipts count; None until the Lightning address has answered."""
+    zap_problem: str | None = None
 
     @property
     def log(self) -> logging.Logger:
@@ -51,13 +64,21 @@ class Context:
         return self.settings.nostr.relays
 
     @property
+    def lookup_relays(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.own_relays + self.settings.nostr.lookup_relays))
+
+    @property
+    def lightning_address(self) -> str | None:
+        return self.own_address or self.settings.profile.lud16
+
+    @property
     def owner(self) -> str | None:
         return self.settings.owner.pubkey
 
     @property
     def insiders(self) -> frozenset[str]:
         """The owner and the agent itself, whom no crowd of strangers may keep waiting."""
-        return frozenset({NOBODY, self.owner or NOBODY})
+        return frozenset({NOBODY, OPERATOR, self.owner or NOBODY})
 
     def now(self) -> int:
         return int(self.clock())

@@ -4,7 +4,7 @@ The relays that count are the reader's, or the agent's own if the reader names n
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 from anyio.abc import TaskGroup
@@ -21,6 +21,7 @@ from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.store import history, outbox
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
+from dormouse.store.inbox import OPERATOR
 from dormouse.store.outbox import EVERYONE, Letter, Queued
 from dormouse.waiting import Changes
 
@@ -61,7 +62,9 @@ class Courier:
 
     async def load(self) -> None:
         """Takes up what an earlier run left. Call it before anything is queued."""
-        self._backlog, readers = await self._context.store.run(lambda tx: (_weight_waiting(tx), outbox.readers(tx)))
+        self._backlog, readers = await self._context.store.run(
+            lambda tx: (outbox.weight(tx, WEIGHT_CHARS), outbox.readers(tx))
+        )
         for reader in readers:
             self._crew.call(reader)
 
@@ -76,9 +79,10 @@ class Courier:
 
     def queued(self, letters: Sequence[Letter]) -> None:
         """These are in the outbox now."""
-        self._backlog += sum(map(_weight, letters))
         for letter in letters:
-            self._crew.call(letter.reader)
+            if letter.reader != OPERATOR:
+                self._backlog += _weight(letter)
+                self._crew.call(letter.reader)
 
     def retry_now(self) -> None:
         for reader, trouble in self._troubles.items():
@@ -106,11 +110,12 @@ class Courier:
         halted = False
         given_up = 0
         for queued in batch:
-            delivery = await self._send(queued.letter)
+            holders: set[str] = set()
+            delivery = await self._send(queued.letter, holders)
             if delivery.verdict is Verdict.ACCEPTED:
-                sent.append(queued)
+                sent.append(_with_record(queued, is_recorded=not holders.isdisjoint(context.own_relays)))
             elif self._is_hopeless(queued, delivery, trouble, self._backlog - given_up):
-                await self._publish(queued.letter.event, context.own_relays)  # where they once wrote
+                await self._publish(queued.letter.event, holders, context.own_relays)  # where they once wrote
                 abandoned.append(queued)
                 given_up += _weight(queued.letter)
             else:
@@ -161,33 +166,44 @@ class Courier:
             return True
         return backlog > CROWDED and queued.letter.reader != self._context.owner and self._context.sole_writer
 
-    async def _send(self, letter: Letter) -> Delivery:
+    async def _send(self, letter: Letter, holders: set[str]) -> Delivery:
+        """Each relay that accepts it is added to `holders`."""
         own = self._context.own_relays
         event = letter.event
         try:
-            theirs = await self._directory.relays_of(letter.reader, event.kind) if letter.reader else ()
+            theirs = letter.relays or (
+                await self._directory.relays_of(letter.reader, event.kind) if letter.reader else ()
+            )
         except RelayError as error:
             return Delivery(Verdict.UNREACHABLE, f"cannot look up the reader's relays: {error}")
         if not theirs:
-            return await self._publish(event, own)
+            return await self._publish(event, holders, own)
         # A gift wrap goes to the inbox alone. Other kinds go to our relays too, as the record of the answer.
-        beside = () if event.kind == kinds.GIFT_WRAP else [url for url in own if url not in theirs]
-        delivery = await self._publish(event, theirs, beside)
+        beside = () if event.kind == kinds.GIFT_WRAP or letter.relays else [url for url in own if url not in theirs]
+        delivery = await self._publish(event, holders, theirs, beside)
         if delivery.verdict is Verdict.RATE_LIMITED and not set(theirs) & set(own):
             # Only our own relays are waited for without end: a stranger's could say this until the outbox is full.
             return Delivery(Verdict.UNREACHABLE, delivery.words)
-        return await self._publish(event, own) if delivery.verdict is Verdict.FORBIDDEN else delivery
+        return await self._publish(event, holders, own) if delivery.verdict is Verdict.FORBIDDEN else delivery
 
-    async def _publish(self, event: Event, urls: Sequence[str], beside: Sequence[str] = ()) -> Delivery:
+    async def _publish(
+        self, event: Event, holders: set[str], urls: Sequence[str], beside: Sequence[str] = ()
+    ) -> Delivery:
         """Returns at the first acceptance among `urls`; slower relays get the event in the background."""
-        publish = self._context.relays.publish
+
+        async def publish(url: str) -> Delivery:
+            delivery = await self._context.relays.publish(url, event)
+            if delivery.verdict is Verdict.ACCEPTED:
+                holders.add(url)
+            return delivery
+
         for url in beside:
-            self._tasks.start_soon(publish, url, event)
+            self._tasks.start_soon(publish, url)
         deliveries: list[Delivery] = []
         settled = anyio.Event()
 
         async def to(url: str) -> None:
-            delivery = await publish(url, event)
+            delivery = await publish(url)
             deliveries.append(Delivery(delivery.verdict, f"{url}: {delivery.words or delivery.verdict}"))
             if delivery.verdict is Verdict.ACCEPTED or len(deliveries) == len(urls):
                 settled.set()
@@ -206,8 +222,12 @@ def _weight(letter: Letter) -> int:
     return 1 + len(letter.event.to_json()) // WEIGHT_CHARS
 
 
-def _weight_waiting(tx: Tx) -> int:
-    return int(tx.value("SELECT total(1 + length(event) / :unit) FROM outbox WHERE agent = :agent", unit=WEIGHT_CHARS))
+def _with_record(queued: Queued, *, is_recorded: bool) -> Queued:
+    """A revived agent learns of an answer only from its own relays, so the event stays until one of them has it."""
+    letter = queued.letter
+    if is_recorded or letter.event.kind == kinds.GIFT_WRAP:
+        return queued
+    return replace(queued, letter=replace(letter, own_copy=letter.event))
 
 
 def _record(tx: Tx, sent: list[Queued], abandoned: list[Queued], problems: list[tuple[Queued, str]], now: int) -> None:

@@ -33,7 +33,7 @@ class Address:
 class Directory:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._relays = tuple(dict.fromkeys(context.own_relays + context.settings.nostr.lookup_relays))
+        self._relays = context.lookup_relays
         self._known: OrderedDict[str, Address] = OrderedDict()
         self._wanted: dict[str, None] = {}
         self._asking = anyio.Lock()

@@ -12,11 +12,11 @@ from functools import partial
 
 import anyio
 
-from dormouse.agent.admission import Refusal
-from dormouse.agent.context import WALLET_UNREAD, Context
-from dormouse.agent.courier import Courier
+from dormouse.agent.access import Access
+from dormouse.agent.context import WALLET_UNREAD
 from dormouse.agent.crew import Crew
-from dormouse.agent.funding import is_stranger
+from dormouse.agent.money.admission import Refusal, is_stranger
+from dormouse.agent.parts import Parts
 from dormouse.agent.rates import PerMinute, PerMinuteEach
 from dormouse.agent.skips import Skips
 from dormouse.agent.ticks import Ticks, needs_model
@@ -31,12 +31,13 @@ RETRY_SECONDS = 5
 
 
 class Executor:
-    def __init__(self, context: Context, process: ManagedAgent, ticks: Ticks, skips: Skips, courier: Courier) -> None:
-        self._context = context
+    def __init__(self, parts: Parts, process: ManagedAgent, ticks: Ticks) -> None:
+        self._context = context = parts.context
+        self._parts = parts
+        self._access = Access(context)
         self._process = process
         self._ticks = ticks
-        self._skips = skips
-        self._courier = courier
+        self._skips = Skips(parts, ticks)
         self._triage = Crew(TRIAGE_AT_ONCE, self._look_at, privileged=context.insiders)
         self._thinkers = Crew(context.settings.model.max_parallel, self._think_for, privileged=context.insiders)
         self._thinking: dict[str, str] = {}  # sender -> trigger id
@@ -103,9 +104,11 @@ class Executor:
         if seconds := self._seconds_until_turn(sender):
             self._triage.call_later(sender, seconds)
             return
+        if not await self._lets_in(sender):
+            return
         refusal = self._refused.get(sender)
         if refusal is Refusal.MODEL_DOWN:
-            if (seconds := self._ticks.model_retry_at - anyio.current_time()) > 0:
+            if (seconds := self._parts.outages.retry_at - anyio.current_time()) > 0:
                 self._triage.call_later(sender, seconds)
             else:
                 del self._refused[sender]
@@ -124,6 +127,15 @@ class Executor:
             self._count_turn(sender)
             await self._attempt(trigger, self._ticks.answer_free)
             self._triage.call(sender)
+
+    async def _lets_in(self, sender: str) -> bool:
+        try:
+            if await self._access.admits(sender):
+                return True
+            await self._skips.drop(sender, "the access settings")
+        except RelayError:
+            self._triage.call_later(sender, RETRY_SECONDS)
+        return False
 
     async def _think_for(self, sender: str) -> None:
         context = self._context
@@ -166,7 +178,7 @@ class Executor:
             again = True
         except Exception as error:
             description = describe(error)
-            again = await self._ticks.count_error(trigger, description)
+            again = await self._parts.endings.count_error(trigger, description)
             outcome = "will be tried again" if again else "is parked"
             self._context.log.error("A %s failed and %s: %s", trigger.kind, outcome, description)
             if not again:
@@ -188,6 +200,6 @@ class Executor:
     async def _wait_in_line(self, sender: str) -> None:
         if is_stranger(sender, self._context.settings):
             async with self._in_line:
-                await self._courier.wait_for_room()
+                await self._parts.courier.wait_for_room()
                 while not self._all_senders.take(anyio.current_time()):
                     await self._given_back.wait(self._all_senders.wait_seconds(anyio.current_time()))

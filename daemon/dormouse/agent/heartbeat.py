@@ -5,6 +5,8 @@ import anyio
 from dormouse.agent.context import Context
 from dormouse.agent.executor import Executor
 from dormouse.clock import DAY, MINUTE
+from dormouse.config.settings import Settings
+from dormouse.lifecycle import LifecycleState
 from dormouse.store import agents, inbox
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
@@ -18,12 +20,14 @@ def next_deadline(due: int, period: int, now: int) -> int:
     return due + period * ((now - due) // period + 1) if due else now + period
 
 
-def beat(tx: Tx, period: int, now: int, *, regardless: bool = False) -> tuple[bool, int]:
+def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> tuple[bool, int]:
     """Adds a beat if one is due and none waits. Returns whether one was due, and the next deadline."""
-    due = agents.load(tx).next_beat_at
-    is_due = regardless or due <= now
+    agent, period = agents.load(tx), settings.schedule.heartbeat_seconds
+    due = agent.next_beat_at
+    every = settings.low_balance.heartbeat_factor if agent.state is LifecycleState.LOW_BALANCE else 1
+    is_due = regardless or (due <= now and due // period % every == 0)
     if is_due and inbox.next_from(tx, NOBODY) is None:
-        inbox.add(tx, Trigger(f"heartbeat-{now}", TriggerKind.HEARTBEAT, NOBODY, now), now)
+        inbox.add(tx, Trigger(f"heartbeat-{now}", TriggerKind.HEARTBEAT, NOBODY, min(due or now, now)), now)
     # This also pulls in a deadline left far off by a longer period, or by a clock that was ahead.
     deadline = next_deadline(due, period, now)
     if deadline != due:
@@ -42,7 +46,7 @@ async def run_heartbeat(context: Context, executor: Executor) -> None:
             await context.store.run(prune, context.owner or NOBODY, now)
             context.opportunity.set()  # the daily limits are new
         if not now < deadline <= now + period:
-            is_due, deadline = await context.store.run(beat, period, now)
+            is_due, deadline = await context.store.run(beat, context.settings, now)
             if is_due:
                 executor.arrived(NOBODY)
         await anyio.sleep(min(min(deadline, (day + 1) * DAY) - context.clock(), LONGEST_SLEEP_SECONDS))

@@ -4,22 +4,22 @@ import json
 import re
 from collections.abc import Iterable
 
+from dormouse.agent.money import zapping
+from dormouse.agent.replies import AUTOMATIC_TAG, NOTICE
 from dormouse.clock import DAY
 from dormouse.config.settings import Settings
 from dormouse.nostr import kinds
 from dormouse.nostr.dm import open_dm
-from dormouse.nostr.events import Event, clean_text
+from dormouse.nostr.events import Event, Tags, clean_text
 from dormouse.nostr.keys import Keys
-from dormouse.nostr.threads import reply_to
+from dormouse.nostr.threads import parent_author, parent_id, reply_to, root_id
 from dormouse.nostr.zaps import Zap, read_receipt
-from dormouse.store import history, inbox, ledger, people, zaps
+from dormouse.store import history, inbox, people
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
 from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
-from dormouse.store.ledger import Entry, EntryKind
 
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
-MAX_COMMENT_CHARS = 1000  # wallets allow a few hundred
 MAX_WAITING_CHARS = 4_000_000  # of all strangers together; what waits travels in every snapshot
 SPARE_FOR_COMMANDS = 100  # they leave at once, and a full inbox must not keep out /fund or /forget
 MAX_AHEAD_SECONDS = DAY
@@ -41,20 +41,43 @@ def read_event(keys: Keys, event: Event, relay: str, now: int) -> Trigger | Zap 
 
 def _from_dm(keys: Keys, event: Event, now: int) -> Trigger | None:
     message = open_dm(keys, event, now=now)
-    if message is None or not (text := clean_text(message.text).strip()):
+    if message is None or _automatic(message.tags) == NOTICE or not (text := clean_text(message.text).strip()):
         return None
     kind = TriggerKind.COMMAND if COMMAND.fullmatch(text) else TriggerKind.DM
     if len(text) > MAX_MESSAGE_CHARS:
         kind, text = TriggerKind.OVERSIZE, ""
-    return Trigger(message.id, kind, message.sender, message.created_at, text, dm_kind=message.kind)
+    return Trigger(
+        message.id,
+        kind,
+        message.sender,
+        message.created_at,
+        text,
+        dm_kind=message.kind,
+        automatic=bool(_automatic(message.tags)),
+    )
 
 
 def _from_mention(event: Event, relay: str, now: int) -> Trigger | None:
     text = clean_text(event.content[:MAX_MESSAGE_CHARS]).strip()
-    if not text or event.has_expired(now):
+    if not text or event.has_expired(now) or _automatic(event.tags) == NOTICE:
         return None
-    thread = json.dumps(reply_to(event, relay))
-    return Trigger(event.id, TriggerKind.MENTION, event.pubkey, event.created_at, text, thread=thread)
+    kind, tags = reply_to(event, relay)
+    place = {"root": root_id(event), "parent": parent_id(event), "parent_author": parent_author(event)}
+    thread = json.dumps({"kind": kind, "tags": tags, **place})
+    return Trigger(
+        event.id,
+        TriggerKind.MENTION,
+        event.pubkey,
+        event.created_at,
+        text,
+        thread=thread,
+        automatic=bool(_automatic(event.tags)),
+    )
+
+
+def _automatic(tags: Tags) -> str | None:
+    """How another agent marks what it wrote. A canned notice is never answered, or two could trade them for ever."""
+    return next((tag[1] for tag in tags if len(tag) > 1 and tag[0] == AUTOMATIC_TAG), None)
 
 
 def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int) -> tuple[list[str], bool]:
@@ -64,16 +87,7 @@ def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int
     only_commands = True
     for arrival in arrivals:
         if isinstance(arrival, Zap):
-            comment = clean_text(arrival.comment[:MAX_COMMENT_CHARS]).strip()
-            zaps.claim(
-                tx,
-                arrival.receipt_id,
-                arrival.payment_hash,
-                arrival.amount_msat,
-                arrival.sender or "",
-                comment,
-                now,
-            )
+            zapping.claim(tx, arrival, now)
             claimed = True
         elif inbox.mark_seen(tx, arrival.id, arrival.created_at):
             inbox.add(tx, arrival, now)
@@ -84,34 +98,15 @@ def take(tx: Tx, arrivals: Iterable[Trigger | Zap], settings: Settings, now: int
     if senders:
         _keep_within_bounds(tx, settings, now, spare=SPARE_FOR_COMMANDS if only_commands else 0)
     if claimed:
-        senders += confirm_zaps(tx, now)
+        senders += zapping.confirm(tx, settings, now)
     return senders, claimed
-
-
-def confirm_zaps(tx: Tx, now: int) -> list[str]:
-    """Makes a trigger of each receipt whose payment the ledger has, once a payment. Returns the senders."""
-    senders = []
-    for zap in zaps.take_paid(tx):
-        if inbox.mark_seen(tx, zap.payment_hash, zap.settled_at):
-            trigger = Trigger(
-                zap.payment_hash,
-                TriggerKind.ZAP,
-                zap.sender,
-                zap.settled_at,
-                zap.comment,
-                amount_msat=zap.amount_msat,
-            )
-            inbox.add(tx, trigger, now)
-            ledger.append(tx, Entry(now, EntryKind.ZAP, zap.payment_hash, who=zap.sender))
-            senders.append(zap.sender)
-    return senders
 
 
 def _keep_within_bounds(tx: Tx, settings: Settings, now: int, *, spare: int) -> None:
     """A flood pushes out its own messages first. The owner's are never dropped."""
     owner = settings.owner.pubkey or NOBODY
     max_count = settings.limits.waiting_messages + spare
-    max_size = MAX_WAITING_CHARS + spare * MAX_COMMENT_CHARS
+    max_size = MAX_WAITING_CHARS + spare * 1000
     count, size = inbox.load_of_strangers(tx, owner)
     if count <= max_count and size <= max_size:
         return

@@ -1,7 +1,7 @@
 """Follows the agent's relays and stores what calls for an answer. A cursor moves only past what is stored."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import anyio
@@ -17,6 +17,7 @@ from dormouse.nostr.filters import Filter
 from dormouse.nostr.zaps import Zap
 from dormouse.store import agents, inbox
 from dormouse.store.inbox import Trigger
+from dormouse.store.outbox import Letter
 
 OVERLAP_SECONDS = HOUR  # for clocks that are off, and events that reach a relay late
 WRAP_BACKDATING_SECONDS = 2 * DAY  # NIP-59
@@ -50,14 +51,14 @@ def start_of(stream: Stream, cursor: int | None, horizon: int, now: int) -> int:
 
 
 class Listener:
-    def __init__(self, context: Context, executor: Executor, on_receipt: Callable[[], None]) -> None:
+    def __init__(self, context: Context, executor: Executor) -> None:
         self.context = context
         self.executor = executor
-        self._on_receipt = on_receipt
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._streams = streams_for(context.settings.schedule.triggers)
         self._readers: dict[str, list[_Reader]] = {url: [] for url in context.own_relays}
         self.invalid_events = 0
+        self.on_queued: Callable[[Sequence[Letter]], None] = lambda _: None
 
     def is_listening(self, url: str) -> bool:
         readers = self._readers[url]
@@ -75,7 +76,7 @@ class Listener:
     async def run(self) -> None:
         context = self.context
         agent, cursors = await context.store.run(lambda tx: (agents.load(tx), inbox.cursors(tx)))
-        recall = Recall(context, agent.recall_since, cursors)
+        recall = Recall(context, agent.recall_since, cursors, self.on_queued)
 
         async def listen(url: str) -> None:
             await recall.run(url)
@@ -95,7 +96,11 @@ class Listener:
         now = context.now()
         arrivals: dict[str, Trigger | Zap] = {}
         for event in events:
-            if event.id not in self._recent:
+            # The signer is looked at first, because reading a receipt's invoice takes milliseconds.
+            signers = context.zap_signers
+            if event.kind == kinds.ZAP_RECEIPT and signers is not None and event.pubkey not in signers:
+                self.invalid_events += 1
+            elif event.id not in self._recent:
                 try:
                     if arrival := intake.read_event(context.keys, event, url, now):
                         arrivals[event.id] = arrival
@@ -108,10 +113,12 @@ class Listener:
         senders, claimed = await context.store.run(intake.take, arrivals.values(), context.settings, now)
         for event_id in arrivals:
             self.expect_echo(event_id)
-        if senders:
+        if senders and claimed:
+            context.save_soon()
+        elif senders:
             context.store.changed.set()
         if claimed:
-            self._on_receipt()
+            context.wallet_hint.set()
         return senders
 
 

@@ -1,25 +1,40 @@
 """After a revival: learns from the agent's own published replies what the snapshot does not know was answered."""
 
+from collections.abc import Callable, Sequence
+
 import anyio
 
-from dormouse.agent import funding
 from dormouse.agent.context import Context
+from dormouse.agent.money import reservations
 from dormouse.agent.rates import retry_seconds
-from dormouse.agent.replies import answered_id
+from dormouse.agent.replies import answered
 from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.config.settings import Settings
 from dormouse.errors import RelayError
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
-from dormouse.store import inbox
+from dormouse.store import agents, inbox, outbox, snapshots
 from dormouse.store.connection import Tx
+from dormouse.store.inbox import Trigger
+from dormouse.store.outbox import Letter
 
 STREAM = "recall"
+TAKEOVER_LOOK_SECONDS = 0.1
+TAKEOVER_PATIENCE_SECONDS = 10  # relays that refuse the state must not keep the agent from answering
 
 
 class Recall:
-    def __init__(self, context: Context, since: int | None, cursors: dict[tuple[str, str], int]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        since: int | None,
+        cursors: dict[tuple[str, str], int],
+        on_queued: Callable[[Sequence[Letter]], None],
+    ) -> None:
         self._context = context
+        self._on_queued = on_queued
+        self._news: dict[str, set[str]] = {}  # answered since the snapshot: the trigger, and its events queued again
         self._since = since
         self._untried = {url for url in context.own_relays if since is not None and (url, STREAM) not in cursors}
         self._any_read = len(self._untried) < len(context.own_relays)
@@ -29,9 +44,12 @@ class Recall:
         """Returns when this relay has been read. Until then its messages must not be taken."""
         if self._since is None or url not in self._untried:
             return
+        await self._wait_for_takeover()
         failures = 0
         while not await self._read(url, self._since):
             failures += 1
+            if failures == 1:
+                self._context.log.warning("Cannot read the agent's own replies on %s; its messages wait for that", url)
             self._untried.discard(url)
             self._update()
             await anyio.sleep(retry_seconds(failures, first=1, longest=5 * MINUTE))
@@ -40,6 +58,14 @@ class Recall:
         self._untried.discard(url)
         self._any_read = True
         self._update()
+
+    async def _wait_for_takeover(self) -> None:
+        """A twin goes on answering until it sees this life's first snapshot, so its replies are read after that."""
+        context = self._context
+        await context.watch.until(lambda: context.sole_writer)
+        with anyio.move_on_after(TAKEOVER_PATIENCE_SECONDS):
+            while not self._any_read and not await context.store.run(snapshots.is_confirmed):  # noqa: ASYNC110
+                await anyio.sleep(TAKEOVER_LOOK_SECONDS)
 
     def _update(self) -> None:
         self._context.recalled = self._any_read and not self._untried
@@ -56,23 +82,40 @@ class Recall:
         try:
             for wanted in filters:
                 async for events in context.relays.history(url, wanted):
-                    answered = [found for event in events if (found := self._answered(event))]
-                    await context.store.change(_mark_answered, answered, context.now())
+                    replies = [(found, event) for event in events if (found := self._answered(event))]
+                    self._on_queued(await context.store.change(self._take_up, replies, context.now()))
         except RelayError:
             return False
         return True
 
-    def _answered(self, event: Event) -> str | None:
+    def _answered(self, event: Event) -> Trigger | None:
         try:
-            return answered_id(self._context.keys, event)
+            return answered(self._context.keys, event)
         except InvalidEventError:
             return None
 
+    def _take_up(self, tx: Tx, replies: list[tuple[Trigger, Event]], now: int) -> list[Letter]:
+        """Returns the replies that are sent again: that our relays have one does not show that its reader's do."""
+        letters = []
+        for trigger, event in replies:
+            if _mark_answered(tx, trigger, self._context.settings, now):
+                self._news[trigger.id] = set()
+            queued = self._news.get(trigger.id)
+            # A wrap's own copy is published only after the wrap was delivered.
+            if queued is not None and event.id not in queued and event.kind != kinds.GIFT_WRAP:
+                queued.add(event.id)
+                letters.append(Letter(trigger.sender, event))
+                outbox.add(tx, letters[-1], now)
+        return letters
 
-def _mark_answered(tx: Tx, trigger_ids: list[str], now: int) -> None:
-    for trigger_id in trigger_ids:
-        # The message's own date is unknown. It cannot be later than this, so the id is kept long enough.
-        inbox.mark_seen(tx, trigger_id, now)
-        if trigger := inbox.get(tx, trigger_id):
-            funding.settle(tx, trigger, now)
-            inbox.remove(tx, trigger_id)
+
+def _mark_answered(tx: Tx, trigger: Trigger, settings: Settings, now: int) -> bool:
+    """Whether that is news. If so, what the answer cost is booked."""
+    # The message's own date is unknown. If it turns out to be later than this, `mark_seen` takes that.
+    is_news = inbox.mark_seen(tx, trigger.id, max(now, agents.load(tx).horizon))
+    if waiting := inbox.get(tx, trigger.id):
+        reservations.release(tx, waiting, settings, now)
+        is_news = inbox.remove(tx, trigger.id)
+    if is_news and trigger.spent_msat is not None:
+        reservations.book_missed(tx, trigger, settings, now)
+    return is_news

@@ -3,32 +3,29 @@
 import anyio
 
 from dormouse.agent import wording
-from dormouse.agent.admission import Refusal
-from dormouse.agent.commands import Commands
-from dormouse.agent.context import Context
-from dormouse.agent.courier import Courier
+from dormouse.agent.endings import Ending
+from dormouse.agent.money import reservations
+from dormouse.agent.money.admission import Refusal, is_stranger, reply_price_sats
+from dormouse.agent.parts import Parts
 from dormouse.agent.rates import PerMinute
-from dormouse.agent.replies import Replies
-from dormouse.agent.ticks import Ending, Ticks
+from dormouse.agent.ticks import Ticks
 from dormouse.clock import DAY
 from dormouse.managed import current_trace_id
-from dormouse.store import agents, history, inbox, outbox, people
-from dormouse.store.agents import AgentRow
+from dormouse.store import agents, history, inbox, ledger, outbox, people
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
-from dormouse.store.inbox import Trigger, TriggerKind
+from dormouse.store.inbox import OPERATOR, Trigger, TriggerKind
 from dormouse.store.outbox import Letter
 
 NOTICES_PER_MINUTE = 10  # to all strangers together
 
 
 class Skips:
-    def __init__(self, context: Context, ticks: Ticks, replies: Replies, commands: Commands, courier: Courier) -> None:
-        self._context = context
+    def __init__(self, parts: Parts, ticks: Ticks) -> None:
+        self._parts = parts
+        self._context = parts.context
         self._ticks = ticks
-        self._replies = replies
-        self._commands = commands
-        self._courier = courier
         self._to_strangers = PerMinute(NOTICES_PER_MINUTE)
         self._to_owner = PerMinute(1)  # the owner may be a program that answers every notice
         self._waiting_beat: tuple[str, Refusal] | None = None
@@ -40,13 +37,29 @@ class Skips:
             return False
         if trigger.kind is TriggerKind.HEARTBEAT:
             return await self._skip_beat(trigger, refusal)
+        if trigger.automatic and refusal.can_be_bought and is_stranger(trigger.sender, self._context.settings):
+            # Were it kept, two agents would take up their exchange again each day, for ever.
+            await self._parts.endings.end(trigger, Ending("dropped", f"another agent wrote it, and {refusal}"))
+            return False
         await self._mark(trigger, refusal)
         return True
+
+    async def drop(self, sender: str, reason: str) -> None:
+        """All that the sender has waiting."""
+        context = self._context
+
+        def drop(tx: Tx, now: int) -> None:
+            while trigger := inbox.next_from(tx, sender):
+                reservations.abandon(tx, trigger, context.settings, now)
+                inbox.remove(tx, trigger.id)
+                history.add(tx, Happening(now, trigger.kind, sender, "refused", reason))
+
+        await context.store.run(drop, context.now())
 
     async def _skip_beat(self, trigger: Trigger, refusal: Refusal) -> bool:
         """A beat outwaits an outage, and one that was admitted outwaits a pause too."""
         if refusal.is_about_money or (refusal is Refusal.PAUSED and trigger.reserved_msat is None):
-            await self._ticks.end(trigger, Ending("skipped", refusal))
+            await self._parts.endings.end(trigger, Ending("skipped", refusal))
             return False
         if self._waiting_beat != (trigger.id, refusal):
             self._waiting_beat = trigger.id, refusal
@@ -64,7 +77,8 @@ class Skips:
             if not inbox.has_unmarked(tx, sender, refusal):
                 return None
             agent = agents.load(tx)
-            occasion = f"asleep {agent.state_since}" if refusal.needs_funds else f"{refusal} {context.now() // DAY}"
+            occasion = f"{'limit' if refusal.can_be_bought else refusal} {context.now() // DAY}"
+            occasion = f"asleep {agent.state_since}" if refusal.needs_funds else occasion
             return agent, occasion, people.was_told(tx, sender, occasion)
 
         if (news := await context.store.run(look)) is None:
@@ -73,7 +87,7 @@ class Skips:
         letters: list[Letter] = []
         may_be_told = trigger.kind is TriggerKind.DM or sender == context.owner
         if may_be_told and self._should_tell(sender, refusal, told=told):
-            letters = await self._replies.notice(sender, await self._notice(sender, refusal, agent))
+            letters = await self._parts.replies.notice(sender, await self._notice(sender, refusal, agent))
 
         def record(tx: Tx, now: int, trace_id: str) -> None:
             for kind in inbox.mark_skipped(tx, sender, refusal):
@@ -83,18 +97,27 @@ class Skips:
                 people.mark_told(tx, sender, occasion)
 
         await context.store.change(record, context.now(), current_trace_id() or "")
-        self._courier.queued(letters)
+        self._parts.courier.queued(letters)
 
     def _should_tell(self, sender: str, refusal: Refusal, *, told: bool) -> bool:
         now = anyio.current_time()
+        if sender == OPERATOR:
+            return True
         if sender == self._context.owner:
             return self._to_owner.take(now) if refusal.needs_funds else not told
-        wanted = self._context.settings.runway.tell_senders_asleep if refusal.needs_funds else refusal.is_about_money
+        wanted = self._context.settings.runway.tell_senders_asleep if refusal.needs_funds else refusal.can_be_bought
         return wanted and not told and self._to_strangers.take(now)
 
     async def _notice(self, sender: str, refusal: Refusal, agent: AgentRow) -> str:
-        settings = self._context.settings
-        if not refusal.needs_funds:
-            return wording.why_it_waits(refusal, to_owner=sender == self._context.owner)
-        how = await self._commands.invoice_text(max(1, wording.sats_to_wake(agent, settings)), sender)
-        return "\n\n".join(part for part in (wording.asleep(agent, settings), how) if part)
+        context, settings = self._context, self._context.settings
+        stranger = sender if is_stranger(sender, settings) else None
+        if refusal.needs_funds:
+            text, amount_sats = wording.asleep(agent, settings), wording.sats_to_wake(agent, settings)
+        elif stranger:
+            price_sats = reply_price_sats(agent, settings)
+            credit_sats = await context.store.run(ledger.credit_of, sender) // MSAT_PER_SAT
+            text, amount_sats = wording.how_to_go_on(price_sats, settings), price_sats - min(0, credit_sats)
+        else:
+            return wording.why_it_waits(refusal)
+        invoice = await self._parts.outreach.invoice(max(1, amount_sats), stranger)
+        return f"{text}\n\n{wording.invoice_offer(invoice, context.name, settings)}" if invoice else text

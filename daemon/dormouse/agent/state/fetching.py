@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio
@@ -65,7 +66,7 @@ async def find_snapshot(
             for url in unasked:
                 tasks.start_soon(ask, client, url)
         snapshot, heads = best_snapshot(keys, events.values())
-        unasked = [url for url in _named_relays(events.values(), snapshot) if url not in asked]
+        unasked = [url for url in _named_relays(events.values(), heads) if url not in asked]
 
     if snapshot:
         return Found(snapshot, heads[0].position, silent)
@@ -73,6 +74,8 @@ async def find_snapshot(
         raise RelayError(f"No relay answered, so nothing is known about this agent. {' '.join(silent.values())}")
     if heads:
         raise DormouseError("The relays hold only part of this agent's state. Try again, or name more of its relays.")
+    if any(map(state_format.is_head, events.values())):
+        raise DormouseError("The relays hold a state for this key that Dormouse cannot read. Another program wrote it.")
     raise NothingStoredError(silent)
 
 
@@ -83,9 +86,11 @@ def best_snapshot(keys: Keys, events: Iterable[Event]) -> tuple[Snapshot | None,
     for event in events:
         if event.kind != kinds.AGENT_STATE:
             continue
-        if event.tag("d") == state_format.HEAD:
+        if state_format.is_head(event):
             if head := state_format.open_head(keys, event):
                 heads.append(head)
+            elif state_format.is_newer(event):
+                raise NewerFormatError
         elif part := state_format.open_part(keys, event):
             parts[part.pack_id, part.index] = part, event.content
     heads.sort(key=lambda head: head.position, reverse=True)
@@ -114,10 +119,11 @@ def _assemble(head: Head, parts: dict[tuple[str, int], tuple[Part, str]]) -> Sna
     return Snapshot(head.position, head.saved_at, header, list(dict.fromkeys(lines)), packs)
 
 
-def _named_relays(events: Iterable[Event], snapshot: Snapshot | None) -> list[str]:
+def _named_relays(events: Iterable[Event], heads: list[Head]) -> list[str]:
     named: list[str] = []
     if listing := newest(event for event in events if event.kind == kinds.RELAY_LIST):
         named += write_relays(listing) + read_relays(listing)
-    if snapshot:
-        named += snapshot.header["settings"].get("nostr", {}).get("relays", [])
+    for head in heads:  # one that lacks parts may name the very relay that has them
+        with suppress(KeyError, ValueError, TypeError):
+            named += json.loads(state_format.unpack_lines(head.body)[0])["settings"]["nostr"]["relays"]
     return list(dict.fromkeys(named))

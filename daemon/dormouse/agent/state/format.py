@@ -116,6 +116,17 @@ def open_head(keys: Keys, event: Event) -> Head | None:
         return None
 
 
+def is_head(event: Event) -> bool:
+    """An emptied one is not."""
+    return event.kind == kinds.AGENT_STATE and event.tag("d") == HEAD and bool(event.content)
+
+
+def is_newer(event: Event) -> bool:
+    """By its open tag, for a head that cannot be read at all."""
+    version = event.tag("state_version") or ""
+    return version.isdecimal() and len(version) < 10 and int(version) > VERSION
+
+
 def open_part(keys: Keys, event: Event) -> Part | None:
     try:
         fields = json.loads(nip44.decrypt(keys, keys.pubkey, event.content))

@@ -13,7 +13,7 @@ from dormouse.errors import DormouseError, RelayError
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
-from dormouse.store import agents
+from dormouse.store import agents, snapshots
 
 LOOKUP_RETRY_SECONDS = 5
 
@@ -64,20 +64,36 @@ class Guard:
     async def judge(self, event: Event) -> bool:
         """Returns whether this life wrote the head. Raises StoodDownError if the head outranks it."""
         context = self._context
-        head = state_format.open_head(context.keys, event)
-        if head is None:
+        if not state_format.is_head(event):
             return False
-        agent = await context.store.run(agents.load)
-        if head.position <= Position(agent.epoch, agent.writer, agent.number):
-            return head.position[:2] == (agent.epoch, agent.writer)
-        self._stood_down, context.sole_writer = True, False
-        reason = (
-            f"Stood down: the relays hold a later state of this agent (epoch {head.position.epoch}, saved "
+        head = state_format.open_head(context.keys, event)
+        agent, stored = await context.store.run(lambda tx: (agents.load(tx), snapshots.head(tx)))
+        is_blank = agent.saved_at is None  # neither revived nor ever on a relay
+        revive = f"`dormouse revive {context.name} --force`"
+        if head is None:
+            if state_format.is_newer(event):
+                raise await self._stand_down(f"a newer Dormouse has run this agent. Upgrade, then run {revive}.")
+            if is_blank:
+                raise await self._stand_down("another program has state on the relays under this key. Use a new key.")
+            return False
+        # The content breaks the tie between two copies of one home that saved at the same moment.
+        theirs = head.position, event.content
+        ours = Position(agent.epoch, agent.writer, agent.number), stored.content if stored else ""
+        is_this_life = head.position[:2] == (agent.epoch, agent.writer)
+        if theirs <= ours and (is_this_life or not is_blank):
+            return theirs == ours or (is_this_life and head.position.number < agent.number)
+        raise await self._stand_down(
+            f"the relays hold a later state of this agent (epoch {head.position.epoch}, saved "
             f"{datetime.fromtimestamp(event.created_at, UTC):%Y-%m-%d %H:%M} UTC), so it has been run from another "
-            f"home. To bring it back here, stop it there and run `dormouse revive {context.name} --force`."
+            f"home. To bring it back here, stop it there and run {revive}."
         )
+
+    async def _stand_down(self, why: str) -> StoodDownError:
+        context = self._context
+        self._stood_down, context.sole_writer = True, False
+        reason = f"Stood down: {why}"
         await context.store.run(agents.update, stood_down=reason)
-        raise StoodDownError(reason)
+        return StoodDownError(reason)
 
 
 class _HeadReader:

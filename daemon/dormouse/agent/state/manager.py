@@ -14,12 +14,15 @@ from dormouse.agent.state.snapshot import seal
 from dormouse.nostr.relay_types import RelayLimits
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.waiting import owned_tasks
 
 YIELD_SECONDS = 10  # the longest that a routine save waits for replies to go first
 URGENT_GAP_SECONDS = 1  # a burst of payments is one save
 LIMITS_PATIENCE_SECONDS = 2
 SMALL_ROOM_BYTES = 6000  # one relay below this does not make the others take ten times the events
 STRAGGLERS_SECONDS = 3
+TOO_LARGE_RETRY_SECONDS = 600  # on top of the routine: finding a relay's limit costs some refused events
+AUDITS_PATIENCE_SECONDS = 3  # a twin that runs elsewhere learns of this life only from its first save
 
 
 class StateManager:
@@ -27,7 +30,7 @@ class StateManager:
         self._context = context
         self._replies_sent = replies_sent
         self._guard = Guard(context)
-        self._wanted = Wanted(None, active=False)
+        self._wanted: Wanted | None = None
         self.mirrors = [Mirror(context, url, lambda: self._wanted, self._guard.judge) for url in context.own_relays]
         self._saving = anyio.Lock()
         self._saved_at = -math.inf
@@ -37,64 +40,99 @@ class StateManager:
         context = self._context
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._guard.run, self.mirrors)
-            await self._save()
             for mirror in self.mirrors:
                 tasks.start_soon(mirror.run)
+            await self._save(urgent=True)
             while True:
                 await context.store.changed.wait()
                 due_in = self._saved_at + context.settings.state.save_seconds - anyio.current_time()
-                if not context.save_now.is_set() and not await context.save_now.wait(max(0, due_in)):
-                    with anyio.move_on_after(YIELD_SECONDS):
-                        await self._replies_sent()
-                await self._save()
+                await self._save(urgent=await self._wait_for_turn(due_in))
                 await anyio.sleep(URGENT_GAP_SECONDS)
 
-    async def flush(self) -> bool:
+    async def _wait_for_turn(self, due_in: float) -> bool:
+        """Returns whether an urgent save cut the wait short."""
+
+        async def routine() -> None:
+            await anyio.sleep(max(0, due_in))
+            with anyio.move_on_after(YIELD_SECONDS):
+                await self._replies_sent()
+            tasks.cancel_scope.cancel()
+
+        async with owned_tasks() as tasks:
+            tasks.start_soon(routine)
+            return await self._context.save_now.wait()
+        return False
+
+    async def flush(self, *, stragglers: bool = True) -> bool:
         """Saves now, and returns whether a relay has the result. The caller sets the deadline."""
         context = self._context
         if not context.sole_writer:
             return False
-        await self._save()
-        wanted = self._wanted
+        await self._save(urgent=True)
         for mirror in self.mirrors:
             mirror.update(hurry=True)
 
         def all_tried() -> bool:
-            return all(mirror.tried is wanted for mirror in self.mirrors if mirror.is_checked)
+            return all(mirror.tried is self._wanted for mirror in self.mirrors if mirror.is_checked)
 
         def is_held() -> bool:
-            return any(mirror.holds is wanted.sealed for mirror in self.mirrors)
+            sealed = self._wanted and self._wanted.sealed
+            return sealed is not None and any(mirror.holds is sealed for mirror in self.mirrors)
 
         await context.watch.until(lambda: all_tried() or is_held())
-        with anyio.move_on_after(STRAGGLERS_SECONDS):
+        with anyio.move_on_after(STRAGGLERS_SECONDS if stragglers else 0):
             await context.watch.until(all_tried)
         return is_held() and self.problem is None
 
-    async def _save(self) -> None:
+    async def _save(self, *, urgent: bool) -> None:
         context = self._context
         await context.watch.until(lambda: context.sole_writer)
         async with self._saving:
+            # The first save always counts up, so that a copy of this home that runs elsewhere stands down.
+            is_first = self._wanted is None
+            if is_first:
+                await context.watch.wait_until(self._all_audited, AUDITS_PATIENCE_SECONDS)
             room = await self._room()
+            spared = {slot for mirror in self.mirrors for slot in mirror.slots_needed()}
             context.store.changed.clear()
             context.save_now.clear()
 
             def make(tx: Tx) -> Wanted:
-                active = agents.load(tx).state.is_awake and not agents.is_paused(tx)
-                return Wanted(seal(tx, context.keys, context.settings, context.secrets, room, context.now()), active)
+                sealed = seal(
+                    tx,
+                    context.keys,
+                    context.settings,
+                    context.secrets,
+                    room,
+                    context.now(),
+                    spared=spared,
+                    anew=is_first,
+                )
+                return Wanted(sealed, _is_active(tx))
 
             try:
                 wanted = await context.store.run(make)
+                self.problem = None
             except StateTooLargeError as error:
-                self.problem = str(error)
-                self._saved_at = anyio.current_time()
-                context.log.error("%s", error)
-                return
-            self.problem = None
+                wanted = Wanted(None, await context.store.run(_is_active))
+                self._try_again_later(error)
             if wanted != self._wanted:
                 self._wanted = wanted
                 self._saved_at = anyio.current_time()
                 for mirror in self.mirrors:
-                    mirror.update()
+                    mirror.update(hurry=urgent)
+
+    def _try_again_later(self, error: StateTooLargeError) -> None:
+        if not self.problem:
+            self._context.log.error("%s", error)
+        self.problem = str(error)
+        self._saved_at = anyio.current_time() + TOO_LARGE_RETRY_SECONDS
+        self._context.store.changed.set()
+        for mirror in self.mirrors:
+            mirror.learned_max_chars = None  # it may have been a passing refusal
+
+    def _all_audited(self) -> bool:
+        return all(mirror.is_audited for mirror in self.mirrors if mirror.is_checked)
 
     async def _room(self) -> int:
         rooms = []
@@ -109,3 +147,7 @@ class StateManager:
                         tasks.start_soon(ask, mirror)
         roomy = [room for room in rooms if room >= SMALL_ROOM_BYTES]
         return min(roomy) if roomy else max(rooms, default=state_format.room_within(RelayLimits()))
+
+
+def _is_active(tx: Tx) -> bool:
+    return agents.load(tx).state.is_awake and not agents.is_paused(tx)

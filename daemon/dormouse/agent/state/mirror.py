@@ -22,6 +22,7 @@ from dormouse.store import snapshots
 from dormouse.waiting import Signal
 
 AUDIT_SECONDS = 6 * HOUR  # relays drop events without saying so
+TAKEOVER_AUDIT_SECONDS = MINUTE  # an earlier life may write over a part before it sees this one's head
 
 _TOO_LARGE = re.compile(r"large|too (long|big)|size|less than|characters", re.IGNORECASE)
 
@@ -43,8 +44,8 @@ class Mirror:
         self,
         context: Context,
         url: str,
-        wanted: Callable[[], Wanted],
-        judge: Callable[[Event], Awaitable[object]],
+        wanted: Callable[[], Wanted | None],
+        judge: Callable[[Event], Awaitable[bool]],
     ) -> None:
         self._context = context
         self.url = url
@@ -52,12 +53,16 @@ class Mirror:
         self._judge = judge
         self._held: dict[tuple[int, str], _Held] = {}
         self._profile = ""
+        self._found_slots: set[int] = set()
+        self._taking_over = False
+        self._resized_for = 0
         self._audit_at = 0.0
         self._work = Signal()
         self._hurry = Signal()
-        self._max_chars: int | None = None
+        self.learned_max_chars: int | None = None
         self.is_checked = False
         """The relay is connected, and has shown that it holds no later life of this agent."""
+        self.is_audited = False
         self.holds: Sealed | None = None
         self.tried: Wanted | None = None
         self.problem: str | None = None
@@ -65,9 +70,13 @@ class Mirror:
     async def limits(self) -> RelayLimits:
         """As the relay states them, or as its refusals have shown."""
         stated = await self._context.relays.limits(self.url)
-        if self._max_chars is None:
+        if (learned := self.learned_max_chars) is None:
             return stated
-        return replace(stated, max_content_chars=min(self._max_chars, stated.max_content_chars or self._max_chars))
+        return replace(stated, max_content_chars=min(learned, stated.max_content_chars or learned))
+
+    def slots_needed(self) -> set[int]:
+        """Those that the relay's last whole snapshot may rest on."""
+        return set(self.holds.parts) if self.holds else self._found_slots
 
     def update(self, *, hurry: bool = False) -> None:
         self._work.set()
@@ -87,13 +96,15 @@ class Mirror:
             await context.watch.until(lambda: self.is_checked and context.sole_writer)
             self._work.clear()
             self._hurry.clear()
-            wanted = self._wanted()
             try:
                 if anyio.current_time() >= self._audit_at:
                     await self._audit()
-                failure = await self._send(wanted)
+                wanted = self._wanted()
+                failure = await self._send(wanted) if wanted else None
             except RelayError as error:
-                failure = Delivery(Verdict.UNREACHABLE, str(error))
+                self._audit_at = 0
+                wanted, failure = self._wanted(), Delivery(Verdict.UNREACHABLE, str(error))
+                self.problem = failure.words
             self.tried = wanted
             context.watch.notify()
             if failure is None:
@@ -108,27 +119,40 @@ class Mirror:
 
     async def _audit(self) -> None:
         context = self._context
+        self._audit_at = anyio.current_time() + AUDIT_SECONDS  # first, so that a doubt raised meanwhile stands
+        found_slots: set[int] = set()
         latest: dict[tuple[int, str], tuple[tuple[int, str], _Held]] = {}
         wanted = {"kinds": [*announcements.KINDS, kinds.AGENT_STATE], "authors": [context.keys.pubkey]}
         async for page in context.relays.history(self.url, wanted):
             for event in page:
                 draft = Draft(event.kind, event.tags, event.content)
-                if draft.address == (kinds.AGENT_STATE, state_format.HEAD):
-                    await self._judge(event)
+                if state_format.is_head(event) and not await self._judge(event):
+                    self._taking_over = True
+                elif event.content and (slot := _slot_of(draft.address)) is not None:
+                    found_slots.add(slot)
                 rank = (-event.created_at, event.id)  # some relays serve replaced versions too
                 if draft.address not in latest or rank < latest[draft.address][0]:
                     latest[draft.address] = rank, _Held(_fingerprint(draft), event.created_at)
                     if event.kind == kinds.PROFILE:
                         self._profile = event.content
         self._held = {address: held for address, (_, held) in latest.items()}
-        self._audit_at = anyio.current_time() + AUDIT_SECONDS
+        self._found_slots, self.is_audited = found_slots, True
+        if self.holds and not all(map(self._has, self.holds.drafts())):
+            self.holds = None
+
+    def _has(self, draft: Draft) -> bool:
+        return draft.address in self._held and self._held[draft.address].fingerprint == _fingerprint(draft)
 
     async def _send(self, wanted: Wanted) -> Delivery | None:
         """Returns the failure that matters most. A refused announcement does not hold up the state."""
         context = self._context
         failure = None
         drafts = announcements.announcements(
-            context.name, context.settings, active=wanted.active, published_profile=self._profile
+            context.name,
+            context.settings,
+            active=wanted.active,
+            published_profile=self._profile,
+            own_address=context.own_address,
         )
         for draft in drafts:
             failure = await self._put(draft) or failure
@@ -144,16 +168,28 @@ class Mirror:
 
     async def _send_state(self, sealed: Sealed) -> Delivery | None:
         """Parts first and the head last, into slots that the last snapshot does not use, so a cut leaves that whole."""
-        for draft in sealed.drafts():
+        drafts = sealed.drafts()
+        # Some relays hang up on a frame that is too long, which would cost the agent its subscriptions.
+        max_chars = state_format.content_chars(state_format.room_within(await self.limits()))
+        if any(len(draft.content) > max_chars and not self._has(draft) for draft in drafts):
+            if self._resized_for != max_chars:
+                self._resized_for = max_chars
+                self._context.save_soon()
+            return Delivery(Verdict.REFUSED, f"it takes no more than {max_chars:,} characters in an event")
+        for draft in drafts:
             if failure := await self._put(draft):
                 if failure.verdict is Verdict.REFUSED and _TOO_LARGE.search(failure.words):
                     self._learn_size(len(draft.content))
                 return failure
         if self.holds is not sealed:
             await self._context.store.run(snapshots.confirm, sealed.position.number, sealed.saved_at)
-            self.holds = sealed
-        for kind, name in list(self._held):  # emptied, because what they held may have been forgotten on request
-            slot = state_format.slot_of(name) if kind == kinds.AGENT_STATE else None
+            self.holds, self._resized_for = sealed, 0
+            self._context.watch.notify()
+        if self._taking_over:
+            self._taking_over = False
+            self._audit_at = min(self._audit_at, anyio.current_time() + TAKEOVER_AUDIT_SECONDS)
+        # Slots that are no longer used are emptied, because what they held may have been forgotten on request.
+        for slot in [_slot_of(address) for address in self._held]:
             if (
                 slot is not None
                 and slot not in sealed.parts
@@ -163,16 +199,15 @@ class Mirror:
         return None
 
     def _learn_size(self, refused_chars: int) -> None:
-        if self._max_chars is None or refused_chars <= self._max_chars:
-            self._max_chars = refused_chars * 3 // 4
+        if self.learned_max_chars is None or refused_chars <= self.learned_max_chars:
+            self.learned_max_chars = refused_chars * 3 // 4
             self._context.save_soon()
 
     async def _put(self, draft: Draft) -> Delivery | None:
         context = self._context
-        fingerprint = _fingerprint(draft)
-        held = self._held.get(draft.address, _Held(None, 0))
-        if held.fingerprint == fingerprint:
+        if self._has(draft):
             return None
+        held = self._held.get(draft.address, _Held(None, 0))
         if not (self.is_checked and context.sole_writer):
             return Delivery(Verdict.UNREACHABLE, "the connection was lost")
         # On a tie in the date the lowest id wins, so a second save within one second must be dated later.
@@ -180,12 +215,26 @@ class Mirror:
         self._held[draft.address] = _Held(None, created_at)
         event = sign_event(context.keys, draft.kind, draft.content, draft.tags, created_at)
         delivery = await context.relays.publish(self.url, event)
-        if delivery.verdict is Verdict.ACCEPTED:
-            self._held[draft.address] = _Held(fingerprint, created_at)
+        if delivery.verdict is Verdict.ACCEPTED or (
+            delivery.verdict is Verdict.UNREACHABLE and await self._serves(event)
+        ):
+            self._held[draft.address] = _Held(_fingerprint(draft), created_at)
             return None
         if delivery.verdict is not Verdict.UNREACHABLE:
             self._held[draft.address] = held
         return delivery
+
+    async def _serves(self, event: Event) -> bool:
+        """Some relays store an event and send no OK."""
+        try:
+            return bool(await self._context.relays.query(self.url, {"ids": [event.id]}))
+        except RelayError:
+            return False
+
+
+def _slot_of(address: tuple[int, str]) -> int | None:
+    kind, name = address
+    return state_format.slot_of(name) if kind == kinds.AGENT_STATE else None
 
 
 def _fingerprint(draft: Draft) -> bytes:

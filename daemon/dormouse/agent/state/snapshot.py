@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import sqlite3
+from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,14 +66,26 @@ def capture(tx: Tx, included: Secrets, now: int) -> Snapshot:
     return Snapshot(Position(agent.epoch, agent.writer, agent.number), now, header, lines)
 
 
-def seal(tx: Tx, keys: Keys, settings: Settings, known_secrets: Secrets, room: int, now: int) -> Sealed:
-    """The latest snapshot, made anew if anything has changed. It is stored before any relay sees it."""
-    wallet_key = known_secrets.lnbits_key if settings.state.include_wallet else None
-    snapshot = capture(tx, Secrets(lnbits_key=wallet_key), now)
+def seal(
+    tx: Tx,
+    keys: Keys,
+    settings: Settings,
+    known_secrets: Secrets,
+    room: int,
+    now: int,
+    *,
+    spared: Set[int] = frozenset(),
+    anew: bool = False,
+) -> Sealed:
+    """The latest snapshot, made anew if anything has changed. It is stored before any relay sees it.
+
+    New parts keep out of the `spared` slots, on which some relay's last whole snapshot rests.
+    """
+    snapshot = capture(tx, known_secrets.of_wallet() if settings.state.include_wallet else Secrets(), now)
     records = {digest(line): line for line in snapshot.lines}
     lasting = {key: value for key, value in snapshot.header.items() if key != "progress"}
     fingerprint = hashlib.sha256(encode(lasting) + b"".join(sorted(records))).hexdigest()
-    stored = snapshots.head(tx)
+    stored = None if anew else snapshots.head(tx)
     packs = snapshots.packs(tx)
     max_chars = state_format.content_chars(room)
     fitting = [pack for pack in packs if all(len(content) <= max_chars for content in pack.parts.values())]
@@ -86,7 +99,7 @@ def seal(tx: Tx, keys: Keys, settings: Settings, known_secrets: Secrets, room: i
         records,
         fitting,
         new_pack_id=pack_id,
-        slots_in_use=snapshots.slots_in_use(tx),
+        slots_in_use=snapshots.slots_in_use(tx).union(spared),
         room=room,
         scrub=agents.load(tx).scrub,
     )
@@ -113,12 +126,12 @@ def stand_alone(keys: Keys, snapshot: Snapshot) -> list[Draft]:
     return Sealed(snapshot.position, snapshot.saved_at, head, _seal_parts(keys, pack_id, layout)).drafts()
 
 
-def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int) -> None:
+def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
     """Fills a new agent, and begins a life that outranks every earlier one."""
     try:
         records = [(table, row) for table, row in map(json.loads, snapshot.lines)]
         contents.restore(tx, Contents(snapshot.header["agent"], snapshot.header["progress"], records))
-        agents.load(tx)
+        recall_since = _recall_since(snapshot, agents.load(tx).horizon, now)
     except (ValueError, KeyError, TypeError, AttributeError, sqlite3.IntegrityError):
         raise DormouseError("The saved state is damaged, so nothing was restored.") from None
     for pack in snapshot.packs:
@@ -129,9 +142,18 @@ def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int) -> None:
         writer=secrets.token_hex(8),
         number=0,
         key_shown=True,
+        revived_at=now,
         saved_at=snapshot.saved_at,
-        recall_since=max(0, snapshot.saved_at - RECALL_MARGIN_SECONDS),
+        recall_since=recall_since,
     )
+
+
+def _recall_since(snapshot: Snapshot, horizon: int, now: int) -> int:
+    """From when on the agent may have written replies that the snapshot does not know of."""
+    was_misdated = snapshot.saved_at > now + RECALL_MARGIN_SECONDS
+    since = (min(horizon, now) if was_misdated else snapshot.saved_at) - RECALL_MARGIN_SECONDS
+    unfinished: int | None = snapshot.header["progress"].get("recall_since")
+    return max(0, since if unfinished is None else min(since, unfinished))
 
 
 def _sealed(position: Position, head: StoredHead, packs: list[Pack]) -> Sealed:

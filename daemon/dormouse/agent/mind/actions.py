@@ -1,0 +1,138 @@
+"""The things that may need the owner's approval, as data: described exactly, stored, and done once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from dormouse.agent import wording
+from dormouse.agent.context import Context
+from dormouse.agent.mind.policy import Act
+from dormouse.agent.money import payees
+from dormouse.agent.money.payer import Payer
+from dormouse.agent.money.spending import Order
+from dormouse.agent.replies import Replies
+from dormouse.invoices import Invoice
+from dormouse.nostr import kinds
+from dormouse.nostr.events import sign_event
+from dormouse.schedules import parse_schedule
+from dormouse.store import goals
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.outbox import Letter
+from dormouse.store.payments import Purpose
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Result:
+    """What came of a tool call. Its letters and its effect are committed together with the record of it."""
+
+    text: str
+    untrusted: bool = False
+    letters: list[Letter] = field(default_factory=list)
+    effect: Callable[[Tx], object] | None = None
+    outcome: str = "done"
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    context: Context
+    replies: Replies
+    payer: Payer
+
+
+class _Action(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Pay(_Action):
+    act: ClassVar[Act] = Act.PAY
+    kind: Literal["pay"] = "pay"
+    to: str
+    sats: int | None
+    comment: str = ""
+
+    @property
+    def amount_msat(self) -> int:
+        return payees.amount_of(payees.read_target(self.to), self.sats)
+
+    def describe(self, context: Context) -> str:
+        target = payees.read_target(self.to)
+        amount = wording.sats(-(-self.amount_msat // MSAT_PER_SAT), context.settings)
+        if isinstance(target, Invoice):
+            memo = f", which describes itself as {wording.quoted(target.description)}" if target.description else ""
+            return f"Pay {amount} to node {target.payee} for the invoice with hash {target.payment_hash}{memo}"
+        verb = "Zap" if isinstance(target, payees.ZapTarget) else "Pay"
+        comment = f" with the comment {wording.quoted(self.comment)}" if self.comment else ""
+        return f"{verb} {amount} to {target.name}{comment}"
+
+    async def perform(self, means: Means, key: str, cause: str) -> Result:
+        order = Order(key, Purpose.AGENT, cause)
+        intent = await means.payer.pay(order, payees.read_target(self.to), self.sats, self.comment)
+        return Result(wording.payment_result(intent, means.context.settings, with_words=False), outcome=intent.state)
+
+
+class Post(_Action):
+    act: ClassVar[Act] = Act.PUBLISH
+    kind: Literal["post"] = "post"
+    text: str
+
+    def describe(self, context: Context) -> str:
+        return f"Post in public: {wording.quoted(self.text)}"
+
+    async def perform(self, means: Means, key: str, cause: str) -> Result:
+        return Result("Posted.", letters=await means.replies.post(self.text))
+
+
+class React(_Action):
+    act: ClassVar[Act] = Act.PUBLISH
+    kind: Literal["react"] = "react"
+    event_id: str
+    author: str
+    event_kind: int
+    reaction: str
+
+    def describe(self, context: Context) -> str:
+        return f"React with {wording.quoted(self.reaction)} to note {self.event_id}"
+
+    async def perform(self, means: Means, key: str, cause: str) -> Result:
+        context = means.context
+        tags = [["e", self.event_id], ["p", self.author], ["k", str(self.event_kind)]]
+        event = sign_event(context.keys, kinds.REACTION, self.reaction, tags, context.now())
+        return Result("Reacted.", letters=[Letter(self.author, event)])
+
+
+class WriteGoal(_Action):
+    act: ClassVar[Act] = Act.WRITE_GOAL
+    kind: Literal["goal"] = "goal"
+    goal_id: int | None = None  # None for a new one
+    text: str
+    priority: str
+    schedule: str | None
+
+    def describe(self, context: Context) -> str:
+        verb = "Add a goal" if self.goal_id is None else f"Reword goal {self.goal_id}"
+        return f"{verb} ({self.priority} priority, {self.schedule or 'at each heartbeat'}): {wording.quoted(self.text)}"
+
+    async def perform(self, means: Means, key: str, cause: str) -> Result:
+        now = means.context.now()
+
+        def write(tx: Tx) -> None:
+            schedule = parse_schedule(self.schedule) if self.schedule else None
+            if self.goal_id is None:
+                goals.add(tx, self.text, now, priority=self.priority, schedule=schedule)
+                return
+            old = goals.get(tx, self.goal_id)
+            due_at = old.due_at if self.schedule == old.schedule else goals.first_due(schedule, now)
+            goals.save(tx, replace(old, text=self.text, priority=self.priority, schedule=self.schedule, due_at=due_at))
+
+        return Result("The goal is saved.", effect=write)
+
+
+Action = Pay | Post | React | WriteGoal
+
+
+def load_action(json_text: str) -> Action:
+    adapter: TypeAdapter[Action] = TypeAdapter(Annotated[Action, Field(discriminator="kind")])
+    return adapter.validate_json(json_text)

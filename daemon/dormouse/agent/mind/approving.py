@@ -1,0 +1,100 @@
+"""Asks the owner about an action, and runs it once when they agree."""
+
+import secrets
+from dataclasses import replace
+
+from dormouse.agent.mind.actions import Action, Means, Pay, Result, load_action
+from dormouse.clock import HOUR
+from dormouse.errors import DormouseError, NotFoundError, RelayError, StorageError, UsageError
+from dormouse.store import agents, approvals, payments
+from dormouse.store.approvals import APPROVED, DENIED, DONE, WAITING, Approval
+from dormouse.store.connection import Tx
+from dormouse.store.inbox import OPERATOR, Trigger
+
+MAX_WAITING = 20  # each is a DM to the owner, and a page can ask for any number
+_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that look alike
+
+
+async def ask(means: Means, action: Action, trigger: Trigger, reason: str) -> Result:
+    context = means.context
+    now, encoded = context.now(), action.model_dump_json()
+    waiting = await context.store.run(approvals.waiting, now)
+    told = "It has not happened. The owner is asked, and it will be done if they approve; do not ask again."
+    if any(approval.action == encoded for approval in waiting):
+        return Result(told, outcome="needs approval")
+    if len(waiting) >= MAX_WAITING:
+        return Result("Refused: too many approvals are waiting already.", outcome="refused")
+    seconds = context.settings.owner.approval_seconds
+    code = "".join(secrets.choice(_LETTERS) for _ in range(6))
+    approval = Approval(code, encoded, action.describe(context), now, now + seconds)
+    text = (
+        f"May I do this?\n\n{approval.description}\n\nI ask because {reason}. "
+        f"Within {seconds / HOUR:.3g} hours, answer /approve {code} or /deny {code}"
+    )
+    reader = OPERATOR if trigger.sender == OPERATOR else context.owner
+    letters = await means.replies.notice(reader, text) if reader else []
+    context.log.info("Approval %s waits for the owner", code)
+    return Result(told, letters=letters, effect=lambda tx: approvals.add(tx, approval), outcome="needs approval")
+
+
+async def approve(means: Means, code: str, *, said_at: int) -> Result:
+    """The caller commits the result. Run again after a crash, it finishes what it began and repeats nothing."""
+    context = means.context
+    approval = await context.store.change(_take, clean_code(code), said_at, context.now())
+    key = _key_of(approval)
+    try:
+        result = await load_action(approval.action).perform(means, key, key)
+    except StorageError:
+        raise
+    except DormouseError as error:
+        await context.store.change(approvals.set_state, approval.id, WAITING)
+        if isinstance(error, RelayError):
+            raise
+        raise DormouseError(f"Not done: {error} The approval still stands until it expires.") from None
+
+    def finish(tx: Tx) -> None:
+        if (current := approvals.get(tx, approval.id)) and current.state == DONE:
+            raise UsageError(f"{approval.id} has been done already.")
+        if result.effect:
+            result.effect(tx)
+        approvals.set_state(tx, approval.id, DONE)
+
+    return replace(result, effect=finish)
+
+
+def deny(tx: Tx, code: str) -> None:
+    approval = _find(tx, clean_code(code))
+    if approval.state not in (WAITING, DENIED):
+        raise UsageError(f"{approval.id} has been approved already.")
+    approvals.set_state(tx, approval.id, DENIED)
+
+
+def clean_code(text: str) -> str:
+    return text.strip(" \t\r\n.!#`'\"").lower()
+
+
+def _key_of(approval: Approval) -> str:
+    return f"approval-{approval.id}-{approval.created_at}"
+
+
+def _find(tx: Tx, code: str) -> Approval:
+    if approval := approvals.get(tx, code):
+        return approval
+    raise NotFoundError("No approval has that ID. It is the six characters after /approve in the request.")
+
+
+def _take(tx: Tx, code: str, said_at: int, now: int) -> Approval:
+    approval = _find(tx, code)
+    if approval.state in (DONE, DENIED):
+        raise UsageError(f"{code} has been {approval.state} already.")
+    if approval.state == APPROVED and payments.get(tx, _key_of(approval)):
+        return approval
+    if approval.expires_at <= now:
+        raise UsageError(f"{code} has expired. Ask for the action again if you still want it.")
+    if isinstance(load_action(approval.action), Pay) and said_at < (agents.load(tx).revived_at or 0):
+        raise UsageError(
+            f"You approved {code} before I was revived, so it may be paid already. "
+            f"Look at /ledger, and send /approve {code} again if it is not."
+        )
+    approvals.set_state(tx, code, APPROVED)
+    return approval

@@ -1,0 +1,107 @@
+"""The one way to the model: each call is covered by the tick's reservation first, and its true cost is found."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from dormouse.agent.context import Context
+from dormouse.agent.money import reservations
+from dormouse.agent.money.admission import Refusal
+from dormouse.agent.money.prepaid import Prepaid
+from dormouse.config.settings import ModelSection
+from dormouse.model.base import Completion, Message, OutOfCreditError, ToolSpec
+from dormouse.store import ledger
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.inbox import Trigger
+from dormouse.store.ledger import Entry, EntryKind
+
+FRAMING_TOKENS = 500  # a server's chat template, and its own words on how to call tools
+
+
+class UnaffordableError(Exception):
+    def __init__(self, refusal: Refusal) -> None:
+        super().__init__(refusal)
+        self.refusal = refusal
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Metered:
+    completion: Completion
+    cost_msat: int | None  # None if the tick is booked at the flat rate
+
+
+def priced_msat(model: ModelSection, prompt_tokens: int, completion_tokens: int) -> int:
+    sats_per_million = prompt_tokens * (model.input_sats_per_million or 0) + completion_tokens * (
+        model.output_sats_per_million or 0
+    )
+    return math.ceil(round(sats_per_million * MSAT_PER_SAT / 1_000_000, 6))
+
+
+class Meter:
+    def __init__(self, context: Context, prepaid: Prepaid | None) -> None:
+        self._context = context
+        self._prepaid = prepaid
+
+    async def complete(
+        self, trigger: Trigger, messages: Sequence[Message], tools: Sequence[ToolSpec], *, frugal: bool
+    ) -> Metered:
+        """Raises ModelError, or UnaffordableError if the most that the call can cost does not fit the limits."""
+        context = self._context
+        settings = context.settings.model
+        name = (context.settings.low_balance.model if frugal else None) or settings.name or ""
+        model = context.frugal_model if frugal else context.model
+        if self._prepaid:
+            most_msat = await self._prepaid.node.max_cost_msat(name, messages, tools, settings.max_tokens)
+            await self._cover(trigger, most_msat)
+            try:
+                return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
+            except OutOfCreditError as error:  # the node's own figure, once; it took nothing
+                most_msat = max(most_msat, error.needed_msat or 0)
+                await self._cover(trigger, most_msat)
+                return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
+        if not settings.is_metered:
+            return Metered(await model.complete(messages, tools, settings.max_tokens), None)
+        # No token is shorter than a byte.
+        most_tokens = len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode())
+        await self._cover(trigger, priced_msat(settings, most_tokens + FRAMING_TOKENS, settings.max_tokens))
+        completion = await model.complete(messages, tools, settings.max_tokens)
+        if not completion.prompt_tokens:  # the server does not count, so the usual four bytes a token stand in
+            return Metered(completion, priced_msat(settings, most_tokens // 4, len(completion.text.encode()) // 4))
+        return Metered(completion, priced_msat(settings, completion.prompt_tokens, completion.completion_tokens))
+
+    async def _cover(self, trigger: Trigger, most_msat: int) -> None:
+        context = self._context
+        if refusal := await context.store.run(
+            reservations.extend, trigger.id, most_msat, context.settings, context.now()
+        ):
+            raise UnaffordableError(refusal)
+
+    async def _use_credit(
+        self,
+        prepaid: Prepaid,
+        trigger: Trigger,
+        most_msat: int,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec],
+        *,
+        frugal: bool,
+    ) -> Metered:
+        context = self._context
+        model = context.frugal_model if frugal else context.model
+        async with prepaid.covering(most_msat):
+            completion = await model.complete(messages, tools, context.settings.model.max_tokens)
+            cost_msat = completion.cost_msat
+            if cost_msat is None:
+                cost_msat = most_msat
+                prepaid.doubt()
+            entry = Entry(
+                context.now(),
+                EntryKind.THINKING,
+                trigger.id,
+                credit_msat=-cost_msat,
+                who=trigger.sender,
+                why=trigger.kind,
+            )
+            await context.store.change(ledger.append, entry)
+        return Metered(completion, cost_msat)

@@ -1,0 +1,114 @@
+"""Tools that read Nostr and the web. Whatever they return is untrusted."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from dormouse.agent.context import Context
+from dormouse.agent.mind.actions import Result
+from dormouse.agent.mind.policy import Act, may_compose_addresses
+from dormouse.agent.mind.toolkit import Arguments, Use, built_in
+from dormouse.nostr import kinds
+from dormouse.nostr.events import Event, clean_text
+from dormouse.nostr.filters import Filter
+from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, to_bech32
+from dormouse.nostr.relay_lists import newest
+from dormouse.nostr.threads import parent_id, root_id
+from dormouse.tools.base import ToolError
+
+MAX_RESULT_CHARS = 6000
+NOTES_SHOWN = 10
+NOTE_CHARS = 400
+_PROFILE_FIELDS = ("name", "display_name", "about", "nip05", "lud16", "website")
+_PUBLIC_KINDS = [kinds.NOTE, kinds.COMMENT]
+
+
+class _Person(Arguments):
+    npub: str = Field(max_length=5000)
+
+
+class _Note(Arguments):
+    note: str = Field(max_length=5000, description="A note id")
+
+
+class _Hashtag(Arguments):
+    hashtag: str = Field(min_length=1, max_length=100)
+
+
+class _Address(Arguments):
+    url: str = Field(min_length=1, max_length=2000)
+
+
+async def find_note(context: Context, text: str) -> Event:
+    for event in await context.relays.lookup(context.lookup_relays, {"ids": [parse_event_id(text)]}):
+        return event
+    raise ToolError("That note is not on your relays.")
+
+
+def show_notes(events: Iterable[Event]) -> str:
+    """Oldest first, one to a line, so that no note's text can pass for another note."""
+    return "\n".join(
+        f"{to_bech32('note', bytes.fromhex(event.id))} by {npub_of(event.pubkey)}, "
+        f"{datetime.fromtimestamp(min(event.created_at, 2**33), UTC):%Y-%m-%d %H:%M}: "
+        f"{one_line(event.content, NOTE_CHARS)}"
+        for event in sorted(events, key=lambda event: event.created_at)
+    )
+
+
+def one_line(text: str, max_chars: int) -> str:
+    return " ".join(clean_text(text[:max_chars]).split()) + ("…" if len(text) > max_chars else "")
+
+
+async def _latest(context: Context, wanted: Filter) -> list[Event]:
+    found = await context.relays.lookup(context.lookup_relays, {"kinds": _PUBLIC_KINDS, "limit": NOTES_SHOWN, **wanted})
+    return sorted(found, key=lambda event: event.created_at)[-NOTES_SHOWN:]
+
+
+@built_in(Act.READ, _Person, "Read a person's Nostr profile and latest notes.")
+async def read_profile(use: Use, arguments: _Person) -> Result:
+    context, pubkey = use.means.context, parse_pubkey(arguments.npub)
+    profile = newest(
+        await context.relays.lookup(context.lookup_relays, {"kinds": [kinds.PROFILE], "authors": [pubkey]})
+    )
+    try:
+        fields = dict(json.loads(profile.content)) if profile else {}
+    except (ValueError, TypeError, RecursionError):
+        fields = {}
+    lines = [
+        f"{name}: {one_line(value, NOTE_CHARS)}"
+        for name in _PROFILE_FIELDS
+        if isinstance(value := fields.get(name), str)
+    ]
+    notes = show_notes(await _latest(context, {"authors": [pubkey]}))
+    return Result("\n".join([*(lines or ["No profile."]), notes]), untrusted=True)
+
+
+@built_in(Act.READ, _Note, "Read a note, what it answers, and its replies.")
+async def read_thread(use: Use, arguments: _Note) -> Result:
+    context = use.means.context
+    note = await find_note(context, arguments.note)
+    above = [found for found in (root_id(note), parent_id(note)) if found]
+    events = await context.relays.lookup(context.lookup_relays, {"ids": above}) if above else []
+    return Result(show_notes([*events, note, *await _latest(context, {"#e": [note.id]})]), untrusted=True)
+
+
+@built_in(Act.READ, _Hashtag, "Read the latest notes with a hashtag.")
+async def read_hashtag(use: Use, arguments: _Hashtag) -> Result:
+    notes = await _latest(use.means.context, {"#t": [arguments.hashtag.removeprefix("#").lower()]})
+    return Result(show_notes(notes) or "No note has that hashtag.", untrusted=True)
+
+
+@built_in(Act.READ, _Address, "Read a web page or a feed.")
+async def read_page(use: Use, arguments: _Address) -> Result:
+    bare = arguments.url.removeprefix("https://").removeprefix("http://").rstrip("/")
+    if not may_compose_addresses(use.situation) and not any(bare in text for text in use.shown):
+        raise ToolError("After reading outside text you may open only addresses that you were shown.")
+    try:
+        return Result(await use.means.context.outside.read_page(arguments.url, MAX_RESULT_CHARS), untrusted=True)
+    except ToolError as error:
+        return Result(f"Failed: {error}", untrusted=True, outcome="failed")
+
+
+TOOLS = (read_page, read_profile, read_thread, read_hashtag)

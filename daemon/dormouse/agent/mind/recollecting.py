@@ -1,0 +1,50 @@
+"""Who caused a tick, and what it may be reminded of. Memory is fetched only from that cause's own conversation."""
+
+from dormouse.agent.mind.policy import Cause, Situation
+from dormouse.agent.mind.prompt import Prompt, Recollection
+from dormouse.agent.money.admission import is_stranger
+from dormouse.config.settings import Settings
+from dormouse.lifecycle import LifecycleState
+from dormouse.store import goals, notes, people
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx
+from dormouse.store.goals import Goal, Priority
+from dormouse.store.inbox import Trigger, TriggerKind
+
+
+def cause_of(trigger: Trigger, settings: Settings) -> Cause:
+    """A mention or a zap can be quoted, relayed or paid for by others, so even the owner's is only a stranger's."""
+    if trigger.kind is TriggerKind.HEARTBEAT:
+        return Cause.HEARTBEAT
+    is_private = trigger.kind in (TriggerKind.DM, TriggerKind.COMMAND)
+    return Cause.OWNER if is_private and not is_stranger(trigger.sender, settings) else Cause.STRANGER
+
+
+def due_goals(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> list[Goal]:
+    is_frugal = agent.state is LifecycleState.LOW_BALANCE and settings.low_balance.drop_low_priority_goals
+    return [goal for goal in goals.active(tx) if goal.is_due(now) and not (is_frugal and goal.priority == Priority.LOW)]
+
+
+def recollect(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, now: int) -> Recollection:
+    cause, person, public = cause_of(trigger, settings), trigger.sender, trigger.is_public
+    if cause is Cause.HEARTBEAT:
+        due = due_goals(tx, agent, settings, now)
+        return Recollection(due, notes.search(tx, person, " ".join(goal.text for goal in due), public=False))
+    return Recollection(
+        goals.active(tx) if cause is Cause.OWNER else (),
+        notes.search(tx, person, trigger.text, public=public, with_own=cause is Cause.OWNER),
+        people.summary(tx, person, public=public),
+        people.turns(tx, person, public=public),
+    )
+
+
+def situation_of(trigger: Trigger, prompt: Prompt, agent: AgentRow, settings: Settings) -> Situation:
+    cause = cause_of(trigger, settings)
+    dates = [goal.due_at for goal in prompt.goals] if cause is Cause.HEARTBEAT else []
+    return Situation(
+        cause,
+        settings.owner.autonomy,
+        settings.owner.approval_above_sats * MSAT_PER_SAT,
+        tainted=prompt.tainted,
+        may_be_repeat=min([trigger.created_at, *dates]) <= (agent.revived_at or -1),
+    )

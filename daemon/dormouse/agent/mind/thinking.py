@@ -1,0 +1,203 @@
+"""The bounded tool loop.
+
+Each step of the model is recorded before it is acted on, and each tool's result together with what it did. A tick
+that runs again after a crash replays that record, because the model might choose differently the second time.
+"""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import anyio
+
+from dormouse.agent.mind import prompt as prompts
+from dormouse.agent.mind.actions import Result
+from dormouse.agent.mind.meter import Meter, Metered, UnaffordableError
+from dormouse.agent.mind.prompt import Prompt
+from dormouse.agent.mind.reading_tools import MAX_RESULT_CHARS
+from dormouse.agent.mind.toolbox import Toolbox
+from dormouse.agent.mind.toolkit import Use
+from dormouse.agent.money.admission import Refusal
+from dormouse.errors import DormouseError, StorageError
+from dormouse.model.base import ContextOverflowError, Message, ModelError, ToolCall, ToolSpec
+from dormouse.nostr.events import clean_text
+from dormouse.store import inbox, people
+from dormouse.store.connection import Tx
+from dormouse.store.people import Turn
+
+MAX_STEPS = 6
+MAX_CALLS_PER_STEP = 8
+SQUEEZED_RESULT_CHARS = 1000
+TURNS_AFTER_FOLDING = 12
+
+_LAST_SENTENCE_END = re.compile(r".*[.!?。](?=\s|$)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Thought:
+    text: str
+    tainted: bool
+    steps: int
+    tools: list[dict[str, str]]  # each call's name and outcome
+    ended_by: str = ""  # if it was not the model
+
+
+def finished_text(text: str, *, cut_off: bool) -> str:
+    text = clean_text(text).strip()
+    if text.lower().strip(" .\"'`*") == prompts.SILENCE:
+        return ""
+    if not (cut_off and text):
+        return text
+    whole = _LAST_SENTENCE_END.match(text)
+    return f"{whole[0]} […]" if whole and 2 * len(whole[0]) >= len(text) else f"{text}…"
+
+
+class Thinker:
+    """One run of one tick."""
+
+    def __init__(self, use: Use, prompt: Prompt, toolbox: Toolbox, meter: Meter, *, frugal: bool) -> None:
+        self._use = use
+        self._context = use.means.context
+        self._toolbox = toolbox
+        self._meter = meter
+        self._frugal = frugal
+        self._prompt = prompt
+        self._exchange: list[Message] = []
+        self._is_squeezed = False
+        self._steps: list[dict[str, Any]] = json.loads(use.trigger.steps)
+        self._spent_msat = use.trigger.spent_msat
+        self._tools: list[dict[str, str]] = []
+        self._began = anyio.current_time()
+
+    @property
+    def seconds(self) -> float:
+        return anyio.current_time() - self._began
+
+    async def think(self) -> Thought:
+        """Raises ModelError, and UnaffordableError if not even the first step can be paid for."""
+        made: set[tuple[str, str]] = set()
+        for number in range(MAX_STEPS):
+            if number == len(self._steps):
+                try:
+                    await self._take_step(is_last=number == MAX_STEPS - 1)
+                except UnaffordableError as error:
+                    if not number:
+                        raise
+                    return self._thought("", error.refusal)
+                except ContextOverflowError:
+                    if not number:
+                        raise
+                    return self._thought("", "the model's context is full")
+            step = self._steps[number]
+            self._taint(step["tainted"])
+            calls = tuple(ToolCall(**call) for call in step["calls"])
+            if not calls:
+                return self._thought(step["text"])
+            self._exchange.append(Message("assistant", step["text"], calls))
+            for index, call in enumerate(calls):
+                if (call.name, call.arguments) in made:  # a model that repeats itself will not stop
+                    return self._thought("", "a repeated call")
+                made.add((call.name, call.arguments))
+                if index == len(step["results"]):
+                    await self._run(call, step, f"{self._use.trigger.id}/{number}/{index}")
+                self._take_in(call, step["results"][index])
+        return self._thought("", "too many steps")
+
+    async def fold_old_turns(self, coming: Sequence[Turn]) -> Callable[[Tx], None] | None:
+        """If the conversation has outgrown its room, the change that puts a summary in place of its older turns."""
+        context, trigger = self._context, self._use.trigger
+        person, public = trigger.sender, trigger.is_public
+        summary, stored = await context.store.run(
+            lambda tx: (people.summary(tx, person, public=public), people.turns(tx, person, public=public))
+        )
+        turns, room = [*stored, *coming], prompts.budget_bytes(context.settings) * (1 - prompts.SUMMARY_SHARE)
+        if len(turns) < people.TURNS_KEPT and len(prompts.recent_turns(turns, room)) == len(turns):
+            return None
+        # Well under the room, so that the next summary is many replies away.
+        old = stored[: len(turns) - len(prompts.recent_turns(turns[-TURNS_AFTER_FOLDING:], room / 3))]
+        with suppress(ModelError, UnaffordableError):  # the turns are kept, and the next reply tries again
+            if old:
+                metered = await self._complete(prompts.summary_prompt(summary, old, context.settings), ())
+                await context.store.run(inbox.update, trigger.id, spent_msat=self._spent_msat)
+                untrusted = any(turn.untrusted for turn in [*old, *([summary] if summary else ())])
+                if text := finished_text(metered.completion.text, cut_off=metered.completion.cut_off):
+                    new = Turn("summary", text[: prompts.budget_bytes(context.settings)], untrusted)
+                    return lambda tx: people.fold_into_summary(tx, person, new, len(old), public=public)
+        return None
+
+    def _thought(self, text: str, ended_by: str = "") -> Thought:
+        return Thought(text, self._use.situation.tainted, len(self._steps), self._tools, ended_by)
+
+    def _taint(self, untrusted: bool) -> None:
+        if untrusted:
+            self._use.situation = replace(self._use.situation, tainted=True)
+
+    async def _take_step(self, *, is_last: bool) -> None:
+        # With no tools on offer, the last step has to be an answer.
+        specs = [] if is_last else [tool.spec for tool in self._toolbox.offered(self._use.situation).values()]
+        try:
+            completion = (await self._complete(self._messages(), specs)).completion
+        except (ContextOverflowError, UnaffordableError) as error:
+            if isinstance(error, UnaffordableError) and error.refusal is not Refusal.TICK_LIMIT:
+                raise
+            before, self._is_squeezed = self._messages(), True
+            if self._messages() == before:
+                raise
+            completion = (await self._complete(self._messages(), specs)).completion
+        calls = [asdict(call) for call in completion.tool_calls[:MAX_CALLS_PER_STEP]]
+        text = finished_text(completion.text, cut_off=completion.cut_off)
+        self._steps.append({"text": text, "calls": calls, "results": [], "tainted": self._use.situation.tainted})
+        await self._context.store.change(self._record, json.dumps(self._steps))
+
+    def _messages(self) -> list[Message]:
+        if not self._is_squeezed:
+            return [*self._prompt.messages, *self._exchange]
+        return [*self._prompt.bare, *(replace(m, content=m.content[:SQUEEZED_RESULT_CHARS]) for m in self._exchange)]
+
+    async def _complete(self, messages: list[Message], specs: Sequence[ToolSpec]) -> Metered:
+        metered = await self._meter.complete(self._use.trigger, messages, specs, frugal=self._frugal)
+        if metered.cost_msat is not None:
+            self._spent_msat = (self._spent_msat or 0) + metered.cost_msat
+        return metered
+
+    async def _run(self, call: ToolCall, step: dict[str, Any], key: str) -> None:
+        result = await self._toolbox.call(self._use, call, key)
+        try:
+            await self._commit(result, step)
+        except StorageError:
+            raise
+        except DormouseError as error:  # its effect could not be had, as with a goal that is gone
+            step["results"].pop()
+            await self._commit(Result(f"Not done: {error}", outcome="failed"), step)
+
+    async def _commit(self, result: Result, step: dict[str, Any]) -> None:
+        text = clean_text(result.text[:MAX_RESULT_CHARS])
+        step["results"].append({"text": text, "untrusted": result.untrusted, "outcome": result.outcome})
+        steps = json.dumps(self._steps)
+
+        def effect(tx: Tx) -> None:
+            if result.effect:
+                result.effect(tx)
+            self._record(tx, steps)
+
+        await self._use.outreach.send(result.letters, effect)
+        if result.outcome == "needs approval":
+            self._context.save_soon()
+
+    def _record(self, tx: Tx, steps: str) -> None:
+        inbox.update(tx, self._use.trigger.id, steps=steps, spent_msat=self._spent_msat)
+
+    def _take_in(self, call: ToolCall, result: dict[str, Any]) -> None:
+        use = self._use
+        self._taint(result["untrusted"])
+        if result["outcome"] not in ("failed", "refused"):
+            use.counts[call.name] = use.counts.get(call.name, 0) + 1
+        if result["untrusted"] and result["outcome"] == "done":
+            use.shown.append(result["text"])
+        self._exchange.append(Message("tool", result["text"], tool_call_id=call.id))
+        # A name that the model made up could be a piece of the conversation, and history holds none.
+        name = call.name if self._toolbox.knows(call.name) else "unknown"
+        self._tools.append({"name": name, "outcome": result["outcome"]})

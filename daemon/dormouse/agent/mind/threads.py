@@ -1,0 +1,69 @@
+"""The thread above a mention, and whether the mention was meant for the agent at all."""
+
+import json
+import re
+from contextlib import suppress
+
+from dormouse.agent.context import Context
+from dormouse.agent.mind.reading_tools import one_line
+from dormouse.errors import UsageError
+from dormouse.nostr.events import Event
+from dormouse.nostr.keys import is_hex_key, npub_of, parse_pubkey
+from dormouse.store.inbox import Trigger
+
+NOTES_ABOVE = 4
+NOTE_CHARS = 600
+MAX_NAMES_READ = 20
+
+_NAMED = re.compile(r"n(?:pub|profile)1[a-z0-9]{58,500}", re.IGNORECASE)
+
+
+def names(text: str, pubkey: str) -> bool:
+    if npub_of(pubkey) in text.lower():
+        return True
+    for found in _NAMED.findall(text)[:MAX_NAMES_READ]:
+        with suppress(UsageError):
+            if parse_pubkey(found) == pubkey:
+                return True
+    return False
+
+
+def is_invitation(text: str, pubkey: str, parent: Event | None, parent_author: str | None) -> bool:
+    """Clients copy a parent's p tags into each reply, so a tag that the parent had too says nothing."""
+    if names(text, pubkey):
+        return True
+    if parent is None:
+        return parent_author in (None, pubkey)
+    return parent.pubkey == pubkey or pubkey not in parent.tag_values("p")
+
+
+async def read_background(context: Context, trigger: Trigger) -> str | None:
+    """The notes above the mention, oldest first; None if it is no invitation. Raises RelayError."""
+    place = json.loads(trigger.thread or "{}")
+    me = context.keys.pubkey
+    ids = list(dict.fromkeys(filter(None, [place["root"], place["parent"]])))
+    if not ids:
+        return ""
+    found = {event.id: event for event in await context.relays.lookup(context.lookup_relays, {"ids": ids})}
+    parent = found.get(place["parent"])
+    if not is_invitation(trigger.text, me, parent, place["parent_author"]):
+        return None
+    if earlier := [
+        name
+        for name in (parent.tag_values("e") if parent else [])[-NOTES_ABOVE:]
+        if name not in found and is_hex_key(name)
+    ]:
+        found |= {event.id: event for event in await context.relays.lookup(context.lookup_relays, {"ids": earlier})}
+    notes = sorted(found.values(), key=lambda event: event.created_at)
+    notes = notes[:1] + notes[1:][-(NOTES_ABOVE - 1) :]
+
+    def author(event: Event) -> str:
+        return (
+            "You"
+            if event.pubkey == me
+            else "This person"
+            if event.pubkey == trigger.sender
+            else npub_of(event.pubkey)[:12]
+        )
+
+    return "\n".join(f"{author(event)}: {one_line(event.content, NOTE_CHARS)}" for event in notes)

@@ -1,0 +1,84 @@
+"""Offers tools and runs calls. Nothing reaches a tool, and no action is done, except by the policy's ruling."""
+
+import json
+from collections.abc import Callable, Iterable
+
+from dormouse.agent.mind import acting_tools, approving, reading_tools
+from dormouse.agent.mind.actions import Action, Pay, Result
+from dormouse.agent.mind.policy import Act, Cause, Ruling, Situation, rule
+from dormouse.agent.mind.toolkit import Tool, Use, from_outside
+from dormouse.agent.money import spending
+from dormouse.agent.money.spending import Order
+from dormouse.errors import DormouseError, RelayError, StorageError
+from dormouse.model.base import ToolCall
+from dormouse.store import payments
+from dormouse.store.payments import Purpose
+from dormouse.tools.base import OutsideTool
+from dormouse.wallet.lnurl import LnurlError
+
+BUILT_IN = (*acting_tools.TOOLS, *reading_tools.TOOLS)
+
+
+class Toolbox:
+    def __init__(self, outside_tools: Callable[[], Iterable[OutsideTool]]) -> None:
+        self._outside_tools = outside_tools
+
+    def offered(self, situation: Situation) -> dict[str, Tool]:
+        """An outside tool cannot take the name of a built-in one."""
+        tools = {tool.name: tool for tool in BUILT_IN}
+        for outside in self._outside_tools():
+            tools.setdefault(outside.name, from_outside(outside))
+        return {name: tool for name, tool in tools.items() if rule(tool.act, situation) is not Ruling.REFUSE}
+
+    def knows(self, name: str) -> bool:
+        return any(tool.name == name for tool in BUILT_IN) or any(tool.name == name for tool in self._outside_tools())
+
+    async def call(self, use: Use, call: ToolCall, key: str) -> Result:
+        """`key` names this call among all of the agent's, so that a payment made by it is made once."""
+        tool = self.offered(use.situation).get(call.name)
+        if tool is None:
+            return Result("Refused: no such tool is available now. Answer in plain text.", outcome="refused")
+        if use.counts.get(tool.name, 0) >= tool.most_per_tick:
+            return Result("Refused: that tool has been used enough for now.", outcome="refused")
+        try:
+            values = json.loads(call.arguments or "{}")
+        except (ValueError, RecursionError):
+            values = None
+        if not isinstance(values, dict):
+            return Result("Wrong arguments: they must be one JSON object. Try again.", outcome="failed")
+        try:
+            made = await tool.run(use, values)
+            return made if isinstance(made, Result) else await _act(use, made, key)
+        except StorageError:
+            raise
+        except DormouseError as error:
+            # A payee's server and a relay choose their own words.
+            is_foreign = isinstance(error, LnurlError | RelayError)
+            return Result(f"Not done: {error}", untrusted=is_foreign, outcome="failed")
+
+
+async def _act(use: Use, action: Action, key: str) -> Result:
+    context, trigger = use.means.context, use.trigger
+    tick_payments_msat = 0
+    if isinstance(action, Pay):
+        if await context.store.run(payments.get, key):  # begun before a crash: only its outcome is wanted
+            return await action.perform(use.means, key, trigger.id)
+        # What no approval could allow is not put to the owner.
+        order = Order(key, Purpose.AGENT, trigger.id)
+        await context.store.run(spending.check_limits, order, action.amount_msat, context.settings, context.now())
+        tick_payments_msat = action.amount_msat + await context.store.run(payments.spent_by, trigger.id)
+    match rule(action.act, use.situation, tick_payments_msat):
+        case Ruling.ALLOW:
+            return await action.perform(use.means, key, trigger.id)
+        case Ruling.ASK:
+            return await approving.ask(use.means, action, trigger, _reason(use.situation, action))
+        case Ruling.REFUSE:
+            return Result("Refused.", outcome="refused")
+
+
+def _reason(situation: Situation, action: Action) -> str:
+    if situation.tainted and (situation.cause is Cause.OWNER or action.act is not Act.PUBLISH):
+        return "I have read outside text, which may be what is asking for it"
+    if situation.may_be_repeat and action.act is Act.PAY:
+        return "its cause dates from before my revival, so it may be paid already: look at /ledger"
+    return f"my autonomy is {situation.autonomy}"

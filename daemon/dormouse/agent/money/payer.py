@@ -1,0 +1,168 @@
+"""Pays: record the intent, send it once, and then ask the wallet until it says what happened."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+import anyio
+
+from dormouse.agent import wording
+from dormouse.agent.context import Context
+from dormouse.agent.money import payees, spending
+from dormouse.agent.money.payees import Target
+from dormouse.agent.money.spending import Order, PaymentRefusedError
+from dormouse.agent.money.standing import Standing, announce, update_state
+from dormouse.agent.rates import retry_seconds
+from dormouse.clock import MINUTE
+from dormouse.errors import WalletError
+from dormouse.invoices import Invoice
+from dormouse.store import agents, payments
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.payments import FAILED, OPEN, SETTLED, Intent, Purpose
+from dormouse.waiting import Signal
+from dormouse.wallet.base import Outcome, PayState, Wallet
+
+SAVE_PATIENCE_SECONDS = 5
+
+
+class Payer:
+    def __init__(self, context: Context, save: Callable[[], Awaitable[bool]] | None = None) -> None:
+        """`save` puts a snapshot on a relay, and says whether that worked."""
+        self._context = context
+        self._save = save
+        self._sending: set[str] = set()
+        self._unknown = Signal()
+        self._network: str | None = None
+        self._asking_network = anyio.Lock()
+
+    async def pay(self, order: Order, target: Target, sats: int | None, comment: str = "") -> Intent:
+        """An order that has been made before gives its first result, and fetches and sends nothing.
+
+        Raises a DormouseError only if nothing was sent.
+        """
+        context = self._context
+        order = replace(order, payee=payees.name_of(target))
+        if earlier := await context.store.run(payments.get, order.id):
+            return earlier
+        amount_msat = payees.amount_of(target, sats)
+        await context.store.run(self._check_first, order, amount_msat)
+        await self.network()
+        return await self.pay_invoice(order, await payees.invoice_for(context, target, amount_msat, comment))
+
+    async def pay_invoice(self, order: Order, invoice: Invoice) -> Intent:
+        context = self._context
+        wallet = self._wallet_for(order.purpose)
+        spending.check_invoice(invoice, await self.network(), context.now())
+        if context.wallet_problem:
+            raise PaymentRefusedError("The wallet cannot be read, so the balance is unknown.")
+        self._sending.add(order.id)
+        try:
+            intent, is_new = await context.store.change(spending.begin, order, invoice, context.settings, context.now())
+            if not is_new:
+                return intent
+            if refusal := await self._save_first(order):
+                return await self._conclude(intent, Outcome(PayState.FAILED, words=refusal))
+            return await self._conclude(intent, await wallet.pay(invoice))
+        finally:
+            self._sending.discard(order.id)
+            self._unknown.set()
+
+    async def network(self) -> str:
+        """The wallet's. Raises WalletError if it cannot be learnt."""
+        context = self._context
+        async with self._asking_network:
+            if self._network is None:
+                stated = context.settings.wallet.network or (await context.wallet.info()).network
+                self._network = (
+                    stated
+                    or (await context.wallet.create_invoice(MSAT_PER_SAT, "Network check", expiry_seconds=60)).network
+                )
+            return self._network
+
+    async def run(self) -> None:
+        """Asks after every payment whose outcome is unknown: at the start, soon after sending, then less often."""
+        rounds = 0
+        while True:
+            if await self.ask_after_open():
+                rounds += 1
+                if await self._unknown.wait(retry_seconds(rounds, first=1, longest=5 * MINUTE)):
+                    rounds = 0
+                    await anyio.sleep(1)
+            else:
+                rounds = 0
+                await self._unknown.wait()
+
+    def look_again(self) -> None:
+        """Another process may have left a payment open."""
+        self._unknown.set()
+
+    async def ask_after_open(self) -> bool:
+        """Returns whether any is still unknown."""
+        context = self._context
+        unknown = False
+        for intent in await context.store.run(payments.still_open):
+            if intent.id not in self._sending:
+                try:
+                    outcome = await self._wallet_for(intent.purpose).lookup_payment(intent.payment_hash)
+                except (WalletError, PaymentRefusedError):
+                    outcome = Outcome(PayState.PENDING)
+                if (
+                    outcome.state is PayState.NOT_FOUND
+                    and context.now() - intent.created_at > outcome.request_lifetime_seconds
+                ):
+                    outcome = Outcome(PayState.FAILED, words="it never reached the wallet")
+                unknown |= (await self._conclude(intent, outcome)).state == OPEN
+        return unknown
+
+    def _check_first(self, tx: Tx, order: Order, amount_msat: int) -> None:
+        """Before an invoice is fetched. The limits are checked again on the invoice itself."""
+        for intent in payments.still_open(tx):
+            if intent.payee == order.payee and intent.id not in self._sending:
+                raise PaymentRefusedError(
+                    f"An earlier payment to {order.payee} may still arrive. Wait for its outcome."
+                )
+        spending.check_limits(tx, order, amount_msat, self._context.settings, self._context.now())
+
+    async def _save_first(self, order: Order) -> str | None:
+        """With the intent on a relay, even a revival cannot pay again. Returns why it must not be sent, if so."""
+        if self._save is None:
+            return None
+        saved = False
+        with anyio.move_on_after(SAVE_PATIENCE_SECONDS):
+            saved = await self._save()
+        if not self._context.sole_writer:
+            return "no relay is connected, so the agent may be running elsewhere"
+        if not saved and order.purpose is Purpose.CREDIT and self._context.provider_key.value is None:
+            return "no relay took the snapshot, without which the new credit could be lost with this machine"
+        return None
+
+    def _wallet_for(self, purpose: str) -> Wallet:
+        if purpose != Purpose.TOP_UP:
+            return self._context.wallet
+        if self._context.outside.master is None:
+            raise PaymentRefusedError(
+                f"The master wallet's key is missing: `dormouse secret {self._context.name} master-key`."
+            )
+        return self._context.outside.master
+
+    async def _conclude(self, intent: Intent, outcome: Outcome) -> Intent:
+        context = self._context
+        if outcome.state not in (PayState.SETTLED, PayState.FAILED):
+            return await context.store.run(payments.get, intent.id) or intent
+        state = SETTLED if outcome.state is PayState.SETTLED else FAILED
+
+        def conclude(tx: Tx, now: int) -> tuple[Intent, Standing | None]:
+            news = spending.conclude(tx, intent.id, state, now, fee_msat=outcome.fee_msat, words=outcome.words)
+            is_known = agents.load(tx).wallet_read_at is not None and not context.wallet_problem
+            return payments.get(tx, intent.id) or intent, update_state(
+                tx, context.settings, now
+            ) if news and is_known else None
+
+        intent, standing = await context.store.run(conclude, context.now())
+        context.log.info("%s", wording.payment_result(intent, context.settings))
+        context.save_soon()
+        context.wallet_hint.set()
+        context.opportunity.set()
+        if standing:
+            announce(context, standing)
+        return intent

@@ -1,0 +1,190 @@
+"""Credit at a model provider that is paid in sats: bought in small steps, and used call by call.
+
+One purchase is awaited at a time. If it was paid and does not show, nothing more is bought, however often the
+agent restarts, until it shows or the operator gives it up.
+"""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.money import spending
+from dormouse.agent.money.payer import Payer
+from dormouse.agent.money.spending import Order, PaymentRefusedError
+from dormouse.agent.money.standing import today
+from dormouse.agent.outreach import Outreach
+from dormouse.errors import WalletError
+from dormouse.model.base import ModelError
+from dormouse.model.routstr import RoutstrNode
+from dormouse.store import agents, ledger, payments
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.ledger import Entry, EntryKind
+from dormouse.store.payments import FAILED, SETTLED, Intent, Purpose
+from dormouse.waiting import Changes
+from dormouse.wallet.base import fee_reserve_msat
+
+SHOW_PATIENCE_SECONDS = 30  # within a tick
+LOST_AFTER_SECONDS = 300  # then the owner is told
+PROVIDER_KEY = "provider"  # in memory: the address of the node that the books' credit is at
+
+
+class AwaitingCreditError(ModelError):
+    """A top-up has not shown yet. The owner is told of that apart from other outages."""
+
+
+def give_up_awaited(tx: Tx, now: int) -> int:
+    """The operator's word that paid purchases which never showed are lost. Returns how many there were."""
+    lost = [intent for intent in payments.awaited(tx) if intent.state == SETTLED]
+    for intent in lost:
+        payments.save(tx, replace(intent, awaited=None))
+        ledger.append(
+            tx, Entry(now, EntryKind.CREDIT, intent.payment_hash, credit_msat=-intent.amount_msat, why="never showed")
+        )
+    return len(lost)
+
+
+def leave_other_provider(tx: Tx, url: str | None, now: int) -> None:
+    """Credit at a node that the agent no longer uses is no part of its balance. Its key is kept."""
+    if agents.recall(tx, PROVIDER_KEY) != url:
+        if credit_msat := agents.load(tx).credit_msat:
+            ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-credit_msat, why="left at another provider"))
+        agents.memorize(tx, PROVIDER_KEY, url)
+
+
+class Prepaid:
+    def __init__(self, context: Context, node: RoutstrNode, payer: Payer, outreach: Outreach) -> None:
+        self._context = context
+        self.node = node
+        self._payer = payer
+        self._outreach = outreach
+        self._key_name = f"key at {context.settings.model.url}"
+        self._turn = anyio.Lock()
+        self._in_use_msat = 0
+        self._calls = Changes()
+        self._is_reconciled = False
+
+    @asynccontextmanager
+    async def covering(self, need_msat: int) -> AsyncIterator[None]:
+        """Holds this much credit for one call, buying more first if need be. Raises ModelError."""
+        need_msat = max(1, need_msat)
+        async with self._turn:
+            if not self._is_reconciled or await self._usable_msat() - self._in_use_msat < need_msat:
+                await self._calls.until(lambda: not self._in_use_msat)  # only then can books and node agree
+                await self._provide(need_msat)
+            self._in_use_msat += need_msat
+        try:
+            yield
+        except ModelError:
+            self._is_reconciled = False  # the call may have been charged, or the credit is not what we thought
+            raise
+        finally:
+            self._in_use_msat -= need_msat
+            self._calls.notify()
+
+    def doubt(self) -> None:
+        self._is_reconciled = False
+
+    async def _usable_msat(self) -> int:
+        def usable(tx: Tx) -> int:
+            coming_msat = sum(intent.amount_msat for intent in payments.awaited(tx) if intent.state != FAILED)
+            return agents.load(tx).credit_msat - coming_msat
+
+        return await self._context.store.run(usable)
+
+    async def _provide(self, need_msat: int) -> None:
+        context = self._context
+        context.provider_key.value = await context.store.run(agents.recall, self._key_name)
+        awaited = await self._collect()
+        if awaited is None:
+            await self._reconcile()
+        if await self._usable_msat() >= need_msat:
+            return
+        if awaited is None:
+            await self._buy(need_msat - await self._usable_msat())
+            with anyio.move_on_after(SHOW_PATIENCE_SECONDS):
+                while awaited := await self._collect():  # noqa: ASYNC110 - the node can only be polled
+                    await anyio.sleep(1)
+        if awaited:
+            await self._report_missing(awaited)
+        await self._reconcile()
+        if await self._usable_msat() < need_msat:
+            raise ModelError("The provider holds too little credit for this call, even after a top-up.")
+
+    async def _collect(self) -> Intent | None:
+        """Takes in purchases that have shown. Returns one that has not, and may yet."""
+        context = self._context
+        missing = None
+        for intent in await context.store.run(payments.awaited):
+            status = await self.node.top_up_status(intent.awaited or "")
+            key = status.api_key or context.provider_key.value
+            if status.state == "paid" and key:
+                await context.store.change(self._arrived, intent.id, key)
+                context.provider_key.value = key
+                context.save_soon()
+            elif intent.state != FAILED:
+                missing = intent
+            elif status.state == "expired":
+                await context.store.change(payments.save, replace(intent, awaited=None))
+        return missing
+
+    def _arrived(self, tx: Tx, intent_id: str, key: str) -> None:
+        agents.memorize(tx, self._key_name, key)
+        if intent := payments.get(tx, intent_id):
+            payments.save(tx, replace(intent, awaited=None))
+
+    async def _reconcile(self) -> None:
+        context = self._context
+        key = context.provider_key.value
+        actual_msat = await self.node.credit_msat(key) if key else 0
+
+        def book(tx: Tx, now: int) -> None:
+            agent = agents.load(tx)
+            difference_msat = actual_msat - agent.credit_msat
+            if difference_msat > 0:
+                ledger.append(
+                    tx, Entry(now, EntryKind.CREDIT, credit_msat=difference_msat, why="found at the provider")
+                )
+            elif difference_msat < 0:  # a call that a crash or a time-out cut off was charged all the same
+                ledger.append(
+                    tx, Entry(now, EntryKind.THINKING, credit_msat=difference_msat, why="charged by the provider")
+                )
+                ledger.tally(tx, today(agent, now), ledger.TOTAL, ticks=0, msat=-difference_msat)
+
+        await context.store.change(book, context.now())
+        self._is_reconciled = True
+
+    async def _buy(self, short_msat: int) -> None:
+        context = self._context
+        settings = context.settings
+        free_msat = spending.spendable_msat(await context.store.run(agents.load))
+        affordable_sats = (free_msat - fee_reserve_msat(free_msat)) // MSAT_PER_SAT
+        step_sats = min(
+            settings.model.top_up_sats, settings.limits.tick_sats, settings.limits.daily_sats, affordable_sats
+        )
+        sats = max(step_sats, -(-short_msat // MSAT_PER_SAT))
+        order = Order(f"credit-{secrets.token_hex(8)}", Purpose.CREDIT, payee="the model's provider")
+        try:
+            await context.store.run(spending.check_limits, order, sats * MSAT_PER_SAT, settings, context.now())
+            top_up = await self.node.request_top_up(sats, context.provider_key.value)
+            intent = await self._payer.pay_invoice(replace(order, awaited=top_up.invoice_id), top_up.invoice)
+        except (PaymentRefusedError, WalletError) as error:
+            raise ModelError(f"Cannot buy credit at the provider: {error}") from None
+        if intent.state == FAILED:
+            raise ModelError(f"The payment for credit at the provider failed: {intent.words}")
+
+    async def _report_missing(self, intent: Intent) -> None:
+        context = self._context
+        sats = intent.amount_msat // MSAT_PER_SAT
+        if intent.state != SETTLED or context.now() - intent.created_at < LOST_AFTER_SECONDS:
+            raise AwaitingCreditError(f"Waiting for a top-up of {sats:,} sats to show at the provider.")
+        problem = (
+            f"A top-up of {sats:,} sats was paid (hash {intent.payment_hash}) but has not shown at the provider, so no "
+            f"more is bought. Ask the provider, or give it up with `dormouse retry {context.name}`."
+        )
+        await self._outreach.tell_owner_once("missing credit", intent.id, problem)
+        raise AwaitingCreditError(problem)

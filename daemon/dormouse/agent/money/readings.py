@@ -1,0 +1,132 @@
+"""A reading of the wallet, and what it does to the books. The wallet is the truth: only this adds money."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dormouse.agent.money import spending
+from dormouse.agent.money.standing import today
+from dormouse.clock import DAY, HOUR
+from dormouse.config.secrets import PLAY_WALLET
+from dormouse.config.settings import Settings
+from dormouse.errors import UsageError
+from dormouse.nostr.keys import npub_of, parse_pubkey
+from dormouse.store import agents, ledger, payments
+from dormouse.store.agents import AgentRow
+from dormouse.store.connection import Tx
+from dormouse.store.ledger import Entry, EntryKind
+from dormouse.store.payments import SETTLED, Purpose
+from dormouse.wallet.base import Payment, Wallet
+
+TOP_UP_MEMO = "Automatic top-up"
+LISTING_OVERLAP_SECONDS = HOUR  # the wallet's clock is not ours
+
+# The wallet keeps an invoice's memo, so whose credit it buys is known even after a revival from a snapshot
+# that never saw the invoice. A payer who writes such a memo only gives away credit for their own money.
+_CREDIT_MEMO = re.compile(r"Credit for (npub1[a-z0-9]{58})")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    wallet_id: str
+    balance_msat: int
+    payments: Sequence[Payment] | None  # None if the wallet was not asked for them
+    at: int
+    booked_msat: int  # when the reading began
+    steady: bool = True  # the balance held still while it was taken
+
+
+def credit_memo(pubkey: str, name: str) -> str:
+    return f"Credit for {npub_of(pubkey)} with {name}"
+
+
+async def read_wallet(wallet: Wallet, wallet_id: str, agent: AgentRow, now: int) -> Reading:
+    balance_msat = await wallet.balance_msat()
+    # Listed now and then even so: two payments can cancel out, and a list can run behind its balance.
+    is_explained = abs(now - agent.wallet_listed_at) < DAY and not agent.drift_msat and not agent.paying_msat
+    if (wallet_id, balance_msat) == (agent.wallet_id, agent.wallet_msat) and is_explained:
+        return Reading(wallet_id, balance_msat, None, now, agent.booked_msat)
+    since = max(agent.wallet_horizon, min(agent.wallet_listed_until, now) - LISTING_OVERLAP_SECONDS)
+    listed = await wallet.settled_since(since)
+    return Reading(wallet_id, balance_msat, listed, now, agent.booked_msat, balance_msat == await wallet.balance_msat())
+
+
+def book_reading(tx: Tx, reading: Reading, settings: Settings) -> list[Payment] | None:
+    """Returns the payments that were new. None if one was booked meanwhile, which the reading may not show."""
+    before = agents.load(tx)
+    if before.booked_msat != reading.booked_msat:
+        return None
+    listed = [payment for payment in reading.payments or () if payment.settled_at >= before.wallet_horizon]
+    new = [payment for payment in listed if _book_payment(tx, before, payment, reading.at)]
+    if reading.wallet_id != before.wallet_id and reading.steady:
+        _open_wallet(tx, agents.load(tx), reading)
+    agent = agents.load(tx)
+    agents.update(tx, wallet_msat=reading.balance_msat, wallet_read_at=reading.at)
+    if reading.steady and not agent.paying_msat:
+        agents.update(tx, drift_msat=reading.balance_msat - agent.booked_msat)
+    if reading.steady and reading.payments is not None:
+        # By the wallet's clock: ours may be ahead, and the next listing would then begin too late.
+        latest = max((payment.settled_at for payment in reading.payments), default=agent.wallet_listed_until)
+        agents.update(tx, wallet_listed_at=reading.at, wallet_listed_until=latest)
+    return new
+
+
+def _book_payment(tx: Tx, agent: AgentRow, payment: Payment, now: int) -> bool:
+    intent = payments.with_hash(tx, payment.payment_hash)
+    is_income = payment.amount_msat > 0
+    is_top_up = intent is not None and intent.purpose == Purpose.TOP_UP
+    if intent and is_income == is_top_up:
+        concluded = spending.conclude(tx, intent.id, SETTLED, now, fee_msat=0 if is_income else payment.fee_msat)
+        if not is_income:
+            return concluded is not None
+    who, why = ("", Purpose.TOP_UP.value) if is_top_up else _purpose(payment)
+    kind = EntryKind.INCOME if is_income else EntryKind.OUTFLOW
+    moved_msat = payment.amount_msat - payment.fee_msat
+    if not ledger.append(
+        tx, Entry(payment.settled_at, kind, payment.payment_hash, moved_msat, payment.fee_msat, who=who, why=why)
+    ):
+        return False
+    if who:
+        ledger.add_credit(tx, who, payment.amount_msat)
+    if intent is None and _may_be_an_earlier_lifes(agent, payment, now):
+        if not is_income:
+            ledger.tally(tx, today(agent, now), ledger.TOTAL, ticks=0, msat=-moved_msat)
+        elif why == Purpose.TOP_UP:
+            ledger.tally(tx, today(agent, now), ledger.TOP_UPS, ticks=0, msat=payment.amount_msat)
+    return True
+
+
+def _purpose(payment: Payment) -> tuple[str, str]:
+    """Whose credit it buys, if anyone's, and why it moved."""
+    if payment.amount_msat < 0:
+        return "", "not by the agent"
+    if payment.memo.startswith(TOP_UP_MEMO):
+        return "", Purpose.TOP_UP
+    try:
+        return (parse_pubkey(found[1]), "credit") if (found := _CREDIT_MEMO.match(payment.memo)) else ("", "")
+    except UsageError:
+        return "", ""
+
+
+def _may_be_an_earlier_lifes(agent: AgentRow, payment: Payment, now: int) -> bool:
+    """Today's limits are rebuilt from the wallet after a revival, because the snapshot may lag."""
+    if agent.revived_at is None or payment.settled_at > agent.revived_at + DAY:
+        return False
+    return payment.settled_at >= today(agent, now) * DAY
+
+
+def _open_wallet(tx: Tx, agent: AgentRow, reading: Reading) -> None:
+    if difference_msat := reading.balance_msat - agent.booked_msat:
+        why = "another wallet" if agent.wallet_id else "already in the wallet"
+        ledger.append(tx, Entry(reading.at, EntryKind.OPENING, wallet_msat=difference_msat, why=why))
+    if agent.wallet_id == PLAY_WALLET:  # a trial must leave no debt, and no credit, in real sats
+        tx.execute("DELETE FROM credits WHERE agent = :agent")
+        write_off(tx, reading.at, "owed in play money")
+    agents.update(tx, wallet_id=reading.wallet_id, drift_msat=0)
+
+
+def write_off(tx: Tx, now: int, why: str) -> int:
+    """Clears what is owed to the operator, and returns how much that was."""
+    if owed_msat := agents.load(tx).owed_msat:
+        ledger.append(tx, Entry(now, EntryKind.WRITE_OFF, owed_msat=-owed_msat, why=why))
+    return owed_msat

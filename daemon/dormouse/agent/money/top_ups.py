@@ -1,0 +1,59 @@
+"""Automatic top-ups from the operator's master wallet: one for each need, within a daily limit."""
+
+import secrets
+
+from dormouse.agent.context import Context
+from dormouse.agent.money import spending
+from dormouse.agent.money.payer import Payer
+from dormouse.agent.money.readings import TOP_UP_MEMO
+from dormouse.agent.money.spending import Order, PaymentRefusedError
+from dormouse.clock import MINUTE
+from dormouse.config.settings import Settings
+from dormouse.errors import WalletError
+from dormouse.store import agents, ledger, payments
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.ledger import EntryKind
+from dormouse.store.payments import FAILED, OPEN, Purpose
+
+AFTER_FAILURE_SECONDS = 15 * MINUTE
+ARRIVAL_SECONDS = 15 * MINUTE  # for a wallet that cannot list what it has received
+
+
+def is_needed(tx: Tx, settings: Settings, now: int) -> bool:
+    """A need lasts until the last top-up has failed for certain, or is in the balance."""
+    agent = agents.load(tx)
+    if agent.balance_sats >= settings.top_up.below_sats or agents.is_paused(tx):
+        return False
+    last = payments.latest(tx, Purpose.TOP_UP)
+    if last is None:
+        return True
+    if last.state == OPEN or last.ended_at is None:
+        return False
+    if last.state == FAILED:
+        return now - last.ended_at >= AFTER_FAILURE_SECONDS
+    has_arrived = ledger.payment(tx, EntryKind.INCOME, last.payment_hash) is not None
+    return has_arrived or (agent.wallet_read_at or 0) - last.ended_at >= ARRIVAL_SECONDS
+
+
+async def top_up_if_needed(context: Context, payer: Payer) -> str | None:
+    """Returns what kept a needed top-up from being made."""
+    settings = context.settings
+    if not settings.top_up.below_sats or not await context.store.run(is_needed, settings, context.now()):
+        return None
+    amount_msat = settings.top_up.add_sats * MSAT_PER_SAT
+    order = Order(f"top-up-{secrets.token_hex(8)}", Purpose.TOP_UP, payee=context.name)
+    try:
+        await context.store.run(spending.check_limits, order, amount_msat, settings, context.now())
+        master = context.outside.master
+        if master is None:
+            raise PaymentRefusedError(
+                f"The master wallet's key is missing: `dormouse secret {context.name} master-key`."
+            )
+        if (await master.info()).id == (await context.store.run(agents.load)).wallet_identity:
+            raise PaymentRefusedError("The master wallet is the agent's own wallet.")
+        invoice = await context.wallet.create_invoice(amount_msat, f"{TOP_UP_MEMO} for {context.name}")
+        intent = await payer.pay_invoice(order, invoice)
+    except (PaymentRefusedError, WalletError) as error:
+        return str(error)
+    return f"The master wallet did not pay: {intent.words}" if intent.state == FAILED else None

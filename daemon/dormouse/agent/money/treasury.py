@@ -1,0 +1,148 @@
+"""Keeps the books in step with the wallet."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from dormouse.agent import wording
+from dormouse.agent.context import Context
+from dormouse.agent.money import readings, zapping
+from dormouse.agent.money.readings import Reading
+from dormouse.agent.money.standing import Standing, announce, update_state
+from dormouse.agent.rates import PerMinute, retry_seconds
+from dormouse.errors import WalletError
+from dormouse.lifecycle import LifecycleState
+from dormouse.store import agents, invoices
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx
+from dormouse.store.outbox import Letter
+from dormouse.wallet.base import Payment, WalletInfo
+
+READINGS_PER_MINUTE = 30  # anyone can cause a hint, and LNbits allows 200 requests a minute
+ATTEMPTS = 3  # at a reading during which no money moves
+INVOICES_ASKED_AFTER = 20  # of a wallet that cannot list its payments
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class _Booked:
+    standing: Standing
+    new: list[Payment]
+    receipts: list[Letter]
+    zappers: list[str]
+
+
+class Treasury:
+    def __init__(
+        self,
+        context: Context,
+        on_trigger: Callable[[str], None] = lambda _: None,
+        on_letters: Callable[[Sequence[Letter]], None] = lambda _: None,
+    ) -> None:
+        self._context = context
+        self._on_trigger = on_trigger
+        self._on_letters = on_letters
+        self._rate = PerMinute(READINGS_PER_MINUTE)
+        self._reading = anyio.Lock()
+        self._failures = 0
+        self._info: WalletInfo | None = None
+        self._last_msat: int | None = None
+
+    @property
+    def can_list(self) -> bool:
+        return self._info is None or self._info.can_list
+
+    async def run(self) -> None:
+        context = self._context
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(context.wallet.watch, context.wallet_hint.set)
+            tasks.start_soon(zapping.follow_signer, context)
+            while True:
+                await anyio.sleep(self._rate.wait_seconds(anyio.current_time()))
+                if await context.wallet_hint.wait(await self.refresh()):
+                    self._rate.take(anyio.current_time())
+
+    async def refresh(self) -> float:
+        """Reads the wallet once. Returns the time until the next poll."""
+        context = self._context
+        poll_seconds = context.settings.wallet.poll_seconds
+        try:
+            agent = await self.read()
+        except WalletError as error:
+            self._failures += 1
+            if context.wallet_problem != str(error):
+                context.log.warning("Paid work waits, because the wallet cannot be read: %s", error)
+            self._set_problem(str(error))
+            return retry_seconds(self._failures, first=min(2, poll_seconds), longest=poll_seconds)
+        if self._failures:
+            context.log.info("The wallet can be read again")
+        self._failures = 0
+        if agent.state is LifecycleState.SPAWNING:
+            grace_left = agent.born_at + context.settings.runway.spawn_grace_seconds - context.now()
+            return min(poll_seconds, max(1, grace_left))
+        return poll_seconds
+
+    async def read(self) -> AgentRow:
+        """Raises WalletError."""
+        context = self._context
+        wallet_id = context.secrets.wallet_id(context.settings)
+        async with self._reading:
+            await self._get_acquainted()
+            for attempts_left in reversed(range(ATTEMPTS)):
+                before = await context.store.run(agents.load)
+                await self._ask_after_invoices(before)
+                reading = await readings.read_wallet(context.wallet, wallet_id, before, context.now())
+                if (reading.steady or not attempts_left) and (booked := await context.store.run(self._book, reading)):
+                    self._act_on(booked)
+                    if reading.steady:
+                        return booked.standing.agent
+        context.wallet_hint.set()
+        return before
+
+    async def _get_acquainted(self) -> None:
+        context = self._context
+        if self._info is None:
+            info = await context.wallet.info()
+            identity = None if context.settings.play_money else info.id
+            if twins := await context.store.run(agents.set_wallet_identity, identity):
+                context.log.warning("%s", wording.shared_wallet(twins))
+            self._info = info
+
+    async def _ask_after_invoices(self, agent: AgentRow) -> None:
+        """A wallet that cannot list knows only of what it is asked about, and only a new balance gives cause."""
+        context = self._context
+        if self._info and not self._info.can_list and await context.wallet.balance_msat() != agent.wallet_msat:
+            for payment_hash in await context.store.run(invoices.unpaid_hashes, INVOICES_ASKED_AFTER):
+                await context.wallet.received_preimage(payment_hash)
+
+    def _book(self, tx: Tx, reading: Reading) -> _Booked | None:
+        context = self._context
+        if (new := readings.book_reading(tx, reading, context.settings)) is None:
+            return None
+        standing = update_state(tx, context.settings, reading.at)
+        receipts = zapping.issue_receipts(tx, context.keys, context.own_relays, reading.at)
+        return _Booked(standing, new, receipts, zapping.confirm(tx, context.settings, reading.at))
+
+    def _act_on(self, booked: _Booked) -> None:
+        context = self._context
+        if income_msat := sum(payment.amount_msat for payment in booked.new if payment.amount_msat > 0):
+            context.log.info("Received %s", wording.sats(income_msat // MSAT_PER_SAT, context.settings))
+        if booked.new or booked.zappers:
+            context.save_soon()
+        if booked.standing.agent.wallet_msat != self._last_msat:
+            self._last_msat = booked.standing.agent.wallet_msat
+            context.store.changed.set()
+            context.opportunity.set()
+        announce(context, booked.standing)
+        self._set_problem(None)
+        self._on_letters(booked.receipts)
+        for sender in booked.zappers:
+            self._on_trigger(sender)
+
+    def _set_problem(self, problem: str | None) -> None:
+        context = self._context
+        if problem != context.wallet_problem:
+            context.wallet_problem = problem
+            context.watch.notify()
+            if problem is None:
+                context.opportunity.set()

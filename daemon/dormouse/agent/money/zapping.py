@@ -1,0 +1,123 @@
+"""Zaps that come in. A receipt never adds money: it says who sent a payment that the ledger already has."""
+
+from collections.abc import Collection
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.money.standing import today
+from dormouse.agent.rates import retry_seconds
+from dormouse.clock import HOUR, MINUTE
+from dormouse.config.settings import Settings
+from dormouse.errors import DormouseError
+from dormouse.nostr.events import clean_text
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.zaps import Zap, make_receipt, read_receipt
+from dormouse.store import agents, inbox, invoices, ledger, outbox, zaps
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.inbox import Trigger, TriggerKind
+from dormouse.store.ledger import EntryKind
+from dormouse.store.outbox import EVERYONE, Letter
+from dormouse.store.zaps import Claim
+from dormouse.wallet.lnurl_links import PayLink, parse_target
+
+MAX_COMMENT_CHARS = 1000  # wallets allow a few hundred
+THANKS_PER_SENDER = 10  # a day
+THANKS_IN_ALL = 500
+SIGNER_FRESH_SECONDS = HOUR
+SIGNERS_KEY = "zap_signers"
+
+
+def claim(tx: Tx, zap: Zap, now: int) -> None:
+    if zap.sender:
+        comment = clean_text(zap.comment[:MAX_COMMENT_CHARS]).strip()
+        zaps.add(tx, Claim(zap.receipt_id, zap.signer, zap.payment_hash, zap.amount_msat, zap.sender, comment, now))
+
+
+def issue_receipts(tx: Tx, keys: Keys, own_relays: Collection[str], now: int) -> list[Letter]:
+    """One for each zap invoice that the ledger newly shows paid. Its id depends on the payment alone."""
+    letters = []
+    for issued in invoices.take_paid(tx, now):
+        income = ledger.payment(tx, EntryKind.INCOME, issued.payment_hash)
+        if issued.request is None or income is None:
+            continue
+        receipt = make_receipt(keys, issued.request, issued.bolt11, income.at)
+        claim(tx, read_receipt(receipt, keys.pubkey), now)
+        letters.append(Letter(EVERYONE, receipt))
+        if theirs := tuple(url for url in issued.relays.split() if url not in own_relays):
+            letters.append(Letter(f"zap {issued.payment_hash}", receipt, relays=theirs))  # a queue of its own
+    for letter in letters:
+        outbox.add(tx, letter, now)
+    return letters
+
+
+def confirm(tx: Tx, settings: Settings, now: int) -> list[str]:
+    """Gives each paid zap to its sender as credit, once, and makes the trigger for its thanks. Returns the senders."""
+    agent = agents.load(tx)
+    known = agents.recall(tx, SIGNERS_KEY) or {}
+    senders = []
+    for zap in zaps.take_paid(tx, {agent.pubkey, *known.get(settings.profile.lud16, ())}):
+        income = ledger.payment(tx, EntryKind.INCOME, zap.payment_hash)
+        if (
+            income is None
+            or zap.sender == agent.pubkey
+            or not ledger.attribute(tx, zap.payment_hash, zap.sender, "zap")
+        ):
+            continue
+        amount_msat = min(zap.amount_msat, income.wallet_msat + income.fee_msat)
+        ledger.add_credit(tx, zap.sender, amount_msat)
+        senders.append(zap.sender)
+        if _deserves_thanks(tx, zap.sender, amount_msat, settings, today(agent, now)) and inbox.mark_seen(
+            tx, zap.payment_hash, income.at
+        ):
+            inbox.add(
+                tx,
+                Trigger(zap.payment_hash, TriggerKind.ZAP, zap.sender, income.at, zap.comment, amount_msat=amount_msat),
+                now,
+            )
+    return senders
+
+
+def _deserves_thanks(tx: Tx, sender: str, amount_msat: int, settings: Settings, day: int) -> bool:
+    if "zap" not in settings.schedule.triggers or amount_msat < settings.pricing.thanks_from_sats * MSAT_PER_SAT:
+        return False
+    limits = {ledger.THANKS: THANKS_IN_ALL, f"{ledger.THANKS} {sender}": THANKS_PER_SENDER}
+    if any(ledger.spent(tx, day, who).ticks >= limit for who, limit in limits.items()):
+        return False
+    for who in limits:
+        ledger.tally(tx, day, who, ticks=1, msat=0)
+    return True
+
+
+async def follow_signer(context: Context) -> None:
+    """Learns whose receipts count for the outside Lightning address, and looks again now and then."""
+    address = context.settings.profile.lud16
+    link = parse_target(address) if address else None
+    if not isinstance(link, PayLink):
+        context.zap_signers = frozenset({context.keys.pubkey})
+        return
+    failures = 0
+    while True:
+        try:
+            signer = (await context.outside.lnurl.resolve(link, guarded=False)).nostr_pubkey
+        except DormouseError as error:
+            failures += 1
+            context.zap_problem = f"{address} does not answer: {error}"
+            await anyio.sleep(retry_seconds(failures, first=2, longest=15 * MINUTE))
+            continue
+        failures = 0
+        context.zap_problem = None if signer else f"{address} takes payments, but its server makes no zap receipts."
+        signers = await context.store.change(_remember_signer, str(address), signer)
+        context.zap_signers = frozenset({context.keys.pubkey, *signers})
+        context.wallet_hint.set()  # receipts may have been waiting for this
+        await anyio.sleep(SIGNER_FRESH_SECONDS)
+
+
+def _remember_signer(tx: Tx, address: str, signer: str | None) -> list[str]:
+    """The one before stays valid, for receipts that were on their way when the server changed its key."""
+    signers: list[str] = (agents.recall(tx, SIGNERS_KEY) or {}).get(address, [])
+    if signer and signer not in signers:
+        signers = [signer, *signers[:1]]
+        agents.memorize(tx, SIGNERS_KEY, {address: signers})
+    return signers

@@ -1,0 +1,115 @@
+"""What the agent sends of its own accord, outside any tick: word to its owner, a webhook, a post, an invoice."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.courier import Courier
+from dormouse.agent.money.readings import credit_memo
+from dormouse.agent.rates import PerMinute, PerMinuteEach, retry_seconds
+from dormouse.agent.replies import Replies
+from dormouse.clock import DAY, MINUTE
+from dormouse.errors import RelayError, WalletError
+from dormouse.invoices import Invoice
+from dormouse.store import agents, outbox
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.outbox import Letter
+from dormouse.waiting import Signal
+
+MAX_INVOICE_SATS = 10_000_000
+INVOICES_PER_MINUTE = 30  # for all strangers; more could use up the wallet's own rate limit
+INVOICES_PER_MINUTE_EACH = 10  # so that one stranger cannot take them all
+HOOKS_KEY = "webhooks"
+HOOKS_KEPT = 20
+
+Effect = Callable[[Tx], None]
+
+
+class Outreach:
+    def __init__(self, context: Context, replies: Replies, courier: Courier) -> None:
+        self._context = context
+        self._replies = replies
+        self._courier = courier
+        self._invoices = PerMinute(INVOICES_PER_MINUTE)
+        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
+        self._hooks = Signal()
+
+    async def invoice(self, amount_sats: int, stranger: str | None) -> Invoice | None:
+        """Paying it gives the `stranger` credit. None if no invoice can be made now."""
+        context = self._context
+        if stranger:
+            now = anyio.current_time()
+            if self._invoices_each.wait_seconds(stranger, now) or not self._invoices.take(now):
+                return None
+            self._invoices_each.take(stranger, now)
+        memo = credit_memo(stranger, context.name) if stranger else f"Funds for {context.name}"
+        try:
+            return await context.wallet.create_invoice(min(amount_sats, MAX_INVOICE_SATS) * MSAT_PER_SAT, memo)
+        except WalletError as error:
+            context.log.warning("Could not make an invoice: %s", error)
+            return None
+
+    async def post(self, text: str, effect: Effect) -> None:
+        await self.send(await self._replies.post(text), effect)
+
+    async def tell_owner(self, text: str, fields: Mapping[str, Any], effect: Effect, *, by_dm: bool = True) -> None:
+        """By DM and by webhook, in one transaction with `effect`. Raises RelayError before anything is stored."""
+        context = self._context
+        letters = await self._replies.notice(context.owner, text) if context.owner and by_dm else []
+        hook = {"name": context.name, "npub": context.keys.npub, "at": context.now(), "text": text, **fields}
+
+        def store(tx: Tx) -> None:
+            effect(tx)
+            if context.settings.owner.webhook_url:
+                agents.memorize(tx, HOOKS_KEY, [*(agents.recall(tx, HOOKS_KEY) or ()), hook][-HOOKS_KEPT:])
+
+        await self.send(letters, store)
+        self._hooks.set()
+
+    async def tell_owner_once(self, topic: str, occasion: str, text: str) -> None:
+        """Nothing is sent while the topic's occasion is the one last told."""
+        key = f"told of {topic}"
+        if await self._context.store.run(agents.recall, key) != occasion:
+            try:
+                await self.tell_owner(text, {"event": topic}, lambda tx: agents.memorize(tx, key, occasion))
+            except RelayError:
+                return  # the trouble will come up again, and this with it
+
+    async def end_occasion(self, topic: str) -> None:
+        if await self._context.store.run(agents.recall, f"told of {topic}"):
+            await self._context.store.change(agents.memorize, f"told of {topic}", None)
+
+    async def send(self, letters: list[Letter], effect: Effect) -> None:
+        def store(tx: Tx, now: int) -> None:
+            effect(tx)
+            for letter in letters:
+                outbox.add(tx, letter, now)
+
+        await self._context.store.change(store, self._context.now())
+        self._courier.queued(letters)
+
+    async def run(self) -> None:
+        """Delivers webhooks in order, each at least once unless it fails for a day."""
+        failures = 0
+        while self._context.settings.owner.webhook_url:
+            failures = 0 if await self.send_hooks() else failures + 1
+            await self._hooks.wait(retry_seconds(failures, first=5, longest=30 * MINUTE) if failures else None)
+
+    async def send_hooks(self) -> bool:
+        """Whether none is left."""
+        context = self._context
+        url = context.settings.owner.webhook_url
+        await context.watch.until(lambda: context.sole_writer)
+        while url and (hooks := await context.store.run(agents.recall, HOOKS_KEY)):
+            if context.now() - hooks[0]["at"] < DAY and not await context.outside.post_json(url, hooks[0]):
+                context.log.warning("The webhook did not take an alert; it will be sent again")
+                return False
+            await context.store.change(_drop_hook, hooks[0])
+        return True
+
+
+def _drop_hook(tx: Tx, sent: Mapping[str, Any]) -> None:
+    agents.memorize(tx, HOOKS_KEY, [hook for hook in agents.recall(tx, HOOKS_KEY) or () if hook != sent])
