@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dormouse.embedding import RunningAgents, run_agents
     from dormouse.host.registry import Registry
     from dormouse.lifecycle import LifecycleConfig, LifecycleManager, LifecycleState, RunwayAnalysis
     from dormouse.managed import (
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
         agent_lifecycle,
         requires_state,
     )
+    from dormouse.tools.base import ToolError, Trust
+    from dormouse.tools.function import tool
 
 __all__ = [
     "AgentLifecycleProtocol",
@@ -33,19 +36,27 @@ __all__ = [
     "ManagedAgent",
     "ProcessConfig",
     "Registry",
+    "RunningAgents",
     "RunwayAnalysis",
     "ShutdownError",
     "StartupError",
     "StateOwnership",
     "StateViolationError",
+    "ToolError",
+    "Trust",
     "agent_lifecycle",
     "requires_state",
+    "run_agents",
+    "tool",
 ]
 
 _MODULE_OF = {
     **dict.fromkeys(__all__, "managed"),
     **dict.fromkeys(["LifecycleConfig", "LifecycleManager", "LifecycleState", "RunwayAnalysis"], "lifecycle"),
+    **dict.fromkeys(["RunningAgents", "run_agents"], "embedding"),
+    **dict.fromkeys(["ToolError", "Trust"], "tools.base"),
     "Registry": "host.registry",
+    "tool": "tools.function",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -1,9 +1,14 @@
 """Puts the real parts together. Nothing below this module knows which wallet or model it was given."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+from dormouse.agent.outside import Outside, ProviderKey
 from dormouse.clock import Clock, system_clock
+from dormouse.endpoint import Endpoint, NoReplyError
 from dormouse.errors import UsageError
 from dormouse.host.home import Home
 from dormouse.host.identity import Identity
@@ -11,34 +16,97 @@ from dormouse.host.services import Services
 from dormouse.model.base import Model
 from dormouse.model.builtin import BuiltinModel
 from dormouse.model.openai import OpenAIModel
-from dormouse.network import HttpClients
+from dormouse.model.routstr import RoutstrModel, RoutstrNode
+from dormouse.network import HttpClients, NetworkPolicy
 from dormouse.nostr.pool import RelayPool
 from dormouse.nostr.transport import WebSocketDialer
 from dormouse.sandbox.wallet import PlayWallet
 from dormouse.store.database import AgentStore, open_database
+from dormouse.tools.base import OutsideTool
+from dormouse.tools.mcp_client import McpTools
+from dormouse.tools.pages import read_page
 from dormouse.wallet.base import Wallet
 from dormouse.wallet.lnbits import LnbitsWallet
+from dormouse.wallet.lnurl import LnurlClient
+from dormouse.wallet.nwc import NwcWallet
+from dormouse.wallet.nwc_uri import parse_nwc_uri
+
+WEBHOOK_SECONDS = 10
+WEBHOOK_REPLY_BYTES = 1024 * 1024
 
 
 @asynccontextmanager
-async def open_services(home: Home, clock: Clock = system_clock) -> AsyncIterator[Services]:
-    def open_wallet(identity: Identity, store: AgentStore) -> Wallet:
-        settings = identity.settings
-        if settings.play_money:
-            return PlayWallet(store, clock)
-        if not (settings.wallet.url and identity.secrets.lnbits_key):
-            raise UsageError(f"The LNbits key is missing. Set it with `dormouse secret {identity.name} lnbits-key`.")
-        return LnbitsWallet(settings.wallet.url, identity.secrets.lnbits_key, http, settings.network.policy)
-
-    def open_model(identity: Identity) -> Model:
-        model, policy = identity.settings.model, identity.settings.network.policy
-        if model.chosen_kind == "builtin" or not (model.url and model.name):
-            return BuiltinModel()
-        return OpenAIModel(model.url, model.name, identity.secrets.model_key, http, policy, model.timeout_seconds)
-
+async def open_services(
+    home: Home, clock: Clock = system_clock, *, public_url: str | None = None, tools: Sequence[OutsideTool] = ()
+) -> AsyncIterator[Services]:
     async with (
         open_database(home.database) as database,
         HttpClients() as http,
         RelayPool(WebSocketDialer(http), clock) as pool,
     ):
-        yield Services(home, clock, database, pool, open_wallet, open_model)
+        real = _RealParts(clock, http, pool, tools, {})
+        yield Services(home, clock, database, pool, real.wallet, real.model, real.outside, public_url)
+
+
+@dataclass(frozen=True, slots=True)
+class _RealParts:
+    clock: Clock
+    http: HttpClients
+    pool: RelayPool
+    tools: Sequence[OutsideTool]
+    nodes: dict[tuple[str, NetworkPolicy], RoutstrNode]  # shared, since each keeps its node's prices
+
+    def wallet(self, identity: Identity, store: AgentStore) -> Wallet:
+        settings, secrets = identity.settings, identity.secrets
+        if settings.play_money:
+            return PlayWallet(store, self.clock)
+        if settings.wallet.kind == "nwc" and secrets.nwc_uri:
+            return NwcWallet(parse_nwc_uri(secrets.nwc_uri), self.pool, settings.network.policy, self.clock)
+        if settings.wallet.kind == "lnbits" and settings.wallet.url and secrets.lnbits_key:
+            return LnbitsWallet(settings.wallet.url, secrets.lnbits_key, self.http, settings.network.policy)
+        what, name = (
+            ("NWC connection string", "nwc-uri") if settings.wallet.kind == "nwc" else ("LNbits key", "lnbits-key")
+        )
+        raise UsageError(f"The {what} is missing. Set it with `dormouse secret {identity.name} {name}`.")
+
+    def model(self, identity: Identity, name: str | None, key: ProviderKey) -> Model:
+        model, policy = identity.settings.model, identity.settings.network.policy
+        if model.chosen_kind == "builtin" or not (model.url and name):
+            return BuiltinModel()
+        if node := self._node(identity):
+            return RoutstrModel(node, name, lambda: key.value, model.timeout_seconds)
+        return OpenAIModel(model.url, name, identity.secrets.model_key, self.http, policy, model.timeout_seconds)
+
+    def outside(self, identity: Identity) -> Outside:
+        policy, servers = identity.settings.network.policy, identity.settings.mcp.servers
+        return Outside(
+            LnurlClient(self.http, policy),
+            lambda url, max_chars: read_page(url, self.http, policy, max_chars),
+            partial(self._post_json, policy),
+            self._master_wallet(identity),
+            self._node(identity),
+            McpTools(servers, self.http, policy) if servers else None,
+            self.tools,
+        )
+
+    def _node(self, identity: Identity) -> RoutstrNode | None:
+        model, policy = identity.settings.model, identity.settings.network.policy
+        if not (model.is_prepaid and model.url):
+            return None
+        return self.nodes.setdefault((model.url, policy), RoutstrNode(model.url, self.http, policy))
+
+    def _master_wallet(self, identity: Identity) -> Wallet | None:
+        settings, key = identity.settings, identity.secrets.master_key
+        if not key:
+            return None
+        if ":" in key:
+            return NwcWallet(parse_nwc_uri(key), self.pool, settings.network.policy, self.clock)
+        url = settings.top_up.lnbits_url or settings.wallet.url
+        return LnbitsWallet(url, key, self.http, settings.network.policy) if url else None
+
+    async def _post_json(self, policy: NetworkPolicy, url: str, body: Mapping[str, Any]) -> bool:
+        try:
+            reply = await Endpoint(url, {}, self.http, policy, WEBHOOK_REPLY_BYTES).request("", WEBHOOK_SECONDS, body)
+        except NoReplyError:
+            return False
+        return 200 <= reply.status < 300

@@ -11,6 +11,7 @@ from dormouse.config.parsing import apply, overridden, parse_assignments
 from dormouse.config.secrets import Secrets, clean_secret, supplied, supplied_secrets, variable_of
 from dormouse.errors import UsageError
 from dormouse.nostr.keys import Keys
+from dormouse.wallet.nwc_uri import parse_nwc_uri
 
 WELL_KNOWN_RELAYS = "wss://nos.lol wss://relay.damus.io wss://relay.primal.net"
 PASSWORD_VARIABLE = "DORMOUSE_PASSWORD"
@@ -19,19 +20,20 @@ PASSWORD_VARIABLE = "DORMOUSE_PASSWORD"
 def changes_from(
     relays: list[str] | None,
     lnbits: str | None,
+    nwc: bool,
     play_money: bool,
     named: dict[str, str | None],
     assignments: list[str] | None,
 ) -> dict[str, Any]:
-    if lnbits is not None and play_money:
-        raise UsageError("Choose one wallet: --lnbits or --play-money.")
+    if (lnbits is not None) + nwc + play_money > 1:
+        raise UsageError("Choose one wallet: --lnbits, --nwc or --play-money.")
     changes: dict[str, Any] = {key: value for key, value in named.items() if value is not None}
     if relays:
         changes["nostr.relays"] = " ".join(relays)
     if lnbits is not None:
         changes |= {"wallet.kind": "lnbits", "wallet.url": lnbits}
-    if play_money:
-        changes |= {"wallet.kind": "play", "wallet.url": None}
+    if nwc or play_money:
+        changes |= {"wallet.kind": "nwc" if nwc else "play", "wallet.url": None}
     changes |= parse_assignments(assignments or ())
     apply({}, changes)  # a mistake is named before any question is asked
     return changes
@@ -99,11 +101,19 @@ def ask_for_missing(changes: dict[str, Any], secrets: Secrets) -> Secrets:
 
     guided = lacks("nostr.relays") or lacks("wallet.kind")
     ask("nostr.relays", "Relays", WELL_KNOWN_RELAYS, needed=True)
-    if lacks("wallet.kind"):
-        ask("wallet.url", "LNbits server (Enter for play money)")
-        changes["wallet.kind"] = "play" if lacks("wallet.url") else "lnbits"
-    while overridden(apply({}, changes)).wallet.kind == "lnbits" and not secrets.lnbits_key:
-        secrets = replace(secrets, lnbits_key=ask_secret("lnbits_key", "The wallet's invoice key (not shown)"))
+    if not lacks("wallet.url") and lacks("wallet.kind"):
+        changes["wallet.kind"] = "lnbits"
+    ask("wallet.kind", "Wallet: lnbits, nwc or play", "play", needed=True)
+    wallet = overridden(apply({}, changes)).wallet.kind
+    if wallet == "lnbits":
+        ask("wallet.url", "LNbits server", needed=True)
+    while wallet == "lnbits" and not secrets.lnbits_key:
+        question = "The wallet's invoice key, or its admin key if the agent is to pay (not shown)"
+        secrets = replace(secrets, lnbits_key=ask_secret("lnbits_key", question))
+    while wallet == "nwc" and not secrets.nwc_uri:
+        secrets = replace(secrets, nwc_uri=ask_secret("nwc_uri", "The connection string (not shown)"))
+    if wallet == "lnbits" or (wallet == "nwc" and not parse_nwc_uri(secrets.nwc_uri or "").lud16):
+        ask("profile.lud16", "A Lightning address that pays into this wallet, for zaps (Enter for none)")
     if guided:
         ask("model.url", "Model server, such as http://localhost:11434/v1 (Enter for the built-in stand-in)")
     if not lacks("model.url"):

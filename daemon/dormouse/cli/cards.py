@@ -42,10 +42,11 @@ def status_card(status: Status) -> str:
     rows = [
         ("npub", status["npub"]),
         ("Daemon", "running" if status["running"] else "not running"),
-        ("Balance", f"{sats_text(status, 'balance_sats')} = {status['wallet_sats']:,} in the wallet"
-                    f" - {status['owed_sats']:,} owed for thinking"),
+        ("Balance", _balance_text(status)),
         ("Wallet read", when(status["wallet_read_at"])),
         ("Runway", f"{runway_text(status)} at {sats_text(status, 'daily_burn_sats')} a day"),
+        ("Measured", _measured_text(status)),
+        ("Zaps to", status["lightning_address"] if status["can_be_zapped"] else ""),
         ("Needs", ", ".join(needs)),
         ("Model", "builtin (a rule-based stand-in, not an AI)" if status["model"] == "builtin" else status["model"]),
         ("Work", f"ticks {status['tick_count']:,}, goals {status['goals']}, "
@@ -60,6 +61,21 @@ def status_card(status: Status) -> str:
     if status["warnings"]:
         lines += ["", *(f"! {warning}" for warning in status["warnings"])]
     return "\n".join(lines)
+
+
+def _balance_text(status: Status) -> str:
+    terms = (
+        ("+", "provider_credit_sats", "at the provider"),
+        ("-", "owed_sats", "owed for thinking"),
+        ("-", "reserved_sats", "reserved"),
+    )
+    shown = [f"{sign} {status[key]:,} {what}" for sign, key, what in terms if status[key] or key == "owed_sats"]
+    return f"{sats_text(status, 'balance_sats')} = {status['wallet_sats']:,} in the wallet {' '.join(shown)}"
+
+
+def _measured_text(status: Status) -> str:
+    burn, income = status["measured_daily_burn_sats"], status["measured_daily_income_sats"]
+    return f"{burn:,.0f} spent and {income:,.0f} received a day, over {status['measured_days']:.2g} days"
 
 
 def _relay_text(relay: dict[str, Any]) -> str:
@@ -81,6 +97,7 @@ def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool) -> str
 
     unlocks = "also unlocks the wallet" if settings.state.include_wallet else "does not bring back the wallet's key"
     builtin = "\n  Its model is a rule-based stand-in; set model.url and model.name for a real one."
+    sharing = f"\n\n! {wording.shared_wallet(now['shares_wallet_with'])}" if now["shares_wallet_with"] else ""
     return f"""\
 {state_text(now)}: {name} waits for its first funds.
   {now["npub"]}
@@ -100,4 +117,4 @@ Recovery card
   1. Save the key in a password manager:  {command} key {name}
   2. Keep it secret: it is the agent, and it {unlocks}.
   3. Once the agent has run, this brings it back on any machine (it asks for the key):
-       dormouse revive {relays}"""
+       dormouse revive {relays}{sharing}"""

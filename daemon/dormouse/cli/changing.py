@@ -2,14 +2,13 @@
 
 import json
 import sys
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from dormouse.cli import options as o
-from dormouse.cli.output import is_interactive, note, print_json, result, say, table
+from dormouse.cli.output import is_interactive, note, result
 from dormouse.errors import UsageError
 
 
@@ -40,7 +39,9 @@ def config(
 def secret(
     agent: o.AgentArgument,
     # A list, because the parser's own refusal of a second word would print that word.
-    words: Annotated[list[str], Argument(metavar="NAME", help="lnbits-key or model-key.", show_default=False)],
+    words: Annotated[
+        list[str], Argument(metavar="NAME", help="lnbits-key, nwc-uri, model-key or master-key.", show_default=False)
+    ],
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -52,7 +53,9 @@ def secret(
     if name == "nsec":
         raise UsageError("The key is the agent, and cannot be replaced. Spawn a new agent instead.")
     if name not in NAMES:
-        raise UsageError("NAME is lnbits-key or model-key. The secret itself never goes on the command line.")
+        raise UsageError(
+            "NAME is lnbits-key, nwc-uri, model-key or master-key. The secret itself never goes on the command line."
+        )
     registry = o.open_registry(home)
     registry.get(agent)
     from_variable = clean_secret(name, supplied(variable_of(name)))
@@ -63,49 +66,6 @@ def secret(
         raise UsageError(f"No secret was given. Set {variable_of(name)}, or pipe it in.")
     registry.change_secrets(agent, Secrets(**{name: value}))
     result(as_json, {"replaced": name}, f"Replaced with {variable_of(name)}." if from_variable else "Replaced.")
-
-
-def goal_add(
-    agent: o.AgentArgument,
-    text: Annotated[list[str], Argument(metavar="TEXT", show_default=False)],
-    home: o.HomeOption = None,
-    as_json: o.JsonOption = False,
-) -> None:
-    """Give the agent a goal to work on at each heartbeat."""
-    from dormouse.store import goals
-
-    registry = o.open_registry(home)
-    with registry.changing(agent) as tx:
-        goal = goals.add(tx, " ".join(text), registry.now())
-    result(as_json, asdict(goal), f"Added goal {goal.id}. Each heartbeat with a goal costs a tick.")
-
-
-def goal_list(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Show the agent's goals."""
-    from dormouse.store import goals
-
-    with o.open_registry(home).reading(agent) as tx:
-        found = goals.every(tx)
-    if as_json:
-        print_json([asdict(goal) for goal in found])
-    elif found:
-        table(("ID", "GOAL"), [(str(goal.id), goal.text) for goal in found])
-    else:
-        say("No goals, so heartbeats cost nothing. Add one with `dormouse goal add AGENT TEXT`.")
-
-
-def goal_remove(
-    agent: o.AgentArgument,
-    goal_id: Annotated[int, Argument(metavar="ID", help="As `goal list` shows it.", show_default=False)],
-    home: o.HomeOption = None,
-    as_json: o.JsonOption = False,
-) -> None:
-    """Remove a goal."""
-    from dormouse.store import goals
-
-    with o.open_registry(home).changing(agent) as tx:
-        goals.remove(tx, goal_id)
-    result(as_json, {"removed": goal_id}, f"Removed goal {goal_id}.")
 
 
 def pause(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
@@ -121,12 +81,15 @@ def resume(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpt
 
 
 def retry(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Try again the messages that were parked after repeated errors."""
+    """Try parked messages again, and give up on paid top-ups that never showed at the model's provider."""
+    from dormouse.agent.money.prepaid import give_up_awaited
     from dormouse.store import inbox
 
-    with o.open_registry(home).changing(agent) as tx:
-        count = inbox.unpark(tx)
-    result(as_json, {"retried": count}, f"Messages put back in the queue: {count}.")
+    registry = o.open_registry(home)
+    with registry.changing(agent) as tx:
+        count, lost = inbox.unpark(tx), give_up_awaited(tx, registry.now())
+    text = f"Messages put back in the queue: {count}." + (f" Top-ups given up: {lost}." if lost else "")
+    result(as_json, {"retried": count, "top_ups_given_up": lost}, text)
 
 
 def delete(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dormouse.cli import changing, making, money, running, showing
+from dormouse.cli import changing, demo, goals, making, money, owning, records, running, showing
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 from dormouse.errors import DormouseError, describe, first_error
@@ -40,13 +40,20 @@ def _root(
 
 
 for _command in (
+    demo.demo,
     making.spawn,
     money.fund,
     running.run,
     showing.list_,
     showing.status,
-    showing.history,
-    showing.ledger,
+    records.history,
+    records.ledger,
+    owning.chat,
+    owning.approve,
+    owning.deny,
+    money.pay,
+    money.settle,
+    money.release,
     changing.config,
     changing.secret,
     changing.pause,
@@ -60,9 +67,9 @@ for _command in (
     showing.health,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)
-goal.command("add")(changing.goal_add)
-goal.command("list")(changing.goal_list)
-goal.command("remove")(changing.goal_remove)
+goal.command("add")(goals.add)
+goal.command("list")(goals.list_)
+goal.command("remove")(goals.remove)
 app.add_typer(goal, name="goal")
 
 

@@ -15,6 +15,7 @@ def spawn(
     name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, - and _.", show_default=False)],
     relay: o.RelayOption = None,
     lnbits: o.LnbitsOption = None,
+    nwc: o.NwcOption = False,
     play_money: o.PlayMoneyOption = False,
     lud16: o.Lud16Option = None,
     model_url: o.ModelUrlOption = None,
@@ -34,7 +35,7 @@ def spawn(
 
     name = clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    changes = asking.changes_from(relay, lnbits, play_money, named, assignments)
+    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):
         raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
@@ -57,6 +58,7 @@ def revive(
     relay: o.RelayOption = None,
     force: o.ForceOption = False,
     lnbits: o.LnbitsOption = None,
+    nwc: o.NwcOption = False,
     play_money: o.PlayMoneyOption = False,
     lud16: o.Lud16Option = None,
     model_url: o.ModelUrlOption = None,
@@ -79,7 +81,7 @@ def revive(
 
     name = name and clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    changes = asking.changes_from(relay, lnbits, play_money, named, assignments)
+    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
     registry = o.open_registry(home)
     secrets = asking.given_secrets()
     keys = asking.ask_keys(secrets.over(registry.secrets_left_by(name)) if name else secrets)

@@ -1,19 +1,25 @@
-"""Commands that move money."""
+"""Commands that move money. They are the operator's acts, outside the agent's limits."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from dormouse.cli import options as o
-from dormouse.cli.output import print_json, say
-from dormouse.errors import UsageError
+from dormouse.cli.at_desk import at_desk
+from dormouse.cli.output import exact_sats, print_json, result, say
+from dormouse.errors import NotFoundError, UsageError, WalletError
 
 if TYPE_CHECKING:
+    from dormouse.host.desk import Desk
     from dormouse.host.registry import Registry
     from dormouse.invoices import Invoice
+    from dormouse.store.payments import Intent
 
-MAX_FUND_SATS = 100_000_000
+MAX_SATS = 100_000_000
+SHORTEST_HASH_CHARS = 8
+
+_TARGETS = "An invoice, a Lightning address or an LNURL"
 
 
 def fund(
@@ -23,24 +29,14 @@ def fund(
     as_json: o.JsonOption = False,
 ) -> None:
     """Make an invoice that funds the agent. Play money is added at once."""
-    import anyio
-
-    from dormouse.agent.commands import parse_sats
     from dormouse.cli import cards
 
-    amount_sats = parse_sats(sats)
-    if not amount_sats or amount_sats > MAX_FUND_SATS:
-        raise UsageError(f"SATS is a whole number from 1 to {MAX_FUND_SATS:,}, such as 5000.")
+    amount_sats = _parse_amount(sats)
     registry = o.open_registry(home)
-    invoice, paid = anyio.run(request_funds, registry, agent, amount_sats)
+    invoice, paid = at_desk(registry, agent, lambda desk: request_funds(desk, amount_sats))
     if as_json:
         print_json(
-            {
-                "bolt11": invoice.bolt11,
-                "payment_hash": invoice.payment_hash,
-                "sats": amount_sats,
-                "play_money": paid,
-            }
+            {"bolt11": invoice.bolt11, "payment_hash": invoice.payment_hash, "sats": amount_sats, "play_money": paid}
         )
     elif paid:
         status = cards.status(registry, agent)
@@ -55,23 +51,101 @@ def fund(
         say(f"Pay these {amount_sats:,} sats ({invoice.network}) within an hour. The daemon notices by itself.")
 
 
-async def request_funds(registry: "Registry", agent: str, amount_sats: int) -> tuple["Invoice", bool]:
+async def request_funds(desk: "Desk", amount_sats: int) -> tuple["Invoice", bool]:
     """The invoice, and whether it is paid already, as play money's is."""
-    from dormouse.app import open_services
-    from dormouse.cli.asking import given_secrets
-    from dormouse.host.identity import load_identity
-    from dormouse.host.payments import book_wallet
     from dormouse.sandbox.wallet import PlayWallet
-    from dormouse.store.agents import MSAT_PER_SAT
-    from dormouse.store.database import AgentStore
 
-    row = registry.get(agent)
-    identity = load_identity(registry.home, row, given_secrets())
-    async with open_services(registry.home) as services:
-        store = AgentStore(services.database, row.id)
-        wallet = services.open_wallet(identity, store)
-        invoice = await wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"Funds for {row.name}")
-        if isinstance(wallet, PlayWallet):
-            await wallet.receive(invoice)
-            await book_wallet(store, wallet, identity, registry.now())
-        return invoice, isinstance(wallet, PlayWallet)
+    invoice, wallet = await desk.invoice(amount_sats), desk.context.wallet
+    if isinstance(wallet, PlayWallet):
+        await wallet.receive(invoice)
+        await desk.read_wallet()
+    return invoice, isinstance(wallet, PlayWallet)
+
+
+def pay(
+    agent: o.AgentArgument,
+    target: Annotated[
+        str, Argument(metavar="TARGET", help=f"{_TARGETS}; an npub or a note for a zap.", show_default=False)
+    ],
+    sats: Annotated[
+        str | None, Argument(metavar="[SATS]", help="Not needed for an invoice.", show_default=False)
+    ] = None,
+    comment: Annotated[str, Option(metavar="TEXT", help="For an address or a zap.")] = "",
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Pay from the agent's wallet."""
+    from dormouse.agent.money.payees import read_target
+
+    payee, amount_sats = read_target(target), None if sats is None else _parse_amount(sats)
+    registry = o.open_registry(home)
+    _report(registry, agent, at_desk(registry, agent, lambda desk: desk.pay(payee, amount_sats, comment)), as_json)
+
+
+def settle(
+    agent: o.AgentArgument,
+    to: Annotated[str | None, Option(metavar="TARGET", help=f"{_TARGETS} of yours.")] = None,
+    write_off: Annotated[bool, Option("--write-off", help="Forgive it, and move no money.")] = False,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Clear what the agent owes you for its thinking."""
+    from dormouse.agent.money import readings
+    from dormouse.agent.money.payees import read_target
+    from dormouse.agent.money.standing import update_state
+    from dormouse.host.status import settings_of
+    from dormouse.store import agents
+
+    if (to is not None) == write_off:
+        raise UsageError("Choose one: --to TARGET to be paid, or --write-off.")
+    registry = o.open_registry(home)
+    if to is not None:
+        payee = read_target(to)
+        _report(registry, agent, at_desk(registry, agent, lambda desk: desk.settle(payee)), as_json)
+        return
+    with registry.changing(agent) as tx:
+        amount = exact_sats(readings.write_off(tx, registry.now(), "by the operator"))
+        if amount:
+            update_state(tx, settings_of(registry.home, agents.load(tx))[0], registry.now())
+    result(as_json, {"written_off_sats": amount}, f"Wrote off {amount:,} sats." if amount else "Nothing is owed.")
+
+
+def release(
+    agent: o.AgentArgument,
+    payment_hash: Annotated[str, Argument(metavar="HASH", help="As `status` shows it.", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Take a payment that the wallet keeps silent on as failed. If it settles after all, that is booked."""
+    from dormouse.agent.money import spending
+    from dormouse.store import payments
+
+    start = payment_hash.strip().lower()
+    registry = o.open_registry(home)
+    with registry.changing(agent) as tx:
+        found = [intent for intent in payments.still_open(tx) if intent.payment_hash.startswith(start)]
+        if len(found) != 1 or len(start) < SHORTEST_HASH_CHARS:
+            raise NotFoundError(f"No open payment has that hash. `dormouse status {agent}` lists them.")
+        spending.conclude(tx, found[0].id, payments.FAILED, registry.now(), words="released by the operator")
+    result(as_json, {"released": found[0].payment_hash}, "Released. Its sats are free again.")
+
+
+def _parse_amount(text: str) -> int:
+    from dormouse.agent.commands import parse_sats
+
+    amount_sats = parse_sats(text)
+    if not amount_sats or amount_sats > MAX_SATS:
+        raise UsageError(f"SATS is a whole number from 1 to {MAX_SATS:,}, such as 5000.")
+    return amount_sats
+
+
+def _report(registry: "Registry", agent: str, intent: "Intent", as_json: bool) -> None:
+    from dormouse.agent import wording
+    from dormouse.host.status import settings_of
+    from dormouse.store.payments import SETTLED
+
+    text = wording.payment_result(intent, settings_of(registry.home, registry.get(agent))[0])
+    if intent.state != SETTLED:
+        raise WalletError(text)
+    fields = ("state", "payee", "payment_hash", "amount_msat", "fee_msat")
+    result(as_json, {field: getattr(intent, field) for field in fields}, text)

@@ -14,13 +14,16 @@ HomeOption = Annotated[
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 AgentArgument = Annotated[str, Argument(metavar="AGENT", help="A name or an npub.", show_default=False)]
-LimitOption = Annotated[int, Option("--limit", min=1, max=10**9, help="How many of the latest rows to show.")]
+LimitOption = Annotated[int | None, Option("--limit", min=1, max=10**9, help="How many of the latest rows to show.")]
 ForceOption = Annotated[bool, Option("--force", help="Replace this key's agent if it is already in the home.")]
 
 RelayOption = Annotated[list[str] | None, Option("--relay", metavar="URL", help="A relay. Repeat for more.")]
 LnbitsOption = Annotated[
     str | None,
     Option("--lnbits", metavar="URL", help="An LNbits server. Its key: DORMOUSE_LNBITS_KEY or a prompt."),
+]
+NwcOption = Annotated[
+    bool, Option("--nwc", help="A Nostr Wallet Connect wallet. Its connection string: DORMOUSE_NWC_URI or a prompt.")
 ]
 PlayMoneyOption = Annotated[bool, Option("--play-money", help="A wallet of play money, for trying things out.")]
 Lud16Option = Annotated[

@@ -14,6 +14,14 @@ def run(
         list[str] | None, Argument(metavar="[AGENT]...", help="Default: every agent.", show_default=False)
     ] = None,
     once: Annotated[bool, Option("--once", help="Catch up, do one heartbeat, flush and exit.")] = False,
+    listen: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", envvar="DORMOUSE_LISTEN", help="Serve Lightning addresses and /healthz here."),
+    ] = None,
+    public_url: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="DORMOUSE_PUBLIC_URL", help="How the world reaches --listen."),
+    ] = None,
     shutdown_seconds: Annotated[
         float,
         Option(min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."),
@@ -32,8 +40,10 @@ def run(
     from dormouse.host.pulse import hold_home
     from dormouse.host.status import every_status
     from dormouse.nostr.keys import Keys
+    from dormouse.web.ports import Ports, open_ports
 
     start_logging()
+    ports = Ports.parse(listen=listen, public_url=public_url)
     registry = o.open_registry(home)
     secrets = given_secrets()
 
@@ -47,7 +57,7 @@ def run(
         if once and not registry.list_all():
             raise NotFoundError("There is no agent to run. Make one with `dormouse spawn NAME`.")
         pubkeys = {registry.get(agent).pubkey for agent in agents or ()}
-        async with open_services(registry.home) as services:
+        async with open_services(registry.home, public_url=ports.public_url) as services:
             host = Host(
                 services,
                 pubkeys=pubkeys,
@@ -55,7 +65,8 @@ def run(
                 run_id=lock.run_id,
                 shutdown_seconds=shutdown_seconds,
             )
-            await serve(host, services.database, lock, once=once)
+            async with open_ports(ports, host):
+                await serve(host, services.database, lock, once=once)
 
     with hold_home(registry.home) as lock:
         anyio.run(daemon)

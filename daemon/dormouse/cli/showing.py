@@ -1,17 +1,13 @@
 """Commands that show what is stored. They need no network."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from dormouse.cli import options as o
-from dormouse.cli.output import exact_sats, print_json, result, say, table, when
+from dormouse.cli.output import print_json, result, say, table
 from dormouse.errors import DormouseError, UsageError
 from dormouse.lifecycle import LifecycleState
-
-if TYPE_CHECKING:
-    from dormouse.store.connection import Tx
 
 
 def list_(
@@ -51,65 +47,6 @@ def status(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpt
     result(as_json, found, cards.status_card(found))
 
 
-def history(
-    agent: o.AgentArgument,
-    limit: o.LimitOption = 50,
-    home: o.HomeOption = None,
-    as_json: o.JsonOption = False,
-) -> None:
-    """Show what became of each message and heartbeat, and each change of state."""
-    from dormouse.store import history as stored
-
-    with o.open_registry(home).reading(agent) as tx:
-        rows = stored.recent(tx, limit)
-        unit = _unit(tx)
-    if as_json:
-        print_json([asdict(row) | {"cost_sats": exact_sats(row.cost_msat)} for row in rows])
-    elif rows:
-        cells = [
-            (when(row.at), row.trigger, _short(row.sender), row.outcome, _amount(row.cost_msat), row.detail)
-            for row in rows
-        ]
-        table(("TIME", "TRIGGER", "FROM", "OUTCOME", unit, "DETAIL"), cells, right=(unit,))
-    else:
-        say("Nothing has happened yet.")
-
-
-def ledger(
-    agent: o.AgentArgument,
-    limit: o.LimitOption = 50,
-    home: o.HomeOption = None,
-    as_json: o.JsonOption = False,
-) -> None:
-    """Show the money: what came in, and what was reserved and owed for thinking."""
-    from dormouse.store import ledger as stored
-
-    with o.open_registry(home).reading(agent) as tx:
-        rows = stored.recent(tx, limit)
-        unit = _unit(tx)
-    if as_json:
-        print_json([asdict(row) for row in rows])
-    elif rows:
-        cells = [
-            (
-                when(row.at),
-                row.kind,
-                *map(_change, (row.wallet_msat, row.reserved_msat, row.owed_msat)),
-                _short(row.who),
-                row.why,
-            )
-            for row in rows
-        ]
-        table(
-            ("TIME", "KIND", "WALLET", "RESERVED", "OWED", "WHO", "WHY"),
-            cells,
-            right=("WALLET", "RESERVED", "OWED"),
-        )
-        say(f"\nAmounts are in {unit.lower()}.")
-    else:
-        say("No money has moved yet.")
-
-
 def health(home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """Exit 0 if the daemon of this home is alive."""
     from dormouse.host.home import Home
@@ -131,24 +68,3 @@ def _parse_state(text: str) -> LifecycleState:
         if state.label.lower() == letters:
             return state
     raise UsageError(f"--state is one of: {', '.join(LifecycleState)}.")
-
-
-def _unit(tx: "Tx") -> str:
-    from dormouse.agent.funding import PLAY_WALLET
-    from dormouse.store import agents
-
-    return "PLAY SATS" if agents.load(tx).wallet_id == PLAY_WALLET else "SATS"
-
-
-def _short(pubkey: str) -> str:
-    from dormouse.nostr.keys import npub_of
-
-    return f"{npub_of(pubkey)[:16]}…" if pubkey else ""
-
-
-def _amount(amount_msat: int) -> str:
-    return f"{exact_sats(amount_msat):,}" if amount_msat else ""
-
-
-def _change(amount_msat: int) -> str:
-    return f"{exact_sats(amount_msat):+,}" if amount_msat else ""

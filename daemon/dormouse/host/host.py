@@ -42,9 +42,17 @@ class Host:
         self._shutdown_seconds = shutdown_seconds
         self._look_seconds = look_seconds
         self.supervisors: dict[int, Supervisor] = {}
+        self._by_name: dict[str, Supervisor] = {}
         self._reports: dict[int, str] = {}
         self._stopping = False
         self._woken = Signal()
+
+    @property
+    def is_healthy(self) -> bool:
+        return not self._stopping and self._services.database.failure is None
+
+    def supervisor_of(self, name: str) -> Supervisor | None:
+        return self._by_name.get(name)
 
     def stop(self) -> None:
         """`run` returns once every agent has finished or parked its work and flushed."""
@@ -84,12 +92,14 @@ class Host:
             return
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}
         for agent_id in self.supervisors.keys() - present.keys():
-            self.supervisors.pop(agent_id).abandon()
+            supervisor = self.supervisors.pop(agent_id)
+            supervisor.abandon()
+            del self._by_name[supervisor.name]
             self._reports.pop(agent_id, None)
         for agent_id, row in present.items():
             if agent_id not in self.supervisors:
                 supervisor = Supervisor(self._services, agent_id, row["name"], self._supplied, self._shutdown_seconds)
-                self.supervisors[agent_id] = supervisor
+                self.supervisors[agent_id] = self._by_name[supervisor.name] = supervisor
                 tasks.start_soon(supervisor.run_once if once else supervisor.run)
             self.supervisors[agent_id].look(row["revision"])
 

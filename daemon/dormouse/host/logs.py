@@ -37,9 +37,10 @@ class LineFormatter(logging.Formatter):
         return " ".join(fields)
 
 
-def start_logging(level: int = logging.INFO, stream: TextIO | None = None) -> None:
+def start_logging(level: int = logging.INFO, stream: TextIO | None = None, *, quiet: bool = False) -> None:
+    """`quiet` is for commands that say what matters themselves."""
     handler = logging.StreamHandler(stream or sys.stderr)
     handler.setFormatter(LineFormatter(with_time="JOURNAL_STREAM" not in os.environ))
     # Libraries stay quiet: at lower levels they log URLs and frames, which can hold keys.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
-    logging.getLogger("dormouse").setLevel(level)
+    logging.getLogger("dormouse").setLevel(logging.ERROR if quiet else level)

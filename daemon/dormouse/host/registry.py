@@ -21,6 +21,7 @@ from dormouse.nostr.keys import Keys, parse_pubkey
 from dormouse.store import agents, goals
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx, transaction
+from dormouse.wallet.nwc_uri import parse_nwc_uri
 
 CLOCK_SLACK_SECONDS = 15 * MINUTE
 _SHORTEST_PUBKEY_CHARS = 63
@@ -75,8 +76,15 @@ class Registry:
         settings = in_force(apply({}, changes))
         if settings.wallet.kind == "lnbits" and not secrets.lnbits_key:
             raise UsageError("The LNbits wallet needs its key: set DORMOUSE_LNBITS_KEY to the invoice or admin key.")
+        if settings.wallet.kind == "nwc":
+            if not secrets.nwc_uri:
+                raise UsageError("The NWC wallet needs its connection string: set DORMOUSE_NWC_URI.")
+            if (lud16 := parse_nwc_uri(secrets.nwc_uri).lud16) and not settings.profile.lud16:
+                changes = {**changes, "profile.lud16": lud16}
 
         def fill(tx: Tx) -> None:
+            # Until the wallet says who it is, the same connection at least can be told.
+            agents.set_wallet_identity(tx, None if settings.play_money else secrets.wallet_id(settings))
             for text in goal_texts:
                 goals.add(tx, text, self.now())
             if secrets.nsec:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from dormouse.agent.outside import ProviderKey
 from dormouse.agent.state import snapshot as snapshots
 from dormouse.agent.state.fetching import Found, find_snapshot
 from dormouse.config.parsing import Changes, apply, flatten
@@ -56,7 +57,7 @@ def install(registry: Registry, keys: Keys, found: Found, overrides: Overrides) 
     changes["nostr.relays"] = (added + saved_relays)[:MAX_RELAYS]
 
     def fill(tx: Tx) -> None:
-        snapshots.restore(tx, found.snapshot, found.highest.epoch)
+        snapshots.restore(tx, found.snapshot, found.highest.epoch, registry.now())
         for text in overrides.goals:
             if text not in (goal.text for goal in goals.every(tx)):
                 goals.add(tx, text, registry.now())
@@ -78,7 +79,7 @@ async def unreachable_parts(services: Services, agent: AgentRow) -> list[str]:
     except DormouseError as error:
         warnings.append(f"The wallet cannot be read from here: {error}")
     try:
-        await services.open_model(identity).check()
+        await services.open_model(identity, identity.settings.model.name, ProviderKey()).check()
     except DormouseError as error:
         warnings.append(
             f"The model cannot be used from here: {error} Its key is never saved on relays; "

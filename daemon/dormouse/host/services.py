@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dormouse.agent.context import Context
+from dormouse.agent.outside import Outside, ProviderKey
 from dormouse.clock import Clock
 from dormouse.host.home import Home
 from dormouse.host.identity import Identity
@@ -11,6 +12,7 @@ from dormouse.model.base import Model
 from dormouse.nostr.pool import RelayPool
 from dormouse.store.database import AgentStore, Database
 from dormouse.wallet.base import Wallet
+from dormouse.wallet.lnurl_links import lightning_address
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +22,24 @@ class Services:
     database: Database
     pool: RelayPool
     open_wallet: Callable[[Identity, AgentStore], Wallet]
-    open_model: Callable[[Identity], Model]
+    open_model: Callable[[Identity, str | None, ProviderKey], Model]
+    """Given the name of the model to ask for."""
+    open_outside: Callable[[Identity], Outside]
+    public_url: str | None = None
+
+    def check(self, agent_id: int, identity: Identity) -> None:
+        """Raises UsageError if a secret that the settings call for is missing or malformed. It opens nothing."""
+        self.open_wallet(identity, AgentStore(self.database, agent_id))
+        self.open_model(identity, identity.settings.model.name, ProviderKey())
+        self.open_outside(identity)
 
     def context_for(self, agent_id: int, identity: Identity) -> Context:
-        """Raises UsageError if a secret that the settings call for is missing."""
         settings = identity.settings
         store = AgentStore(self.database, agent_id)
         # The operator chose the lookup relays too, so they are trusted like the agent's own.
         trusted = settings.nostr.relays + settings.nostr.lookup_relays
+        key = ProviderKey()
+        model = self.open_model(identity, settings.model.name, key)
         return Context(
             name=identity.name,
             keys=identity.keys,
@@ -37,5 +49,9 @@ class Services:
             store=store,
             relays=self.pool.client(identity.keys, trusted, settings.network.policy),
             wallet=self.open_wallet(identity, store),
-            model=self.open_model(identity),
+            model=model,
+            frugal_model=self.open_model(identity, frugal, key) if (frugal := settings.low_balance.model) else model,
+            provider_key=key,
+            outside=self.open_outside(identity),
+            own_address=self.public_url and lightning_address(identity.name, self.public_url),
         )

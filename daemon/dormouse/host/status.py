@@ -7,14 +7,17 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from dormouse.agent import wording
+from dormouse.agent.money.admission import lifecycle_of
+from dormouse.clock import Clock, system_clock
 from dormouse.config.parsing import in_force
 from dormouse.config.settings import Settings
 from dormouse.config.settings_file import read_settings
 from dormouse.errors import UsageError
+from dormouse.host import money_status
 from dormouse.host.home import Home
 from dormouse.host.pulse import Pulse, read_pulse
 from dormouse.nostr.keys import npub_of
-from dormouse.store import agents, goals, inbox, outbox
+from dormouse.store import agents, approvals, goals, inbox, outbox
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx, transaction
 
@@ -33,10 +36,10 @@ def every_status(home: Home) -> list[dict[str, Any]]:
         return [status_of(Tx(db, agent.id), home, pulse) for agent in agents.every(db)]
 
 
-def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
-    agent = agents.load(tx)
+def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clock) -> dict[str, Any]:
+    agent, now = agents.load(tx), int(clock())
     settings, settings_problem = settings_of(home, agent)
-    runway = settings.lifecycle.analyze_runway(agent.balance_sats).to_json()
+    runway = lifecycle_of(agent, settings).analyze_runway(agent.balance_sats).to_json()
     report = json.loads(agent.report)
     if pulse is None or report.get("run_id") != pulse.run_id:
         report = {}
@@ -59,7 +62,8 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
         "play_money": settings.play_money,
         "wallet_read_at": agent.wallet_read_at,
         "model": settings.model.name if settings.model.chosen_kind != "builtin" else "builtin",
-        "goals": len(goals.every(tx)),
+        "goals": len(goals.active(tx)),
+        "approvals": len(approvals.waiting(tx, now)),
         "waiting": inbox.count_waiting(tx),
         "parked": inbox.parked(tx),
         "outbox": outbox.count(tx),
@@ -68,8 +72,12 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
         "stood_down": agent.stood_down,
         "relays": report.get("relays") or [{"url": url, "state": "not running"} for url in settings.nostr.relays],
         "invalid_events": report.get("invalid_events", 0),
+        **money_status.figures(tx, agent, settings, report, now),
     }
     problems = [agent.stood_down, pulse and pulse.problem, *_live_problems(report)]
+    problems += money_status.problems(tx, agent, settings, report, now)
+    if status["approvals"]:
+        problems.append(f"Waiting for approval: {status['approvals']}. See `dormouse approve {agent.name}`.")
     if settings_problem := settings_problem or report.get("refused_edit"):
         problems.append(f"{settings_problem} A running daemon keeps the last good settings; a new one will not start.")
     if stuck := outbox.last_problem(tx):
@@ -86,6 +94,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None) -> dict[str, Any]:
 def _live_problems(report: dict[str, Any]) -> Iterator[str | None]:
     yield report.get("failure")
     yield report.get("state_problem")
+    yield from report.get("tool_problems", ())
     if report.get("running") and not report.get("cleared"):
         yield "No relay has answered for this agent's state yet, so it sends and spends nothing."
     if problem := report.get("wallet_problem"):
@@ -104,7 +113,7 @@ def _advice(agent: AgentRow, settings: Settings) -> Iterator[str]:
         yield "The wallet is on this machine and will not outlive it. Back up LNbits, or use one that runs elsewhere."
     if settings.model.name and not (settings.model.url or settings.model.kind):
         yield "model.name has no effect until model.url names its server. The built-in stand-in answers meanwhile."
-    if settings.runway.cost_per_tick_sats > min(settings.limits.tick_sats, settings.limits.daily_sats):
+    if lifecycle_of(agent, settings).cost_per_tick_sats > min(settings.limits.tick_sats, settings.limits.daily_sats):
         yield "No tick can run: runway.cost_per_tick_sats is above limits.tick_sats or limits.daily_sats."
 
 

@@ -29,11 +29,11 @@ class Supervisor:
     ) -> None:
         self._services = services
         self.store = AgentStore(services.database, agent_id)
-        self._name = name
+        self.name = name
         self._supplied = supplied
         self._shutdown_seconds = shutdown_seconds
         self._log = logging.getLogger(f"dormouse.agents.{name}")
-        self._identity: Identity | None = None  # the last good one
+        self.identity: Identity | None = None  # the last good one
         self._refused_edit: str | None = None
         self._marks: object = None
         self._changed = Signal()
@@ -48,8 +48,8 @@ class Supervisor:
         home = self._services.home
         marks = (
             revision,
-            _file_mark(home.settings_file(self._name)),
-            _file_mark(home.secrets_file(self._name)),
+            _file_mark(home.settings_file(self.name)),
+            _file_mark(home.secrets_file(self.name)),
         )
         if self._marks not in (None, marks):
             self._changed.set()
@@ -135,21 +135,20 @@ class Supervisor:
     def _load(self, row: agents.AgentRow) -> Identity:
         try:
             identity = load_identity(self._services.home, row, self._supplied)
-            self._services.open_wallet(identity, self.store)
-            self._services.open_model(identity)
+            self._services.check(row.id, identity)
         except UsageError as error:
-            if self._identity is None:
+            if self.identity is None:
                 raise
             if self._refused_edit != str(error):
                 self._log.error("Keeping the last good settings. %s", error)
             self._refused_edit = str(error)
-            return self._identity
-        self._identity, self._refused_edit = identity, None
+            return self.identity
+        self.identity, self._refused_edit = identity, None
         return identity
 
     async def _follow_changes(self, agent: Agent) -> None:
         """Returns when the agent must stop: for good, after a failure, or to start on new settings."""
-        running_on = self._identity
+        running_on = self.identity
         while not self._stopping:
             await self._changed.wait()
             if self._stopping or agent.ended.is_set():

@@ -1,0 +1,68 @@
+"""Commands for an agent's goals."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dormouse.cli import options as o
+from dormouse.cli.output import print_json, result, say, table, when
+from dormouse.errors import UsageError
+
+
+def add(
+    agent: o.AgentArgument,
+    text: Annotated[list[str], Argument(metavar="TEXT", show_default=False)],
+    schedule: Annotated[
+        str | None, Option(metavar="WHEN", help='Such as "daily at 08:00" or "every 6 hours". Default: each heartbeat.')
+    ] = None,
+    priority: Annotated[str, Option(metavar="LEVEL", help="high, normal or low.")] = "normal",
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Give the agent a goal to work on at heartbeats."""
+    from dormouse.host.status import settings_of
+    from dormouse.schedules import parse_schedule
+    from dormouse.store import goals
+
+    if (level := priority.strip().lower()) not in list(goals.Priority):
+        raise UsageError("--priority is high, normal or low.")
+    registry = o.open_registry(home)
+    settings, _ = settings_of(registry.home, registry.get(agent))
+    times = parse_schedule(schedule, settings.schedule.timezone) if schedule else None
+    with registry.changing(agent) as tx:
+        goal = goals.add(tx, " ".join(text), registry.now(), priority=level, schedule=times)
+    due = f"It is first due at {when(goal.due_at)}" if times else "It is due at each heartbeat until it is done"
+    result(as_json, asdict(goal), f"Added goal {goal.id}. {due}; a heartbeat with a goal due costs a tick.")
+
+
+def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """Show the agent's goals."""
+    from dormouse.store import goals
+
+    with o.open_registry(home).reading(agent) as tx:
+        found = goals.every(tx)
+    if as_json:
+        print_json([asdict(goal) for goal in found])
+    elif found:
+        cells = [
+            (str(goal.id), goal.status, goal.priority, goal.schedule or "each heartbeat", goal.text, goal.progress)
+            for goal in found
+        ]
+        table(("ID", "STATUS", "PRIORITY", "WHEN", "GOAL", "PROGRESS"), cells)
+    else:
+        say("No goals, so heartbeats cost nothing. Add one with `dormouse goal add AGENT TEXT`.")
+
+
+def remove(
+    agent: o.AgentArgument,
+    goal_id: Annotated[int, Argument(metavar="ID", help="As `goal list` shows it.", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Remove a goal."""
+    from dormouse.store import goals
+
+    with o.open_registry(home).changing(agent) as tx:
+        goals.remove(tx, goal_id)
+    result(as_json, {"removed": goal_id}, f"Removed goal {goal_id}.")

@@ -1,0 +1,70 @@
+"""Runs agents inside someone else's anyio program."""
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from dormouse.app import open_services
+from dormouse.config.secrets import Secrets
+from dormouse.host import chatting
+from dormouse.host.daemon import PULSE_SECONDS
+from dormouse.host.host import Host
+from dormouse.host.pulse import hold_home, read_pulse
+from dormouse.host.registry import Registry
+from dormouse.host.status import status_of
+from dormouse.tools.base import OutsideTool
+from dormouse.waiting import owned_tasks
+
+
+class RunningAgents:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+
+    async def chat(self, agent: str, text: str) -> str:
+        """Writes to the agent as its owner, and returns its answer; empty if it chose silence."""
+        return "\n\n".join(await chatting.ask(self.registry, agent, text))
+
+    def status(self, agent: str) -> dict[str, Any]:
+        """As `dormouse status --json` gives it."""
+        with self.registry.reading(agent) as tx:
+            return status_of(tx, self.registry.home, read_pulse(self.registry.home))
+
+
+@asynccontextmanager
+async def run_agents(
+    agents: Iterable[str] = (),
+    *,
+    home: str | Path | None = None,
+    tools: Sequence[OutsideTool] = (),
+    secrets: Secrets | None = None,
+) -> AsyncIterator[RunningAgents]:
+    """The named agents, or all of the home's, run while the block does. Leaving it saves their state."""
+    registry = Registry(home)
+    pubkeys = {registry.get(agent).pubkey for agent in ([agents] if isinstance(agents, str) else agents)}
+    started, ended = anyio.Event(), anyio.Event()
+
+    async def run(host: Host) -> None:
+        try:
+            await host.run(started.set)
+        finally:
+            ended.set()
+
+    async def keep_pulsing() -> None:
+        while True:
+            lock.beat(str(services.database.failure) if services.database.failure else None)
+            await anyio.sleep(PULSE_SECONDS)
+
+    with hold_home(registry.home) as lock:
+        async with open_services(registry.home, tools=tools) as services, owned_tasks() as tasks:
+            host = Host(services, pubkeys=pubkeys, supplied=secrets, run_id=lock.run_id)
+            tasks.start_soon(run, host)
+            tasks.start_soon(keep_pulsing)
+            await started.wait()
+            try:
+                yield RunningAgents(registry)
+            finally:
+                host.stop()
+                await ended.wait()

@@ -1,0 +1,83 @@
+"""What the operator does for an agent that needs its wallet or relays, whether or not a daemon runs."""
+
+import secrets
+from contextlib import suppress
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.mind import approving
+from dormouse.agent.money import payees
+from dormouse.agent.money.payees import Target
+from dormouse.agent.money.spending import Order
+from dormouse.agent.money.treasury import Treasury
+from dormouse.agent.parts import Parts
+from dormouse.errors import UsageError, WalletError
+from dormouse.invoices import Invoice
+from dormouse.store import agents, payments
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx
+from dormouse.store.payments import OPEN, Intent, Purpose
+
+OUTCOME_PATIENCE_SECONDS = 10
+
+
+class Desk:
+    """Each act ends by telling a running daemon to look, so that it saves and sends what came of it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self._parts = Parts(context)
+        self._treasury = Treasury(context)
+
+    async def read_wallet(self) -> AgentRow:
+        """Brings the books up to date. Raises WalletError."""
+        await self._parts.payer.ask_after_open()
+        agent = await self._treasury.read()
+        await self.context.store.run(agents.raise_revision)
+        return agent
+
+    async def invoice(self, amount_sats: int) -> Invoice:
+        return await self.context.wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"Funds for {self.context.name}")
+
+    async def pay(self, target: Target, sats: int | None, comment: str = "") -> Intent:
+        await self.read_wallet()
+        return await self._pay(Purpose.OPERATOR, target, sats, comment)
+
+    async def settle(self, target: Target) -> Intent:
+        """Pays the operator what is owed, or the invoice's own amount if that is less."""
+        owed_sats = (await self.read_wallet()).owed_msat // MSAT_PER_SAT
+        if not owed_sats:
+            raise UsageError("Nothing is owed.")
+        return await self._pay(Purpose.SETTLE, target, None if isinstance(target, Invoice) else owed_sats, "")
+
+    async def approve(self, code: str) -> str:
+        """Returns what came of the action."""
+        context = self.context
+        with suppress(WalletError):  # a payment is refused then, and a post needs no wallet
+            await self.read_wallet()
+        result = await approving.approve(self._parts.means, code, said_at=context.now())
+
+        def finish(tx: Tx) -> None:
+            if result.effect:
+                result.effect(tx)
+            agents.raise_revision(tx)
+
+        await self._parts.outreach.send(result.letters, finish)
+        return result.text
+
+    async def _pay(self, purpose: Purpose, target: Target, sats: int | None, comment: str) -> Intent:
+        payer, store = self._parts.payer, self.context.store
+        order = Order(f"{purpose}-{secrets.token_hex(8)}", purpose, payee=payees.name_of(target))
+        try:
+            intent = await payer.pay(order, target, sats, comment)
+            with anyio.move_on_after(OUTCOME_PATIENCE_SECONDS):
+                while intent.state == OPEN:
+                    await anyio.sleep(0.5)
+                    await payer.ask_after_open()
+                    latest = await store.run(payments.get, order.id)
+                    intent = latest or intent
+            return intent
+        finally:
+            with anyio.CancelScope(shield=True):
+                await store.run(agents.raise_revision)

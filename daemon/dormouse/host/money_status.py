@@ -1,0 +1,87 @@
+"""The part of an agent's status that is about money. It needs no network."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dormouse.agent import wording
+from dormouse.clock import DAY, MINUTE
+from dormouse.config.settings import Settings
+from dormouse.store import agents, ledger, payments
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx
+
+MEASURED_SECONDS = 7 * DAY
+SLOW_PAYMENT_SECONDS = MINUTE
+
+
+def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, Any], now: int) -> dict[str, Any]:
+    # At least a day, so that one payment in an agent's first minute is not taken for a rate.
+    days = min(MEASURED_SECONDS, max(DAY, now - agent.born_at)) / DAY
+    income_msat, spent_msat = ledger.flow_since(tx, now - MEASURED_SECONDS)
+    zap_problem = _zap_problem(agent, settings, report)
+    return {
+        "provider_credit_sats": agent.credit_msat // MSAT_PER_SAT,
+        "reserved_sats": -(-(agent.reserved_msat - agent.held_msat) // MSAT_PER_SAT),
+        "measured_days": round(days, 2),
+        "measured_daily_burn_sats": round(spent_msat / MSAT_PER_SAT / days, 3),
+        "measured_daily_income_sats": round(income_msat / MSAT_PER_SAT / days, 3),
+        "wallet_difference_msat": agent.drift_msat,
+        "open_payments": [
+            {"payment_hash": each.payment_hash, "payee": each.payee, "amount_msat": each.amount_msat}
+            for each in payments.still_open(tx)
+        ],
+        "shares_wallet_with": agents.sharing_wallet(tx),
+        "lightning_address": report.get("own_address") or settings.profile.lud16,
+        "can_be_zapped": zap_problem is None,
+        "zap_problem": zap_problem,
+    }
+
+
+def problems(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, Any], now: int) -> Iterator[str]:
+    def sats(amount_msat: int) -> str:
+        return wording.sats(amount_msat / MSAT_PER_SAT, settings)
+
+    if others := agents.sharing_wallet(tx):
+        yield wording.shared_wallet(others)
+    if agent.owed_msat > agent.wallet_msat + agent.held_msat:
+        yield (
+            f"The wallet holds less ({sats(agent.wallet_msat)}) than is owed for thinking ({sats(agent.owed_msat)}), "
+            f"so new funds go to the debt first. To clear it: `dormouse settle {agent.name} --write-off`."
+        )
+    if agent.drift_msat:
+        yield difference_from_wallet(agent, settings)
+    for intent in payments.still_open(tx):
+        if now - intent.created_at > SLOW_PAYMENT_SECONDS:
+            yield (
+                f"The wallet has not said what became of {sats(intent.amount_msat)} to {intent.payee}, so they stay "
+                f"reserved. If you know that it failed: `dormouse release {agent.name} {intent.payment_hash[:12]}`."
+            )
+    if not settings.play_money and (problem := _zap_problem(agent, settings, report)):
+        yield f"It cannot be zapped: {problem}"
+    if problem := report.get("top_up_problem"):
+        yield f"No automatic top-up: {problem}"
+    if report.get("can_list") is False:
+        yield "The wallet connection may not list payments, so some will show in the balance and not in the ledger."
+
+
+def difference_from_wallet(agent: AgentRow, settings: Settings) -> str:
+    if agent.wallet_read_at is None:
+        return "The wallet has not been read yet."
+    if not agent.drift_msat:
+        return "The ledger agrees with the wallet, as last read."
+    amount = wording.sats(abs(agent.drift_msat) / MSAT_PER_SAT, settings)
+    return f"The wallet holds {amount} {'more' if agent.drift_msat > 0 else 'less'} than the ledger accounts for."
+
+
+def _zap_problem(agent: AgentRow, settings: Settings, report: Mapping[str, Any]) -> str | None:
+    if settings.play_money:
+        return "no real wallet can send play money."
+    if report.get("own_address"):
+        return None
+    if not settings.profile.lud16:
+        return (
+            "it has no Lightning address. Run with --listen and --public-url, or name one that pays into its wallet: "
+            f"`dormouse config {agent.name} profile.lud16=NAME@DOMAIN`."
+        )
+    problem: str | None = report.get("zap_problem")
+    return problem

@@ -1,0 +1,81 @@
+"""The running agents, as the public routes see them."""
+
+import anyio
+
+from dormouse.agent.context import Context
+from dormouse.agent.rates import PerMinute, PerMinuteEach
+from dormouse.clock import MINUTE
+from dormouse.errors import NotFoundError, WalletError
+from dormouse.host.host import Host
+from dormouse.host.storefront_types import BusyError, Payee, Settlement
+from dormouse.invoices import Invoice
+from dormouse.nostr.zaps import ZapRequest
+from dormouse.store import invoices
+from dormouse.store.invoices import Issued
+
+INVOICE_SECONDS = 15 * MINUTE
+# Each is a request to a wallet, and LNbits allows 200 a minute for everything.
+INVOICES_PER_MINUTE_EACH = 30
+INVOICES_PER_MINUTE = 100
+LOOKUPS_PER_MINUTE = 30
+
+
+class HostStorefront:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
+        self._invoices = PerMinute(INVOICES_PER_MINUTE)
+        self._lookups = PerMinute(LOOKUPS_PER_MINUTE)
+
+    def is_healthy(self) -> bool:
+        return self._host.is_healthy
+
+    def payee(self, name: str) -> Payee | None:
+        supervisor = self._host.supervisor_of(name)
+        if supervisor is None or supervisor.identity is None:
+            return None
+        keys, settings = supervisor.identity.keys, supervisor.identity.settings
+        return Payee(name, keys.pubkey, settings.nostr.relays, settings.profile.about, payable=not settings.play_money)
+
+    async def invoice(
+        self, name: str, amount_msat: int, hashed_description: str, zap: ZapRequest | None, *, comment: str = ""
+    ) -> Invoice:
+        context, now = self._context_of(name), anyio.current_time()
+        if self._invoices_each.wait_seconds(name, now) or not self._invoices.take(now):
+            raise BusyError
+        self._invoices_each.take(name, now)
+        # The payer's words never lead the memo, where they could pass for one of ours.
+        memo = f"{'Zap' if zap else 'Payment'} to {name}" + (f": {comment}" if comment else "")
+        invoice = await context.wallet.create_invoice(
+            amount_msat, memo, expiry_seconds=INVOICE_SECONDS, hashed_description=hashed_description
+        )
+        issued = Issued(
+            invoice.payment_hash,
+            invoice.bolt11,
+            amount_msat,
+            context.now() + INVOICE_SECONDS,
+            relays=" ".join(zap.relays) if zap else "",
+            request=hashed_description if zap else None,
+        )
+        await context.store.change(invoices.add, issued)
+        return invoice
+
+    async def settlement(self, name: str, payment_hash: str) -> Settlement | None:
+        context = self._context_of(name)
+        issued = await context.store.run(invoices.get, payment_hash)
+        if issued is None:
+            return None
+        if not self._lookups.take(anyio.current_time()):  # the books are at most one poll behind
+            return Settlement(issued.bolt11, bool(issued.paid), None)
+        preimage = await context.wallet.received_preimage(payment_hash)
+        if preimage is not None and not issued.paid:
+            context.wallet_hint.set()
+        return Settlement(issued.bolt11, preimage is not None, preimage or None)
+
+    def _context_of(self, name: str) -> Context:
+        supervisor = self._host.supervisor_of(name)
+        if supervisor is None:
+            raise NotFoundError
+        if supervisor.agent is None:
+            raise WalletError(f"{name} is not running.")
+        return supervisor.agent.context

@@ -1,0 +1,180 @@
+"""The demo's world: the real host in a throwaway home, the embedded relay, play money and one visitor.
+
+Each act returns once the agent has dealt with it, so what is read afterwards is the agent's own doing.
+"""
+
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from dormouse.agent.outside import ProviderKey
+from dormouse.clock import HOUR, Clock
+from dormouse.config.parsing import Changes
+from dormouse.config.secrets import Secrets
+from dormouse.errors import DormouseError
+from dormouse.host import revival
+from dormouse.host.home import Home
+from dormouse.host.host import Host
+from dormouse.host.identity import load_identity
+from dormouse.host.registry import Registry
+from dormouse.host.services import Services
+from dormouse.host.status import status_of
+from dormouse.model.base import ModelError
+from dormouse.network import NetworkPolicy
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.zaps import make_receipt
+from dormouse.sandbox.relay import EmbeddedRelay
+from dormouse.sandbox.visitor import Visitor
+from dormouse.sandbox.wallet import PlayWallet, sign_invoice
+from dormouse.store import agents, history
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.database import AgentStore
+from dormouse.waiting import owned_tasks
+from dormouse.wallet.base import PayState
+
+NAME = "pip"
+LOOK_SECONDS = 0.03
+PATIENCE_SECONDS = 180  # a slow model's whole time-out, and a margin
+
+OpenServices = Callable[[Home], AbstractAsyncContextManager[Services]]
+Status = dict[str, Any]
+
+
+class Stage:
+    _host: Host
+    _wallet: PlayWallet
+
+    def __init__(
+        self,
+        folder: Path,
+        relay: EmbeddedRelay,
+        relay_url: str,
+        open_services: OpenServices,
+        supplied: Secrets,
+        clock: Clock,
+    ) -> None:
+        """`supplied` is handed to the host, and so never written to the home."""
+        self._keys = Keys.generate()
+        self._relay = relay
+        self._relay_url = relay_url
+        self._open_services = open_services
+        self._supplied = supplied
+        self._clock = clock
+        self._registry = Registry(folder / "first", clock)
+        self._spare_home = folder / "second"
+        self.visitor = Visitor(relay, relay_url, self._keys.pubkey, clock)
+
+    def status(self) -> Status:
+        with self._registry.reading(NAME) as tx:
+            return status_of(tx, self._registry.home, None)
+
+    async def spawn(self, settings: Changes) -> None:
+        """Raises ModelError if the model cannot be used."""
+        fixed = {"nostr.relays": [self._relay_url], "wallet.kind": "play", "owner.npub": self.visitor.keys.npub}
+        agent = self._registry.spawn(NAME, {**settings, **fixed}, Secrets(nsec=self._keys.nsec()))
+        async with self._open_services(self._registry.home) as services:
+            identity = load_identity(services.home, agent, self._supplied)
+            await services.open_model(identity, identity.settings.model.name, ProviderKey()).check()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The daemon runs within the block. Leaving it is a SIGTERM: the state is flushed to the relay."""
+        stopped = anyio.Event()
+
+        async def run() -> None:
+            await self._host.run()
+            stopped.set()
+
+        async with self._open_services(self._registry.home) as services, owned_tasks() as tasks:
+            # The agent shares this very wallet, so that it hears of a payment at once.
+            self._wallet = PlayWallet(AgentStore(services.database, self._registry.get(NAME).id), self._clock)
+            self._host = Host(replace(services, open_wallet=lambda *_: self._wallet), supplied=self._supplied)
+            tasks.start_soon(run)
+            await self._until(self._is_listening)
+            yield
+            self._host.stop()
+            await stopped.wait()
+
+    async def fund(self, amount_sats: int) -> None:
+        await self._wallet.receive(await self._wallet.create_invoice(amount_sats * MSAT_PER_SAT, "Funds"))
+        await self._until_booked()
+
+    async def withdraw(self, amount_sats: int) -> None:
+        invoice = sign_invoice(os.urandom(32), amount_sats * MSAT_PER_SAT, "Withdrawal", int(self._clock()), HOUR, None)
+        if (outcome := await self._wallet.pay(invoice)).state is not PayState.SETTLED:
+            raise DormouseError(f"The play wallet did not pay: {outcome.words}")
+        await self._until_booked()
+
+    async def say(self, text: str) -> None:
+        before = self._handled()
+        self.visitor.write(text)
+        await self._until(lambda: self._handled() > before and self._is_idle())
+
+    async def zap(self, amount_sats: int) -> None:
+        """Plays the agent's zap server too, which signs receipts with the agent's key."""
+        amount_msat = amount_sats * MSAT_PER_SAT
+        before = self._handled("zap")
+        request = self.visitor.zap_request(amount_msat).to_json()
+        invoice = await self._wallet.create_invoice(amount_msat, "Zap", hashed_description=request)
+        await self._wallet.receive(invoice)
+        self._relay.add(make_receipt(self._keys, request, invoice.bolt11, int(self._clock())))
+        await self._until(lambda: self._handled("zap") > before and self._is_idle())
+
+    async def catch_up(self) -> None:
+        await self._until(self._is_idle)
+
+    def lose_disk(self) -> None:
+        shutil.rmtree(self._registry.home.path)
+        self._registry = Registry(self._spare_home, self._clock)
+
+    async def revive(self) -> None:
+        """From the key and the relay's address alone, as `dormouse revive` does."""
+        async with self._open_services(self._registry.home) as services:
+            found = await revival.fetch(services, self._keys, [self._relay_url], NetworkPolicy(), lambda _: None)
+        revival.install(self._registry, self._keys, found, revival.Overrides(None, {}, Secrets()))
+
+    def _handled(self, kind: str | None = None) -> int:
+        """How many of the visitor's messages, or of those of one kind, the agent has answered or put aside."""
+        with self._registry.reading(NAME) as tx:
+            happenings = history.recent(tx, 1_000_000)
+        return sum(each.sender == self.visitor.keys.pubkey and kind in (None, each.trigger) for each in happenings)
+
+    def _is_idle(self) -> bool:
+        with self._registry.reading(NAME) as tx:
+            agent, status = agents.load(tx), status_of(tx, self._registry.home, None)
+        will_think = status["waiting"] and agent.state.is_awake and not status["paused"]
+        return not (will_think or agent.reserved_msat or status["outbox"])
+
+    def _reports(self) -> list[dict[str, Any]]:
+        return [supervisor.report() for supervisor in self._host.supervisors.values()]
+
+    def _is_listening(self) -> bool:
+        return any(relay["state"] == "listening" for report in self._reports() for relay in report.get("relays", ()))
+
+    async def _until_booked(self) -> None:
+        balance_msat = await self._wallet.balance_msat()
+        await self._until(lambda: self._registry.get(NAME).wallet_msat == balance_msat)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        with anyio.move_on_after(PATIENCE_SECONDS):
+            while not condition():
+                self._raise_any_problem()
+                await anyio.sleep(LOOK_SECONDS)
+            self._raise_any_problem()
+            return
+        raise DormouseError(f"The agent did nothing for {PATIENCE_SECONDS} seconds, so the demo has stopped.")
+
+    def _raise_any_problem(self) -> None:
+        for report in self._reports():
+            if problem := report.get("model_problem"):
+                raise ModelError(problem)
+            if problem := report.get("failure"):
+                raise DormouseError(problem)
+        for message in self.status()["parked"]:
+            raise DormouseError(f"The agent could not answer: {message['error']}")
