@@ -2,8 +2,8 @@
 
 import anyio
 import pytest
-
 from dormouse.agent.admission import Refusal
+
 from dormouse.agent.ticks import MAX_ERRORS
 from dormouse.clock import MINUTE
 from dormouse.model.base import ModelError, PromptRefusedError

@@ -2,10 +2,10 @@
 
 import anyio
 import pytest
-
-from dormouse.agent import wording
 from dormouse.agent.thinking import MAX_STEPS
 from dormouse.agent.tools import MAX_POST_CHARS, MAX_POSTS_PER_TICK
+
+from dormouse.agent import wording
 from dormouse.clock import DAY, HOUR, MINUTE
 from dormouse.model.base import Completion, ToolCall
 from tests.agent.aids import RICH, crowd, happenings, notes, outcomes, posting, raising, restart, skip_ahead

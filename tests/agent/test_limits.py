@@ -2,9 +2,9 @@
 
 import anyio
 import pytest
+from dormouse.agent.admission import Refusal
 
 from dormouse.agent import intake
-from dormouse.agent.admission import Refusal
 from dormouse.agent.skips import NOTICES_PER_MINUTE
 from dormouse.agent.wording import why_it_waits
 from dormouse.clock import DAY, MINUTE

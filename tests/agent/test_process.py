@@ -5,8 +5,8 @@ import logging
 
 import anyio
 import pytest
-
 from dormouse.agent.admission import Refusal
+
 from dormouse.agent.agent import Agent
 from dormouse.agent.context import Context
 from dormouse.host.logs import LineFormatter

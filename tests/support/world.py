@@ -35,6 +35,7 @@ from dormouse.nostr.pool import RelayPool
 from dormouse.store.connection import connect
 from dormouse.store.database import Database
 from dormouse.waiting import owned_tasks
+from tests.support.fake_web import FakeWeb
 from tests.support.fakes import FakeModel, FakeWallet
 from tests.support.relays import MemoryNetwork
 from tests.support.virtual_time import VirtualClock, run_virtual
@@ -71,6 +72,7 @@ class World:
         self.relay = self.network.add(RELAY)
         self.wallet = FakeWallet(self.clock)
         self.model = FakeModel()
+        self.web = FakeWeb(self.clock)
         self.keys = Keys.generate()
         self.owner = self.person()
         self._machines = 0
@@ -89,6 +91,7 @@ class World:
             "wallet.kind": "lnbits",
             "wallet.url": "https://wallet.example",
             "owner.npub": self.owner.keys.npub,
+            "owner.alerts": False,
         }
         secrets = Secrets(nsec=self.keys.nsec(), lnbits_key="wallet-key")
         self.machine.registry.spawn(NAME, changes | (settings or {}), secrets, goals)
@@ -122,6 +125,7 @@ class Machine:
         self.registry = Registry(self.home, self.clock)
         self.look_seconds = 0.5  # raise it for tests that span days
         self.around_commit = lambda commit: commit()
+        self.public_url = None
         self.host = None
         self.error = None
         self._scope = None
@@ -160,7 +164,7 @@ class Machine:
 
     def status(self):
         with self.registry.reading(NAME) as tx:
-            return status_of(tx, self.home, Pulse(run_id=RUN_ID) if self.host else None)
+            return status_of(tx, self.home, Pulse(run_id=RUN_ID) if self.host else None, self.clock)
 
     def rows(self, table):
         with self.database() as db:
@@ -173,7 +177,9 @@ class Machine:
             yield db
 
     def _services(self, database, pool):
-        return Services(self.home, self.clock, database, pool, lambda *_: self.world.wallet, lambda _: self.world.model)
+        world = self.world
+        parts = (lambda *_: world.wallet, lambda *_: world.model, lambda _: world.web.outside())
+        return Services(self.home, self.clock, database, pool, *parts, self.public_url)
 
     async def _run(self, scope, ended, once):
         with closing(connect(self.home.database)) as db, scope:

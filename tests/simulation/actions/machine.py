@@ -1,0 +1,109 @@
+"""What befalls the process and its disk, and what the operator does to them."""
+
+from contextlib import contextmanager
+
+import anyio
+
+from dormouse.clock import MINUTE
+from tests.simulation.actions import people, relays
+from tests.simulation.actions.spells import changed, some_seconds
+from tests.simulation.lives import AFTER, BEFORE, Crash, Fate
+from tests.simulation.troubles import BOTH
+from tests.support.world import NAME
+
+COMMITS_AHEAD = 14  # about what one message takes from arrival to its last receipt
+
+
+def _fate(sim):
+    return Fate(sim.rng.choice([1, some_seconds(sim.rng)]), disk_lost=sim.rng.random() < 0.35)
+
+
+async def crash_at_a_commit(sim):
+    commit = sim.lives.commits + sim.rng.randint(1, sim.rng.choice([COMMITS_AHEAD, 3 * COMMITS_AHEAD]))
+    sim.lives.crash = Crash(commit, sim.rng.choice([BEFORE, AFTER]), _fate(sim))
+    await people.write(sim)
+
+
+async def kill(sim):
+    if sim.lives.is_up:
+        sim.note("kill -9")
+        sim.count("kills between commits")
+        sim.lives.kill(_fate(sim))
+
+
+async def lose_the_disk_in_an_outage(sim):
+    """The hardest revival: one relay missed the latest work, and then another may be missing itself."""
+    before, after = (sim.rng.choice(sim.relays) for _ in range(2))
+    relays.afflict(sim, before, {"down": True}, BOTH, 20)
+    await people.write(sim)
+    await anyio.sleep(sim.rng.uniform(0, 19))
+    if sim.lives.is_up:
+        sim.note("kill -9")
+        sim.count("kills between commits")
+        sim.lives.kill(Fate(20, disk_lost=True))
+        await anyio.sleep(19)
+        relays.afflict(sim, after, {"down": True}, BOTH, some_seconds(sim.rng))
+
+
+async def stop(sim):
+    if sim.lives.is_up:
+        sim.note("a clean stop")
+        sim.count("clean stops")
+        sim.lives.stop(_fate(sim))
+
+
+async def fill_the_disk(sim):
+    @contextmanager
+    def full():
+        with sim.troubles.hindering(sim.relays, BOTH), changed(sim.lives, disk_is_full=True):
+            yield
+
+    sim.for_a_while("disk", full(), sim.rng.uniform(1, 2 * MINUTE), "the disk is full")
+    sim.count("full disks")
+
+
+async def pause(sim):
+    def set_paused(paused):
+        sim.lives.current.machine.registry.set_paused(NAME, paused)
+        sim.lives.nudge()
+
+    @contextmanager
+    def paused():
+        set_paused(True)
+        yield
+        set_paused(False)
+
+    sim.for_a_while("pause", paused(), some_seconds(sim.rng), "the agent is paused")
+    sim.count("pauses")
+
+
+async def start_an_old_home(sim):
+    """A disk that was given up turns out to work. Only while relays can tell it so: a split is a stated limit."""
+    if len(sim.lives.all) < 2 or not sim.is_faultless:
+        return
+    old = sim.rng.choice(sim.lives.all[:-1])
+    if not all(
+        (head := sim.head_on(relay)) and head.epoch > old.value("SELECT epoch FROM agents") for relay in sim.relays
+    ):
+        return
+    work = "SELECT (SELECT count(*) FROM ledger WHERE kind = 'reserve'), (SELECT group_concat(seq) FROM outbox)"
+    before = tuple(old.db.execute(work).fetchone())
+    sim.note(f"life {old.number} starts again")
+    sim.count("old homes started")
+    old.machine.around_commit = lambda commit: commit()
+    old.machine.start()
+    await anyio.sleep(MINUTE)
+    await old.machine.crash()
+    sim.require(old.value("SELECT stood_down FROM agents"), "twin", f"life {old.number} did not stand down")
+    sim.require(tuple(old.db.execute(work).fetchone()) == before, "twin", f"life {old.number} worked on")
+
+
+ACTIONS = {
+    crash_at_a_commit: 5,
+    kill: 1,
+    lose_the_disk_in_an_outage: 1.2,
+    stop: 1.2,
+    fill_the_disk: 0.5,
+    pause: 1.5,
+    start_an_old_home: 1,
+}

@@ -1,0 +1,145 @@
+"""The relays, the people, the model and the settings that a seed begins with."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+import anyio
+
+from dormouse.clock import HOUR, MINUTE
+from dormouse.model.base import Completion, ModelError, ToolCall
+from dormouse.nostr import kinds
+from tests.support.world import Person
+
+TOKEN = re.compile(r"\bm\d+\b")
+
+# Lasting oddities of real relays. None keeps a relay from doing its job.
+_QUIRKS = [
+    {"auth": "on_connect"},
+    {"auth": "before_refusal"},
+    {"auth": "after_refusal", "auth_kinds": (kinds.GIFT_WRAP, kinds.LEGACY_DM)},
+    {"until_is_exclusive": True},
+    {"duplicate_is_false": True},
+    {"reason_prefix": "ERROR: "},
+    {"listen_late": 0.2},
+    {"latency": 0.05},
+    {"latency": 0.4},
+    {"information": {"limitation": {"max_content_length": 8196}}},
+    {"information": {"limitation": {"max_content_length": 4096}}},
+]
+
+
+class Correspondent(Person):
+    """Reads the agent's relays until given lists of their own."""
+
+    def __init__(self, world, name, relays):
+        super().__init__(world)
+        self.name = name
+        self.inbox = self.reads = relays
+        self.skew = 0
+
+    def publish_lists(self, inbox, reads, on):
+        self.inbox, self.reads = inbox, reads
+        self.publish(kinds.DM_RELAYS, tags=[["relay", relay.url] for relay in inbox], relays=on)
+        self.publish(kinds.RELAY_LIST, tags=[["r", relay.url] for relay in reads], relays=on)
+
+    def looks_at(self, kind):
+        return self.inbox if kind == kinds.GIFT_WRAP else self.reads
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    writer: Correspondent
+    kind: int  # on the wire
+    text: str
+
+    @property
+    def token(self):
+        return found[0] if (found := TOKEN.search(self.text)) else None
+
+    @property
+    def is_command(self):
+        return self.text.startswith("/")
+
+    def __str__(self):
+        return f"{self.writer.name}'s {self.text[:20]!r} (kind {self.kind}, {self.id[:8]})"
+
+
+class ModelBugError(Exception):
+    pass
+
+
+class ScriptedModel:
+    """Never says the same twice, so that a second answer cannot pass for a copy of the first."""
+
+    def __init__(self):
+        self.latency = 1
+        self.down = False
+        self.chokes = True  # on a message that says "poison"
+        self.calls = 0
+        self.answers = defaultdict(list)  # by the question's token
+
+    async def complete(self, messages, tools, max_tokens):
+        await anyio.sleep(self.latency)
+        if self.down:
+            raise ModelError("The model is down.")
+        self.calls += 1
+        question = next(message.content for message in reversed(messages) if message.role == "user")
+        token = found[0] if (found := TOKEN.search(question)) else "goal"
+        if "poison" in question and self.chokes:
+            raise ModelBugError
+        if ("post" in question or token == "goal") and messages[-1].role != "tool":
+            arguments = json.dumps({"text": f"note on {token} from call {self.calls}"})
+            return Completion("", (ToolCall("call", "post", arguments),))
+        filler = [f"word{index}" for index in range(600 if "long" in question else 0)]
+        self.answers[token].append(" ".join([f"re {token} from call {self.calls}", *filler]))
+        return Completion(self.answers[token][-1])
+
+    async def check(self):
+        pass
+
+
+def add_relay(sim, name, quirks=0):
+    relay = sim.world.network.add(f"wss://{name}.example")
+    for quirk in sim.rng.sample(_QUIRKS, quirks):
+        for fault, value in quirk.items():
+            setattr(relay.faults, fault, value)
+    sim.note(f"{relay.url} is added{''.join(f', {name}={value}' for name, value in _unusual(relay.faults))}")
+    return relay
+
+
+def _unusual(faults):
+    return [(name, getattr(faults, name)) for name in faults.__slots__ if getattr(faults, name)]
+
+
+def draw_cast(sim):
+    rng = sim.rng
+    sim.relays = [add_relay(sim, f"own{index}", rng.randrange(3)) for index in range(rng.choice([1, 2, 2, 2, 3]))]
+    if rng.random() < 0.3:
+        rng.choice(sim.relays).max_results = 10
+    far = [add_relay(sim, f"far{index}", rng.randrange(2)) for index in range(2)]
+    for name in ("owner", "ann", "bob", "cyd", "dee"):
+        person = Correspondent(sim.world, name, sim.relays)
+        person.skew = rng.choice([0, 0, rng.randint(-10 * MINUTE, 10 * MINUTE)])
+        if rng.random() < 0.6:
+            inbox, reads = (rng.sample(far + sim.relays, rng.choice([1, 1, 2])) for _ in range(2))
+            person.publish_lists(inbox, reads, on=sim.relays)
+            sim.note(f"{name} reads wraps on {[r.url for r in inbox]} and the rest on {[r.url for r in reads]}")
+        sim.people.append(person)
+
+
+def draw_settings(rng):
+    """Limits that often bind, yet let a backlog drain within days."""
+    return {
+        "wallet.poll_seconds": HOUR,
+        "schedule.heartbeat_seconds": rng.choice([6, 12]) * HOUR,
+        "state.save_seconds": rng.choice([300, 300, HOUR]),
+        "model.max_parallel": rng.choice([1, 8]),
+        "runway.tell_senders_asleep": rng.random() < 0.5,
+        "limits.daily_sats": rng.choice([1500, 20_000, 20_000]),
+        "limits.strangers_daily_sats": rng.choice([1000, 5000, 5000]),
+        "limits.strangers_daily_share": rng.choice([0.1, 1]),
+        "limits.sender_ticks_per_day": rng.choice([4, 10, 10]),
+    }

@@ -1,0 +1,98 @@
+"""Each message has one whole answer, of its own kind, on a relay that its writer reads."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from dormouse.nostr import kinds
+from dormouse.nostr.dm import open_dm
+from tests.simulation.checks import excuses
+from tests.simulation.checks.base import Check
+
+_KINDS = [kinds.GIFT_WRAP, kinds.LEGACY_DM, kinds.NOTE, kinds.COMMENT]
+
+
+@dataclass
+class Answer:
+    """The events that one commit queued in reply to one message."""
+
+    parts: list = field(default_factory=list)  # of lives.Written
+    words: list = field(default_factory=list)
+    missing: list = field(default_factory=list)  # the parts that the reader cannot see
+
+    @property
+    def life(self):
+        return self.parts[0].life
+
+    @property
+    def at(self):
+        return self.parts[0].at
+
+    @property
+    def is_seen(self):
+        return len(self.missing) < len(self.parts)
+
+
+def answers_by_message(sim):
+    """Oldest first, seen or not."""
+    readers = {person.pubkey: person for person in sim.people}
+    found = defaultdict(lambda: defaultdict(Answer))
+    for written in sim.lives.written.values():
+        if reader := readers.get(written.reader):
+            text, tags = _read(reader, written.event)
+            if parents := [tag[1] for tag in tags if tag[0] == "e"]:
+                answer = found[parents[-1]][written.commit]
+                answer.parts.append(written)
+                answer.words += text.split()
+                if not any((relay, written.event.id) in sim.arrivals for relay in reader.looks_at(written.event.kind)):
+                    answer.missing.append(written)
+    return {message: list(found[message.id].values()) for message in sim.messages}
+
+
+def _read(reader, event):
+    if event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM):
+        opened = open_dm(reader.keys, event)
+        return opened.text, opened.tags
+    return event.content, event.tags
+
+
+class Answers(Check):
+    def ended(self):
+        self._all_was_stored_first()
+        for message, answers in answers_by_message(self.sim).items():
+            seen = [answer for answer in answers if answer.is_seen]
+            if not self.sim.require(seen, "unanswered", f"{message} has no answer; {len(answers)} were written"):
+                continue
+            self.sim.count("messages answered")
+            for index, answer in enumerate(seen):
+                self._fits(message, answer)
+                if answer.missing:
+                    self._judge("cut short", message, [excuses.for_cutting_short(self.sim, answer)])
+                if index:
+                    reasons = [excuses.for_repeating(self.sim, message, first, answer) for first in seen[:index]]
+                    self._judge("answered twice", message, reasons)
+
+    def _judge(self, rule, message, reasons):
+        if self.sim.require(all(reasons), rule, message):
+            self.sim.note(f"excused: {message} was {rule}: {reasons[-1]}")
+            self.sim.count(f"excused, {rule}: {reasons[-1]}")
+
+    def _fits(self, message, answer):
+        sim, text = self.sim, " ".join(answer.words)
+        if message.text.startswith("/ping"):
+            is_right = text == f"pong {message.token}"
+        else:
+            is_right = len(answer.parts) == 1 if message.is_command else text in sim.model.answers[message.token]
+        sim.require(is_right, "wrong answer", f"{message} got {text[:60]!r}")
+        ways = {(part.reader, part.event.kind) for part in answer.parts}
+        sim.require(
+            ways == {(message.writer.pubkey, message.kind)}, "wrong answer", f"{message} was answered as {ways}"
+        )
+
+    def _all_was_stored_first(self):
+        """Answers are found through the outbox, so nothing may reach a reader by another way."""
+        sim = self.sim
+        readers = {person.pubkey for person in sim.people}
+        for relay in sim.world.network.relays.values():
+            for event in relay.events:
+                if event.kind in _KINDS and readers.intersection(event.tag_values("p")):
+                    sim.require(event.id in sim.lives.written, "sent unrecorded", f"{event.id[:8]} on {relay.url}")

@@ -1,0 +1,25 @@
+"""The moments at which a check can look."""
+
+
+class Check:
+    def __init__(self, sim, stack):
+        """What is entered on `stack` is left when the run ends."""
+        self.sim = sim
+
+    def committed(self, life):
+        """The database has changed. It is read through `life.db`."""
+
+    def logged(self, record):
+        pass
+
+    def revived(self, life, position, heads, began):
+        """`heads` has the position that each relay held when the revival `began`."""
+
+    def revival_failed(self, heads, began):
+        pass
+
+    def stood_down(self, life):
+        pass
+
+    def ended(self):
+        """The calm is over, and the daemon still runs."""

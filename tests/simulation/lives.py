@@ -1,0 +1,195 @@
+"""Runs the daemon as an operator would: starts it again when it ends, and revives it when its disk is lost."""
+
+import math
+import sqlite3
+from dataclasses import dataclass
+
+import anyio
+
+from dormouse.clock import MINUTE
+from dormouse.errors import DormouseError
+from dormouse.host.registry import Registry
+from dormouse.nostr.events import Event
+from tests.simulation.pace import LOOK_SECONDS
+
+BEFORE, AFTER = "before", "after"
+REVIVAL_RETRY_SECONDS = 20 * MINUTE
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What follows the end of the process."""
+
+    downtime: float = 1
+    disk_lost: bool = False
+
+
+@dataclass(frozen=True)
+class Crash:
+    commit: int
+    side: str
+    fate: Fate
+
+
+@dataclass(frozen=True)
+class Written:
+    """An event, and where it first entered an outbox."""
+
+    event: Event
+    own_copy: str | None
+    reader: str
+    life: "Life"
+    commit: int
+    at: float
+
+
+class Life:
+    """One disk, from spawning or revival until it is lost."""
+
+    def __init__(self, number, machine):
+        self.number = number
+        self.machine = machine
+        machine.look_seconds = LOOK_SECONDS
+        self.db = sqlite3.connect(machine.home.database, isolation_level=None)
+        self.db.row_factory = sqlite3.Row
+        self.runs = []  # [start, end] of each process
+        self.first = self.last = None  # the disk as it began and as it was lost
+        self.outbox_seq = 0
+        self._version = None
+
+    def value(self, sql, *values):
+        return self.db.execute(sql, values).fetchone()[0]
+
+    def has_changed(self):
+        before, self._version = self._version, self.value("PRAGMA data_version")
+        return before != self._version
+
+
+def dump(db, leave_out=()):
+    """Every table's rows, read without the daemon's code."""
+    tables = [name for (name,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
+    return {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in tables if table not in leave_out}
+
+
+class Lives:
+    def __init__(self, sim):
+        self._sim = sim
+        self.all = [Life(1, sim.world.machine)]
+        self.commits = 0
+        self.written = {}  # by event id
+        self.crash = None
+        self.disk_is_full = False
+        self._fate = None
+
+    @property
+    def current(self):
+        return self.all[-1]
+
+    @property
+    def is_up(self):
+        return self.current.machine.host is not None and self._fate is None
+
+    def kill(self, fate):
+        self._fate = fate
+        self.current.runs[-1][1] = anyio.current_time()
+        self.current.machine.kill()
+
+    def stop(self, fate):
+        self._fate = fate
+        self.current.runs[-1][1] = anyio.current_time()
+        self.current.machine.host.stop()
+
+    def nudge(self):
+        """Stands in for the look that the host takes twice a second."""
+        if host := self.current.machine.host:
+            host._woken.set()
+
+    async def run(self):
+        sim = self._sim
+        self.current.first = dump(self.current.db)
+        while True:
+            while self.disk_is_full:  # noqa: ASYNC110 - it would exit at once, and be started again
+                await anyio.sleep(5)
+            self._fate = None
+            life = self.current
+            sim.note(f"life {life.number} starts")
+            life.runs.append([anyio.current_time(), math.inf])
+            life.machine.around_commit = self._around_commit
+            life.machine.start()
+            await life.machine.ended()
+            fate = self._fate
+            sim.require(fate, "daemon", "the daemon ended by itself")
+            # Before the first save there is nothing to revive, so that disk is spared.
+            is_lost = fate.disk_lost and any(sim.head_on(relay) for relay in sim.relays)
+            sim.note(f"life {life.number} is down for {fate.downtime:.0f} s{', its disk lost' * is_lost}")
+            await anyio.sleep(fate.downtime)
+            if is_lost:
+                await self._revive()
+
+    def close(self):
+        for life in self.all:
+            life.db.close()
+
+    async def _revive(self):
+        sim, old = self._sim, self.current
+        machine = sim.world.new_machine()
+        machine.clock = sim.clock
+        machine.registry = Registry(machine.home, sim.clock)
+        while True:
+            began = anyio.current_time()
+            heads = {relay: sim.head_on(relay) for relay in sim.relays}
+            try:
+                found = await machine.revive([relay.url for relay in sim.relays])
+                break
+            except DormouseError as error:
+                sim.note(f"revival fails: {error}")
+                sim.count("revivals put off")
+                sim.tell("revival_failed", heads, began)
+                await anyio.sleep(REVIVAL_RETRY_SECONDS)
+        old.last = dump(old.db)
+        life = Life(old.number + 1, machine)
+        life.first = dump(life.db)
+        self.all.append(life)
+        sim.world.machine = machine
+        sim.note(f"life {life.number} is revived from {tuple(found.snapshot.position)}")
+        sim.count("revivals")
+        sim.tell("revived", life, found.snapshot.position, heads, began)
+
+    def _around_commit(self, commit):
+        if self.disk_is_full:
+            error = sqlite3.OperationalError("database or disk is full")
+            error.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise error
+        self.commits += 1
+        if self._crashes(BEFORE):
+            return
+        commit()
+        life = self.current
+        if life.has_changed():
+            self._read_outbox(life)
+            self._sim.tell("committed", life)
+            if self.is_up and life.value("SELECT stood_down FROM agents"):
+                self._sim.tell("stood_down", life)
+                self.kill(Fate(MINUTE, disk_lost=True))  # its message says to revive it by force
+                return
+        self._crashes(AFTER)
+
+    def _crashes(self, side):
+        crash = self.crash
+        if crash is None or self.commits < crash.commit or side != crash.side:
+            return False
+        self.crash = None
+        self._sim.note(f"crash {side} commit {self.commits}")
+        self._sim.count(f"crashes {side} a commit")
+        self.kill(crash.fate)
+        return True
+
+    def _read_outbox(self, life):
+        for row in life.db.execute("SELECT * FROM outbox WHERE seq > ? ORDER BY seq", (life.outbox_seq,)).fetchall():
+            life.outbox_seq = row["seq"]
+            event = Event.from_stored(row["event"])
+            if event.id not in self.written:
+                own_copy = row["own_copy"] and Event.from_stored(row["own_copy"]).id
+                now = anyio.current_time()
+                self.written[event.id] = Written(event, own_copy, row["reader"], life, self.commits, now)
+                self._sim.note(f"commit {self.commits} queues {event.id[:8]}, kind {event.kind}")

@@ -1,0 +1,116 @@
+"""What actions and checks share during one run."""
+
+import random
+from collections import Counter
+
+import anyio
+
+from dormouse.agent.state import format as state_format
+from dormouse.config.parsing import apply
+from dormouse.config.settings import Sections
+from dormouse.nostr import kinds
+from dormouse.waiting import Changes
+from tests.simulation.cast import ScriptedModel
+from tests.simulation.lives import Lives
+from tests.simulation.troubles import Troubles
+
+
+class Simulation:
+    def __init__(self, world, seed, report):
+        self.world = world
+        self.rng = random.Random(f"actions {seed}")
+        self.note, self.count, self.require = report.note, report.count, report.require
+        self.clock = world.machine.clock  # the daemon's, on whichever machine it runs
+        self.model = world.model = ScriptedModel()
+        self.lives = Lives(self)
+        self.troubles = Troubles()
+        self.checks = []
+        self.relays = []  # the agent's own
+        self.people = []  # the owner first
+        self.messages = []
+        self.limits = None
+        self.arrivals = {}  # (relay, event id) -> when the relay first stored it
+        self.days_begun_early = set()  # the daemon's clock showed this day, and was then set back
+        self.is_calm = False
+        self._faulty = set()
+        self._calmed = Changes()
+        world.network.relays.clear()
+
+    @property
+    def owner(self):
+        return self.people[0]
+
+    def tell(self, hook, *arguments):
+        for check in self.checks:
+            getattr(check, hook)(*arguments)
+
+    def spawn(self, settings, goals=()):
+        self.limits = Sections(**apply({}, settings)).limits
+        for relay in self.world.network.relays.values():
+            self._watch_arrivals(relay)
+        own = {"nostr.relays": [relay.url for relay in self.relays], "owner.npub": self.owner.keys.npub}
+        self.world.spawn(own | settings, goals)
+        self.world.tasks.start_soon(self.lives.run)
+
+    def for_a_while(self, part, fault, seconds, words):
+        """Keeps the context manager `fault` entered for that long, or until the calm. A part has one at a time."""
+
+        async def last():
+            with fault:
+                await self._calmed.wait_until(lambda: self.is_calm, seconds)
+            self._faulty.remove(part)
+            self.note(f"over: {words}")
+
+        if part not in self._faulty:
+            self._faulty.add(part)
+            self.note(f"for {seconds:.0f} s: {words}")
+            self.world.tasks.start_soon(last)
+
+    @property
+    def is_faultless(self):
+        return not self._faulty
+
+    def calm_down(self):
+        self.note("the calm begins")
+        self.is_calm = True
+        self.lives.crash = None
+        self.model.chokes = False
+        self._calmed.notify()
+
+    def head_on(self, relay):
+        """The position of the snapshot that this relay holds, or None."""
+        wanted = {"kinds": [kinds.AGENT_STATE], "authors": [self.world.keys.pubkey], "#d": [state_format.HEAD]}
+        return next((state_format.open_head(self.world.keys, event).position for event in relay.query(wanted)), None)
+
+    def _watch_arrivals(self, relay):
+        add = relay.add
+
+        def watched(event):
+            accepted, words = add(event)
+            if accepted and not words:
+                self.arrivals[relay, event.id] = anyio.current_time()
+                self.note(f"{relay.url} stores {event.id[:8]}, kind {event.kind}")
+            return accepted, words
+
+        relay.add = watched
+
+
+class Report:
+    """What a run did and found. Two runs of one seed give equal reports."""
+
+    def __init__(self):
+        self.trace = []
+        self.counts = Counter()
+        self.failures = []  # (rule, words)
+
+    def note(self, words):
+        self.trace.append((anyio.current_time(), words))
+
+    def count(self, what, amount=1):
+        self.counts[what] += amount
+
+    def require(self, holds, rule, words):
+        if not holds:
+            self.note(f"FAILED {rule}: {words}")
+            self.failures.append((rule, str(words)))
+        return bool(holds)

@@ -1,0 +1,95 @@
+import base64
+import random
+from contextlib import contextmanager
+
+import anyio
+
+from dormouse.nostr import kinds
+from dormouse.store import people
+from dormouse.store.people import Turn
+from tests.support.world import NAME
+
+TWO = "wss://two.example"
+QUIET = {"wallet.poll_seconds": 3600, "schedule.heartbeat_seconds": 86_400}
+
+
+def noise(chars):
+    """Text that compresses by a quarter at best."""
+    return base64.b64encode(random.randbytes(chars * 3 // 4)).decode()
+
+
+def remember(machine, chars, person=None):
+    """Adds that much conversation, as a command would: a running daemon saves it at once."""
+    with machine.registry.changing(NAME) as tx:
+        for _ in range(chars // 5000):
+            turn = Turn("user", noise(5000))
+            people.add_turns(tx, person or random.randbytes(32).hex(), [turn], public=False, now=1)
+
+
+def replace_memories(machine, chars):
+    with machine.database() as db:
+        db.execute("DELETE FROM turns")
+    remember(machine, chars)
+
+
+def memories(machine):
+    return sorted(row["text"] for row in machine.rows("turns"))
+
+
+def state_events(relay):
+    return [event for event in relay.events if event.kind == kinds.AGENT_STATE]
+
+
+def head_of(relay):
+    return next((event for event in state_events(relay) if event.tag("d") == "state"), None)
+
+
+def wipe(relay):
+    for event in state_events(relay):
+        relay.remove(event)
+
+
+def record(relay, allow=lambda event: True):
+    """The list of state events that reach the relay from now on. Those that `allow` turns down are refused."""
+    arrived = []
+
+    def add(event):
+        if event.kind == kinds.AGENT_STATE:
+            if not allow(event):
+                return False, "blocked: not now"
+            arrived.append(event)
+        return type(relay).add(relay, event)
+
+    relay.add = add
+    return arrived
+
+
+@contextmanager
+def state_refused(*relays):
+    """Replies still go out, so the snapshot on these relays falls behind."""
+    for relay in relays:
+        record(relay, lambda event: False)
+    yield
+    for relay in relays:
+        del relay.add
+
+
+def slots(events):
+    return [event.tag("d") for event in events]
+
+
+async def live(world, settings=None, **options):
+    """A funded agent whose polling does not fill long stretches of virtual time."""
+    await world.live(QUIET | (settings or {}), funds=1_000_000, **options)
+
+
+async def revived(world, relays=None):
+    machine = world.new_machine()
+    await machine.revive(relays)
+    return machine
+
+
+async def run(machine, seconds=5):
+    machine.start()
+    await anyio.sleep(seconds)
+    return machine

@@ -1,0 +1,55 @@
+"""Reads a snapshot by docs/snapshots.md alone. It imports nothing of Dormouse; rust-nostr verifies and decrypts."""
+
+import base64
+import json
+import zlib
+
+import nostr_sdk
+
+
+def _lines(data):
+    return zlib.decompress(data).split(b"\n")
+
+
+def opened(nsec, events):
+    """The decrypted heads, and the parts' data by pack and index. `events` are plain dictionaries."""
+    keys = nostr_sdk.Keys.parse(nsec)
+    heads, parts = [], {}
+    for event in events:
+        if event["kind"] != 39201 or event["pubkey"] != keys.public_key().to_hex() or not event["content"]:
+            continue
+        assert nostr_sdk.Event.from_json(json.dumps(event)).verify()
+        fields = json.loads(nostr_sdk.nip44_decrypt(keys.secret_key(), keys.public_key(), event["content"]))
+        if ["d", "state"] in event["tags"]:
+            heads.append(fields)
+        else:
+            parts[fields["pack"], fields["index"]] = base64.b64decode(fields["data"])
+    return heads, parts
+
+
+def read(nsec, events):
+    """The header and the rows by table, or None if no snapshot is complete."""
+    heads, parts = opened(nsec, events)
+    for head in sorted(heads, key=lambda head: (head["epoch"], head["writer"], head["number"]), reverse=True):
+        assert head["version"] == 1
+        first, *records = _lines(base64.b64decode(head["data"]))
+        header = json.loads(first)
+        try:
+            for pack in header["packs"]:
+                packed = _lines(b"".join(parts[pack["id"], index] for index in range(len(pack["slots"]))))
+                records += [line for number, line in enumerate(packed) if number not in pack["dropped"]]
+        except KeyError:
+            continue
+        tables = {}
+        for table, row in map(json.loads, set(records)):
+            tables.setdefault(table, []).append(row)
+        return header, tables
+    return None
+
+
+def all_text(nsec, events):
+    """Everything that the key can get out of the events: dropped records and stray packs too."""
+    heads, parts = opened(nsec, events)
+    streams = [base64.b64decode(head["data"]) for head in heads]
+    streams += [b"".join(parts[key] for key in sorted(parts) if key[0] == pack) for pack in {key[0] for key in parts}]
+    return b"".join(zlib.decompressobj().decompress(stream) for stream in streams).decode()
