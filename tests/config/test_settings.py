@@ -91,7 +91,7 @@ def test_a_bad_value_gets_advice(key, value, advice):
     ("content", "advice"),
     [
         (b"[limits]\ndaily_sat = 5", "Did you mean limits.daily_sats?"),
-        (b"[runway]\ndaily_sats = 5", "Did you mean limits.daily_sats?"),
+        (b"[runway]\ndaily_sats = 5", "Did you mean limits.daily_sats or top_up.daily_sats?"),
         (b"relays = []", "Did you mean nostr.relays?"),
         (b"[Limits]", "Did you mean limits?"),
         (b"[owner]\npubkey = ''", "Did you mean owner.npub?"),

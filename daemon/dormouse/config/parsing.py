@@ -146,8 +146,8 @@ def _unknown(key: str) -> str:
     section, _, name = key.lower().rpartition(".")
     misplaced = [known for known in KEYS if known.endswith(f".{name}")]
     candidates = KEYS if section else tuple(Sections.model_fields)
-    nearest = difflib.get_close_matches(key.lower()[:100], misplaced or candidates, n=1, cutoff=0)
+    nearest = difflib.get_close_matches(key.lower()[:100], candidates, n=1, cutoff=0)
     shown = repr(key) if _SAFE_TO_SHOW.fullmatch(key) else "of that name"
     if _NAMES_A_SECRET.search(name):
         return f"There is no setting {shown}. Secrets are kept apart from settings: see `dormouse secret --help`."
-    return f"There is no setting {shown}. Did you mean {nearest[0]}?"
+    return f"There is no setting {shown}. Did you mean {' or '.join(sorted(misplaced) or nearest)}?"
