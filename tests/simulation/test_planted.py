@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from dormouse.agent import funding, listener, recall
+from dormouse.agent import listener, recall
 from dormouse.agent.courier import Courier
+from dormouse.agent.endings import Endings
+from dormouse.agent.money import reservations
 from dormouse.agent.state.guard import Guard
-from dormouse.agent.ticks import Ticks
 from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.store import contents, inbox, ledger, outbox
 from tests.simulation.run import Case, run, sweep
@@ -20,29 +21,29 @@ def no_deduplication(patch):
 
 
 def reply_queued_after_the_ending_transaction(patch):
-    end = Ticks.end
+    end = Endings.end
 
     async def in_two_steps(self, trigger, ending):
         await end(self, trigger, replace(ending, letters=[]))
         await _queue(self, ending.letters)
 
-    patch.setattr(Ticks, "end", in_two_steps)
+    patch.setattr(Endings, "end", in_two_steps)
 
 
 def reply_queued_before_the_ending_transaction(patch):
-    end = Ticks.end
+    end = Endings.end
 
     async def in_two_steps(self, trigger, ending):
         await _queue(self, ending.letters)
         await end(self, trigger, replace(ending, letters=[]))
 
-    patch.setattr(Ticks, "end", in_two_steps)
+    patch.setattr(Endings, "end", in_two_steps)
 
 
-async def _queue(ticks, letters):
-    context = ticks._context
+async def _queue(endings, letters):
+    context = endings._context
     await context.store.change(lambda tx: [outbox.add(tx, letter, context.now()) for letter in letters])
-    ticks._courier.queued(letters)
+    endings._courier.queued(letters)
 
 
 def cursor_moved_before_storing(patch):
@@ -59,11 +60,11 @@ def reservation_never_released(patch):
     def forget(tx, trigger, settings, now):
         inbox.update(tx, trigger.id, reserved_msat=None, reserved_day=None)
 
-    patch.setattr(funding, "release", forget)
+    patch.setattr(reservations, "release", forget)
 
 
 def no_recall(patch):
-    patch.setattr(recall, "answered_id", lambda keys, event: None)
+    patch.setattr(recall, "answered", lambda keys, event: None)
 
 
 def no_own_copy_of_a_wrap(patch):

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import anyio
 import pytest
@@ -7,8 +8,8 @@ from dormouse.agent.state import format as state_format
 from dormouse.agent.state.format import NewerFormatError
 from dormouse.clock import DAY, HOUR
 from dormouse.errors import AlreadyExistsError, DormouseError, NotFoundError, RelayError
-from dormouse.nostr import kinds, nip44
-from dormouse.nostr.events import sign_event
+from dormouse.nostr import dm, kinds, nip44
+from dormouse.nostr.events import make_rumor, sign_event
 from dormouse.store import inbox
 from tests.state.aids import TWO, head_of, live, memories, remember, revived, run, state_events, state_refused
 from tests.support.world import NAME, RELAY, in_world
@@ -260,7 +261,14 @@ async def test_a_snapshot_dated_by_a_clock_far_ahead_does_not_hide_later_replies
 async def test_a_recalled_id_is_kept_by_its_messages_own_date(world):
     await live(world)
     date = int(world.clock()) + 20 * HOUR
-    await answer_unsaved(world, created_at=date)
+
+    def write_ahead(person, text):
+        """The wrap is dated now, or the relay would refuse it."""
+        rumor = make_rumor(person.pubkey, kinds.CHAT, text, [["p", world.keys.pubkey]], date)
+        with patch.object(dm, "_backdate", lambda _: int(world.clock())):
+            person.send(dm.wrap(person.keys, world.keys.pubkey, rumor))
+
+    await answer_unsaved(world, write_ahead)
     machine = await run(await revived(world))
     assert [row["created_at"] for row in machine.rows("seen")] == [date]
 

@@ -17,8 +17,8 @@ from tests.simulation.troubles import READING
 TABLES_LEFT_BEHIND = {"history", "zaps", "packs", "heads", "sqlite_sequence"}
 COLUMNS_LEFT_BEHIND = {
     "agents": {
-        *("epoch", "writer", "number", "saved_at", "recall_since", "scrub"),  # of one life
-        *("id", "key_shown", "stood_down", "revision", "report"),  # of one home
+        *("epoch", "writer", "number", "saved_at", "recall_since", "scrub", "revived_at"),  # of one life
+        *("id", "key_shown", "stood_down", "revision", "report", "wallet_identity"),  # of one home
     },
     "inbox": {"seq"},
     "outbox": {"seq"},
@@ -37,9 +37,9 @@ class Revival(Check):
         self._seal = manager.seal
         stack.enter_context(pytest.MonkeyPatch.context()).setattr(manager, "seal", self._watched_seal)
 
-    def _watched_seal(self, tx, *arguments):
+    def _watched_seal(self, tx, *arguments, **options):
         # Inside the transaction, since later jobs of the same commit are not in the snapshot.
-        sealed = self._seal(tx, *arguments)
+        sealed = self._seal(tx, *arguments, **options)
         if sealed.position not in self._saved:
             self._saved[sealed.position] = dump(tx.db, TABLES_LEFT_BEHIND), sealed.saved_at
             self.sim.count("snapshots")
