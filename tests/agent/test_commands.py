@@ -1,7 +1,8 @@
 import anyio
 import pytest
 
-from dormouse.agent.commands import HELP, INVOICES_PER_MINUTE, INVOICES_PER_MINUTE_EACH, parse_sats
+from dormouse.agent.commands import HELP, parse_sats
+from dormouse.agent.outreach import INVOICES_PER_MINUTE, INVOICES_PER_MINUTE_EACH
 from tests.agent.aids import LEGACY, RICH, crowd, write_in_order
 from tests.support.world import NAME, in_world
 

@@ -126,10 +126,10 @@ async def test_an_oversize_dm_gets_a_free_word_on_why(world):
 
 
 @in_world
-async def test_when_the_model_says_nothing_a_dm_is_told_so_and_a_thread_is_left_alone(world):
+async def test_when_the_model_says_nothing_nothing_is_published(world):
     world.model.script = lambda messages, tools: " "
     await world.live(funds=RICH)
     [alice] = crowd(world, 1, "hello")
     alice.mention("hello")
     await anyio.sleep(2)
-    assert (alice.texts(), world.published(1), world.status()["owed_sats"]) == ([wording.NO_ANSWER], [], 200)
+    assert (alice.texts(), world.published(1), world.status()["owed_sats"]) == ([], [], 200)

@@ -2,9 +2,9 @@
 
 import anyio
 import pytest
-from dormouse.agent.admission import Refusal
 
-from dormouse.agent.ticks import MAX_ERRORS
+from dormouse.agent.endings import MAX_ERRORS
+from dormouse.agent.money.admission import Refusal
 from dormouse.clock import MINUTE
 from dormouse.model.base import ModelError, PromptRefusedError
 from dormouse.store import inbox
@@ -35,8 +35,9 @@ async def test_while_the_model_is_down_messages_wait_cost_nothing_and_are_not_pa
     assert outcomes(world, "dm") == [("skipped", Refusal.MODEL_DOWN)] * 3
     world.model.script = None
     await anyio.sleep(5 * MINUTE)
-    notice, *answers = world.owner.texts()
-    assert (Refusal.MODEL_DOWN in notice, answers) == (True, ["pong x", "re: mine"])
+    notice, pong, alert, answer = world.owner.texts()
+    assert Refusal.MODEL_DOWN in notice and alert.startswith("My model keeps failing")
+    assert (pong, answer) == ("pong x", "re: mine")
     assert (count_of(people, "re: hello"), world.status()["owed_sats"]) == (2, 300)
 
 

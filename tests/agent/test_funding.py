@@ -4,9 +4,9 @@ import logging
 
 import anyio
 import pytest
-from dormouse.agent.admission import Refusal
-from dormouse.agent.treasury import READINGS_PER_MINUTE
 
+from dormouse.agent.money.admission import Refusal
+from dormouse.agent.money.treasury import READINGS_PER_MINUTE
 from dormouse.clock import MINUTE
 from tests.agent.aids import LEGACY, RICH, count_of, crowd, happenings, outcomes, restart, write_in_order
 from tests.support.world import in_world

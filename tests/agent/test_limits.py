@@ -2,9 +2,9 @@
 
 import anyio
 import pytest
-from dormouse.agent.admission import Refusal
 
 from dormouse.agent import intake
+from dormouse.agent.money.admission import Refusal
 from dormouse.agent.skips import NOTICES_PER_MINUTE
 from dormouse.agent.wording import why_it_waits
 from dormouse.clock import DAY, MINUTE
@@ -24,7 +24,12 @@ from tests.agent.aids import (
 )
 from tests.support.world import NAME, in_world
 
-USED_UP = why_it_waits(Refusal.SENDER_LIMIT, to_owner=False)
+USED_UP = "Today's free replies are used up"
+
+
+def openings(person):
+    """Each message's first sentence: an offer to go on ends in an invoice of its own."""
+    return [text.partition(". ")[0] for text in person.texts()]
 
 
 @in_world
@@ -47,7 +52,7 @@ async def test_daily_sats_binds_the_owner_and_heartbeats_too_until_midnight(worl
     await anyio.sleep(10)
     await restart(world)
     await anyio.sleep(40)
-    assert world.owner.texts() == ["re: a", "re: b", why_it_waits(Refusal.DAILY_LIMIT, to_owner=True)]
+    assert world.owner.texts() == ["re: a", "re: b", why_it_waits(Refusal.DAILY_LIMIT)]
     assert outcomes(world, "heartbeat")[-1] == ("skipped", Refusal.DAILY_LIMIT)
     await anyio.sleep(6)
     assert (world.owner.texts()[3:], world.status()["owed_sats"]) == (["re: c"], 400)
@@ -67,7 +72,8 @@ async def test_strangers_share_the_lesser_allowance_and_the_owner_is_outside_it(
     await anyio.sleep(5)
     world.owner.dm("mine")
     await anyio.sleep(5)
-    assert (count_of(people, "re: hello"), count_of(people, USED_UP)) == (5, NOTICES_PER_MINUTE)
+    told = sum(openings(person).count(USED_UP) for person in people)
+    assert (count_of(people, "re: hello"), told) == (5, NOTICES_PER_MINUTE)
     assert (world.owner.texts(), world.status()["owed_sats"], world.status()["waiting"]) == (["re: mine"], 600, 15)
 
 
@@ -92,7 +98,7 @@ async def test_allowance_that_a_tick_gives_back_goes_to_whoever_waits(world):
     await anyio.sleep(5)
     world.model.script = None
     await anyio.sleep(5)
-    assert bob.texts() == [USED_UP, "re: hello"]
+    assert openings(bob) == [USED_UP, "re: hello"]
 
 
 @in_world
@@ -107,7 +113,7 @@ async def test_a_sender_past_the_days_ticks_is_told_once_keeps_commands_and_is_a
     write_in_order(alice, "c", "/ping d")
     [bob] = crowd(world, 1, "hello")
     await anyio.sleep(10)
-    assert (alice.texts(), bob.texts()) == (["re: a", USED_UP, "pong d"], ["re: hello"])
+    assert (openings(alice), bob.texts()) == (["re: a", USED_UP, "pong d"], ["re: hello"])
     await anyio.sleep(40)
     assert alice.texts()[3:] == ["re: b", "re: c"]
 

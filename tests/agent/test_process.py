@@ -1,14 +1,15 @@
 """The daemon's agent as a process: compliance, pausing, stopping, announcements and logs."""
 
+import dataclasses
 import json
 import logging
 
 import anyio
 import pytest
-from dormouse.agent.admission import Refusal
 
 from dormouse.agent.agent import Agent
 from dormouse.agent.context import Context
+from dormouse.agent.money.admission import Refusal
 from dormouse.host.logs import LineFormatter
 from dormouse.managed import AgentState
 from dormouse.nostr import kinds
@@ -38,7 +39,7 @@ async def test_it_passes_the_compliance_checks(world, relay_is_down):
     await running.shutdown()
     if relay_is_down:
         world.relay.stop()
-    fields = ("name", "keys", "settings", "secrets", "clock", "store", "relays", "wallet", "model")
+    fields = [field.name for field in dataclasses.fields(Context) if field.default is field.default_factory]
     parts = {name: getattr(running.context, name) for name in fields}
     await check_compliance(lambda: Agent(Context(**parts), world.tasks))
 

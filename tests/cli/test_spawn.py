@@ -87,7 +87,7 @@ def test_the_card_says_what_it_costs_and_its_commands_work_as_printed(dormouse, 
     ("words", "variables", "advice"),
     [
         (["pip", "--play-money"], {}, "--relay wss://"),
-        (["pip", *RELAY], {}, "--lnbits URL or --play-money"),
+        (["pip", *RELAY], {}, "--lnbits URL, --nwc or --play-money"),
         (["pip", *LNBITS], {}, "set DORMOUSE_LNBITS_KEY"),
         (["pip", *LNBITS, "--play-money"], {}, "Choose one wallet"),
         (["pip", *PLAY, "--relay", "https://relay.example"], {}, "starts with wss://"),
@@ -127,7 +127,7 @@ def test_a_name_or_a_key_is_used_once(dormouse):
 
 
 def test_at_a_terminal_it_asks_for_what_is_missing_and_again_after_a_slip(dormouse):
-    wallet = ["wallet.example", "https://wallet.example", "", "two words", WALLET_KEY]
+    wallet = ["bank", "LNbits", "wallet.example", "https://wallet.example", "", "two words", WALLET_KEY, ""]
     model = ["http://localhost:11434/v1", "", "m", "sk-1"]
 
     result = dormouse.typing(["", *wallet, *model, NSEC, KEYS.npub], "spawn", "pip")

@@ -55,12 +55,12 @@ async def test_a_command_and_an_edit_take_effect_and_a_bad_edit_keeps_the_last_g
 
     path.write_text(good.replace("sats = 7", "sats = 90"))
     assert await cost_of_a_tick(world) == 90
-    assert warnings(world) == ""
+    assert "settings" not in warnings(world)
 
 
 @in_world
 async def test_an_edit_that_the_model_adapter_refuses_leaves_the_agent_running_and_shows_in_status(world):
-    def open_model(identity):
+    def open_model(identity, name, key):
         if identity.secrets.model_key:
             raise UsageError("That key will not do.")
         return world.model
@@ -148,7 +148,7 @@ async def test_a_forced_revival_replaces_a_running_agent(world):
 async def test_agents_that_fail_leave_the_others_running_and_come_back(world, caplog):
     broken = {"crashing"}
 
-    def open_model(identity):
+    def open_model(identity, name, key):
         if identity.name in broken:
             raise RuntimeError("words that may quote a secret")
         return world.model

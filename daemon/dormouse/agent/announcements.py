@@ -33,7 +33,7 @@ def announcements(
     profile = settings.profile
     about = f"{profile.about} {PLAY_MONEY_NOTE}".strip() if settings.play_money else profile.about
     shown = {"name": name, "about": about, "picture": profile.picture}
-    lud16 = own_address or profile.lud16
+    lud16 = own_address or settings.outside_address
     published = _fields(published_profile)
     if own_address or published.get("nip05") == published.get("lud16"):  # the pair is ours, and goes with the domain
         published["nip05"] = own_address

@@ -69,7 +69,7 @@ class Context:
 
     @property
     def lightning_address(self) -> str | None:
-        return self.own_address or self.settings.profile.lud16
+        return self.own_address or self.settings.outside_address
 
     @property
     def owner(self) -> str | None:

@@ -247,3 +247,8 @@ class Settings(Overridden):
     @property
     def play_money(self) -> bool:
         return self.wallet.kind == "play"
+
+    @property
+    def outside_address(self) -> str | None:
+        """None on play money: people would zap real sats to it, and the agent would never see them."""
+        return None if self.play_money else self.profile.lud16
