@@ -66,6 +66,11 @@ def test_a_long_feed_loses_whole_entries():
     assert read(RSS, max_chars=140).endswith("https://hedge.example/nuts\n…")
 
 
+@pytest.mark.parametrize("number", ["&#xD800;", "&#9999999;", f"&#{'9' * 5000};"], ids=["half", "large", "long"])
+def test_a_number_that_names_no_character_spoils_only_itself(number):
+    assert read(f"<rss><channel><item><title>a{number}&#233;</title></item>").endswith("undated: a\ufffdé")
+
+
 def test_ill_typed_json_entries():
     feed = {"version": "https://jsonfeed.org/version/1", "items": [1, {"title": 2, "date_published": "soon"}]}
     assert read(json.dumps(feed)) == "Feed: untitled (1 entry)\n- undated: untitled"

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from html import escape
+from html import escape, unescape
 from typing import Any, NamedTuple
 
 from dormouse.tools.base import ToolError
@@ -14,7 +14,9 @@ from dormouse.tools.page_html import MAX_TITLE_CHARS, fragment_text, web_link
 MAX_SUMMARY_CHARS = 300
 
 _MORE = "\n…"
+_UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 _ENTITY_DECLARATION = re.compile(r"<!(?=ENTITY)")
+_CHARACTER_NUMBER = re.compile(r"&#(?:[0-9]+|[xX][0-9a-fA-F]+);?")
 
 
 class _Entry(NamedTuple):
@@ -28,7 +30,7 @@ def xml_feed_text(xml: str, url: str, max_chars: int) -> str:
     import feedparser
 
     # With no entity declared, none can unfold or name a file.
-    body = _ENTITY_DECLARATION.sub("&lt;!", xml).encode()
+    body = _CHARACTER_NUMBER.sub(_if_a_character, _ENTITY_DECLARATION.sub("&lt;!", xml)).encode()
     feed = feedparser.parse(
         io.BytesIO(body),  # given text or bytes, feedparser would try them as an address and as a file name
         response_headers={"content-type": "application/xml; charset=utf-8", "content-location": url},
@@ -42,6 +44,11 @@ def xml_feed_text(xml: str, url: str, max_chars: int) -> str:
         for item in feed.entries
     ]
     return _listed(_html_of(feed.feed, "title"), entries, max_chars)
+
+
+def _if_a_character(number: re.Match[str]) -> str:
+    """feedparser raises on a number that names no character, and one such would cost the whole feed."""
+    return number[0] if len(number[0]) < 20 and unescape(number[0]) != _UNKNOWN else _UNKNOWN
 
 
 def _xml_date(item: Mapping[str, Any]) -> str:

@@ -83,6 +83,7 @@ class _Writer:
         self._preformatted = 0
         self._words_written = 0
         self._words_before_link = 0
+        self._words_before_line = 0
 
     def text_of(self, top: Element | None, max_chars: int) -> str:
         """Stops soon after `max_chars`."""
@@ -114,7 +115,7 @@ class _Writer:
         if element.tag in _BLOCKS:
             self._end_line()
             self._prefix = _LINE_STARTS.get(element.tag, self._prefix)
-        elif element.tag in ("td", "th") and any(map(str.strip, self._line[-2:])):
+        elif element.tag in ("td", "th") and self._words_written > self._words_before_line:
             self._line.append(" | ")
         elif element.tag == "a":
             self._words_before_link = self._words_written
@@ -141,6 +142,7 @@ class _Writer:
         line = "".join(self._line)
         line = line.rstrip().lstrip("\n") if self._preformatted else " ".join(line.split())
         self._line.clear()
+        self._words_before_line = self._words_written
         if line:
             self._lines.append(self._prefix + line)
             self._size += len(line) + 1

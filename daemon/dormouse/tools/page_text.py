@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 import zlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from dormouse.tools.base import ToolError, shortened
@@ -74,13 +75,11 @@ def _rendered(text: str, media_type: str, document: Document) -> str:
     if root in ("rss", "feed", "rdf"):
         return page_feeds.xml_feed_text(text, document.url, document.max_chars)
     if text.startswith(("{", "[")):
-        try:
+        with suppress(ValueError, RecursionError):  # it only began like JSON
             value = json.loads(text)
             if page_feeds.is_json_feed(value):
                 return page_feeds.json_feed_text(value, document.url, document.max_chars)
             return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        except (ValueError, RecursionError):
-            return text
     if "html" in media_type or (root == "html" and media_type != "text/plain"):
         return page_html.page_text(text, document.url, document.max_chars)
     return text
