@@ -26,6 +26,7 @@ def test_bolt11_vectors(vectors):
             expires_at=fact["timestamp"] + fact["expiry"],
             description=fact["description"],
             description_hash=fact["description_hash"],
+            payee=fact["payee"],
         )
     for case in cases["invalid"]:
         with pytest.raises(UsageError):

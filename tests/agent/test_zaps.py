@@ -7,13 +7,20 @@ from dormouse.nostr.zaps import make_receipt, make_request
 from tests.agent.aids import LEGACY, RICH, name_inbox, restart
 from tests.support.world import RELAY, in_world
 
+ADDRESS, SERVER = "pip@zaps.example", Keys.generate()
+
+
+async def live(world, **options):
+    world.web.lightning_address(ADDRESS, world.wallet, signer=SERVER.pubkey)
+    await world.live({"profile.lud16": ADDRESS}, **options)
+
 
 def send_receipt(person, sats, comment=""):
     """Returns the invoice, which is not paid yet."""
     world, now = person.world, int(person.world.clock())
     request = make_request(person.keys, world.keys.pubkey, sats * 1000, [RELAY], now, comment=comment).to_json()
     invoice = world.wallet.issue(sats * 1000, hashed_description=request)
-    person.send(make_receipt(Keys.generate(), request, invoice.bolt11, now))
+    person.send(make_receipt(SERVER, request, invoice.bolt11, now))
     return invoice
 
 
@@ -28,7 +35,7 @@ def send_receipt(person, sats, comment=""):
 @in_world
 async def test_a_zap_gets_one_message_and_the_models_only_if_it_has_a_comment_and_wakes(world, sats, comment, answer):
     world.wallet.pushes = False
-    await world.live()
+    await live(world)
     alice = world.person()
     world.wallet.settle(send_receipt(alice, sats, comment))
     await anyio.sleep(2)
@@ -39,7 +46,7 @@ async def test_a_zap_gets_one_message_and_the_models_only_if_it_has_a_comment_an
 
 @in_world
 async def test_a_receipt_means_nothing_until_the_wallet_has_the_payment(world):
-    await world.live(funds=RICH)
+    await live(world, funds=RICH)
     alice = world.person()
     name_inbox(alice, RELAY)
     invoice = send_receipt(alice, 21, "hello")
@@ -52,7 +59,7 @@ async def test_a_receipt_means_nothing_until_the_wallet_has_the_payment(world):
 
 @in_world
 async def test_thanks_to_someone_with_no_inbox_list_go_by_nip04(world):
-    await world.live(funds=RICH)
+    await live(world, funds=RICH)
     alice = world.person()
     world.wallet.settle(send_receipt(alice, 21))
     await anyio.sleep(2)

@@ -186,7 +186,7 @@ async def test_21_sats_are_21_000_msat_each_way_and_are_paid_once(rig):
     assert await rig.wallet.balance_msat() == 21_000
     await receive(rig, 10)
     bill = await rig.bill(21)
-    assert await rig.wallet.lookup_payment(bill.payment_hash) == Outcome(PayState.NOT_FOUND)
+    assert (await rig.wallet.lookup_payment(bill.payment_hash)).state is PayState.NOT_FOUND
     for _ in range(2):  # the second time, the balance would not cover it
         assert await rig.wallet.pay(bill) == Outcome(PayState.SETTLED)
         assert await rig.wallet.lookup_payment(bill.payment_hash) == Outcome(PayState.SETTLED)

@@ -135,8 +135,9 @@ async def test_a_request_to_pay_that_comes_late_has_expired(skew):
         rig.service.delay = 61
         assert (await rig.wallet.pay(rig.bill)).state is PENDING
         rig.service.delay = 0
-        assert await rig.wallet.lookup_payment(rig.bill.payment_hash) == Outcome(NOT_FOUND)
-        assert rig.books.attempts == []
+        outcome = await rig.wallet.lookup_payment(rig.bill.payment_hash)
+        assert (outcome.state, rig.books.attempts) == (NOT_FOUND, [])
+        assert outcome.request_lifetime_seconds > 6 * 3600  # not every wallet heeds the expiry
 
 
 @virtual
