@@ -1,6 +1,7 @@
 """Writes SmolLM2-135M-Instruct as a GGUF file for llama.cpp: `make_model.py OUTPUT`.
 
-llama.cpp's own converter needs PyTorch, which is many times the size of the model.
+llama.cpp's own converter needs PyTorch, which is many times the size of the model. The weights stay unquantized:
+conda-forge's llama.cpp is built without AVX, and writes four times as fast from plain floats as from 8-bit ones.
 """
 
 import hashlib
@@ -20,7 +21,6 @@ SHA256 = {
     "tokenizer.json": "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
     "model.safetensors": "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
 }
-QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
 
 
 def download(name):
@@ -75,10 +75,7 @@ def write_weights(writer, config, weights):
         tensor = stored.astype(numpy.float32)
         if name.endswith(("attn_q.weight", "attn_k.weight")):
             tensor = pair_rotary_rows(tensor, head_size)
-        if tensor.ndim == 1:  # llama.cpp wants the norms unquantized
-            writer.add_tensor(name, tensor)
-        else:
-            writer.add_tensor(name, gguf.quantize(tensor, QUANTIZATION), raw_dtype=QUANTIZATION)
+        writer.add_tensor(name, tensor)
 
 
 def main(output):
