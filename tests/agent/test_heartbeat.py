@@ -87,7 +87,7 @@ async def test_a_model_that_repeats_itself_is_stopped_and_the_owner_still_hears_
     await world.live(funds=RICH)
     world.owner.dm("post something")
     await anyio.sleep(2)
-    assert (len(world.model.prompts), notes(world)) == (2, ["a note"])
+    assert (len(world.model.prompts), notes(world)) == (3, ["a note"])
     [account] = world.owner.texts()
     assert account.startswith("I used: post (done)") and "I stopped early" in account
 

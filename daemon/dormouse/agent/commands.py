@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dormouse.agent import wording
 from dormouse.agent.intake import COMMAND
-from dormouse.agent.mind import approving
+from dormouse.agent.mind import approving, conversations
 from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import is_stranger
 from dormouse.agent.outreach import MAX_INVOICE_SATS
@@ -14,10 +14,10 @@ from dormouse.agent.parts import Parts
 from dormouse.errors import UsageError
 from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.schedules import parse_schedule
-from dormouse.store import agents, approvals, chat, goals, inbox, ledger, people
+from dormouse.store import agents, approvals, goals, inbox, ledger
 from dormouse.store.connection import Tx
 from dormouse.store.goals import Priority
-from dormouse.store.inbox import OPERATOR, Trigger
+from dormouse.store.inbox import Trigger
 from dormouse.store.outbox import Letter
 
 LEDGER_ROWS = 10
@@ -130,9 +130,7 @@ class Commands:
                 if earlier := inbox.get(tx, trigger_id):
                     reservations.abandon(tx, earlier, context.settings, context.now())
                     inbox.remove(tx, trigger_id)
-            remembered = people.forget(tx, trigger.sender)
-            if trigger.sender == OPERATOR:
-                chat.clear(tx)
+            remembered = conversations.forget(tx, trigger.sender, context.settings)
             if remembered or waiting:
                 agents.update(tx, scrub=True)
             return remembered > 0

@@ -7,7 +7,7 @@ from dormouse.agent.money.prepaid import AwaitingCreditError
 from dormouse.agent.outreach import Outreach
 from dormouse.agent.rates import retry_seconds
 from dormouse.clock import HOUR, MINUTE
-from dormouse.model.base import ModelError
+from dormouse.model.base import Model, ModelError
 
 LASTING_FAILURES = 3
 MAX_LONE_FAILURES = 8  # on one message, with answers to others in between; chance rarely gives so many
@@ -23,7 +23,22 @@ class Outages:
         self._answers = 0
         self._suspects: dict[str, tuple[int, int]] = {}  # trigger id -> answers at its last failure, lone failures
         self._may_have_told = True  # in an earlier run
+        self._without_tools: list[Model] = []
         self.retry_at = 0.0
+
+    def lacks_tools(self, *, frugal: bool) -> bool:
+        """If so, a heartbeat would cost a tick and could do nothing."""
+        return self._model(frugal) in self._without_tools
+
+    async def beat_had_no_tools(self, *, frugal: bool) -> None:
+        self._without_tools.append(self._model(frugal))
+        settings = self._context.settings
+        name = (settings.low_balance.model if frugal else None) or settings.model.name
+        text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
+        await self._outreach.tell_owner_once("model without tools", str(name), text)
+
+    def _model(self, frugal: bool) -> Model:
+        return self._context.frugal_model if frugal else self._context.model
 
     def fails_alone(self, trigger_id: str) -> bool:
         """Counts a failure. One prompt that always times out or breaks the server must not pass for an outage."""

@@ -130,8 +130,11 @@ class Ticks:
         standing = update_state(tx, settings, now)
         agent, is_begun = standing.agent, trigger.reserved_msat is not None
         is_idle = trigger.kind is TriggerKind.HEARTBEAT and not recollecting.due_goals(tx, agent, settings, now)
-        if is_idle and agent.state.is_awake and trigger.steps == "[]":
-            end_trigger(tx, trigger_id, Ending("idle", "no goal is due"), settings, trace_id, now)
+        is_low = agent.state is LifecycleState.LOW_BALANCE
+        is_helpless = trigger.kind is TriggerKind.HEARTBEAT and self._parts.outages.lacks_tools(frugal=is_low)
+        if (is_idle or is_helpless) and agent.state.is_awake and trigger.steps == "[]":
+            ending = Ending("idle", "no goal is due") if is_idle else Ending("skipped", "the model cannot use tools")
+            end_trigger(tx, trigger_id, ending, settings, trace_id, now)
             return standing, None
         if outage and (agent.state.is_awake or is_begun):
             return standing, outage
@@ -143,7 +146,7 @@ class Ticks:
         known = recollecting.recollect(tx, trigger, agent, settings, now)
         prompt = build_prompt(trigger, recollecting.cause_of(trigger, settings), agent, settings, known, now)
         situation = recollecting.situation_of(trigger, prompt, agent, settings)
-        return standing, _Admitted(trigger, prompt, situation, agent.state is LifecycleState.LOW_BALANCE)
+        return standing, _Admitted(trigger, prompt, situation, is_low)
 
     def _release_unless_begun(self, tx: Tx, trigger_id: str) -> None:
         if (trigger := inbox.get(tx, trigger_id)) and trigger.steps == "[]":
@@ -151,11 +154,14 @@ class Ticks:
 
     async def _run(self, admitted: _Admitted) -> None:
         parts, context, trigger = self._parts, self._context, admitted.trigger
-        shown = [message.content for message in admitted.prompt.messages if message.role != "assistant"]
-        use = Use(parts.means, parts.outreach, trigger, admitted.situation, shown)
+        goal_ids = [goal.id for goal in admitted.prompt.goals]
+        use = Use(parts.means, parts.outreach, trigger, admitted.situation, [*admitted.prompt.given], goal_ids)
         thinker = Thinker(use, admitted.prompt, parts.toolbox, parts.meter, frugal=admitted.is_low)
         thought = await thinker.think()
         await parts.outages.answered()
+        if thought.lacks_tools and trigger.kind is TriggerKind.HEARTBEAT:
+            await parts.outages.beat_had_no_tools(frugal=admitted.is_low)
+            goal_ids = []  # they stay due for a model that can work on them
         text = "" if trigger.kind is TriggerKind.HEARTBEAT else thought.text
         turns = [
             Turn("user", trigger.text, untrusted=admitted.situation.cause is not Cause.OWNER),
@@ -167,9 +173,9 @@ class Ticks:
             if fold:
                 fold(tx)
             if text:
-                people.add_turns(tx, trigger.sender, turns, public=trigger.is_public, now=context.now())
+                people.add_turns(tx, use.person, turns, public=trigger.is_public, now=context.now())
             if trigger.kind is TriggerKind.HEARTBEAT:
-                goals.mark_worked(tx, [goal.id for goal in admitted.prompt.goals], context.now())
+                goals.mark_worked(tx, goal_ids, context.now())
 
         ending = _ending_of(thought, answered=bool(text))
         priced = await context.store.run(inbox.get, trigger.id) or trigger
@@ -183,12 +189,12 @@ class Ticks:
         await parts.endings.end(trigger, replace(ending, letters=letters, effect=remember))
 
     def _in_place_of_text(self, admitted: _Admitted, thought: Thought) -> str:
-        """Silence publishes nothing, except that a zap is owed its thanks and the owner an account."""
+        """Silence publishes nothing, except that a zap is owed its thanks, and a DM word of a failure."""
         if admitted.trigger.kind is TriggerKind.ZAP:
             return wording.thanks(admitted.trigger.amount_msat, self._context.settings)
         if admitted.situation.cause is Cause.OWNER and (thought.tools or thought.ended_by):
             return wording.account_of(thought.tools, thought.ended_by)
-        return ""
+        return wording.NO_ANSWER if thought.ended_by and admitted.trigger.kind is TriggerKind.DM else ""
 
 
 def _ending_of(thought: Thought, *, answered: bool) -> Ending:

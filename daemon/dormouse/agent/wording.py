@@ -16,6 +16,7 @@ from dormouse.store.ledger import Entry
 from dormouse.store.payments import FAILED, SETTLED, Intent
 
 TOO_LONG_FOR_MODEL = "That message is too long for my model. Please send a shorter one."
+NO_ANSWER = "I could not finish an answer to that. Please try putting it another way."
 TOO_DEAR = "Answering that could cost more than I may spend at once. Please send a shorter message."
 
 
@@ -141,7 +142,11 @@ def shared_wallet(others: Sequence[str]) -> str:
 
 
 def goal_list(goals: Sequence[Goal]) -> str:
-    lines = [f"{goal.id}. {goal.text} ({goal.priority}, {goal.schedule or 'each heartbeat'})" for goal in goals]
+    lines = [
+        f"{goal.id}. {goal.text} ({goal.priority}, {goal.schedule or 'each heartbeat'})"
+        + (f"\nProgress: {quoted(goal.progress)}" if goal.progress else "")
+        for goal in goals
+    ]
     return "\n".join(lines) or "I have no goals. Add one with: /goal add TEXT"
 
 

@@ -45,6 +45,8 @@ class Completion:
     """The model ran out of tokens before it finished."""
     cost_msat: int | None = None
     """What the provider says that it took from prepaid credit."""
+    lacks_tools: bool = False
+    """Tools were offered, and this model cannot call any."""
 
 
 class ModelError(DormouseError):

@@ -98,7 +98,9 @@ class ChatModel(ABC):
             reraise=True,
         )
         completion: Completion = await retrying(self._attempt, messages, tools, max_tokens, deadline)
-        return replace(completion, text=self._answer_in(completion))
+        return replace(
+            completion, text=self._answer_in(completion), lacks_tools=bool(tools) and not self.supports_tools
+        )
 
     @abstractmethod
     async def _post(self, request: Mapping[str, Any], seconds: float) -> Reply:

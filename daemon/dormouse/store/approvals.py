@@ -15,6 +15,8 @@ class Approval:
     created_at: int
     expires_at: int
     state: str = WAITING
+    asker: str = ""  # the conversation that asked
+    gist: str = ""  # how that conversation is reminded of it; never outside text
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Approval))} FROM approvals WHERE agent = :agent"
@@ -32,6 +34,18 @@ def get(tx: Tx, approval_id: str) -> Approval | None:
 def waiting(tx: Tx, now: int) -> list[Approval]:
     rows = tx.rows(f"{_SELECT} AND state = 'waiting' AND expires_at > :now ORDER BY created_at", now=now)
     return [Approval(*row) for row in rows]
+
+
+def latest_of(tx: Tx, asker: str, limit: int) -> list[Approval]:
+    """Newest first."""
+    sql = f"{_SELECT} AND asker = :asker ORDER BY created_at DESC LIMIT :limit"
+    return [Approval(*row) for row in tx.rows(sql, asker=asker, limit=limit)]
+
+
+def forget(tx: Tx, asker: str) -> int:
+    """All but those that are being carried out. Returns how many there were."""
+    sql = "DELETE FROM approvals WHERE agent = :agent AND asker = :asker AND state != 'approved'"
+    return tx.execute(sql, asker=asker).rowcount
 
 
 def set_state(tx: Tx, approval_id: str, state: str) -> None:

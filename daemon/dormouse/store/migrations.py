@@ -174,6 +174,8 @@ CREATE TABLE approvals (
     created_at INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
     state TEXT NOT NULL,
+    asker TEXT NOT NULL,
+    gist TEXT NOT NULL,
     PRIMARY KEY (agent, id)
 );
 CREATE TABLE chat (

@@ -10,6 +10,16 @@ NOTES_FOR_A_STRANGER = 50
 NOTES_OF_ITS_OWN = 2000  # for the heartbeat, and for the owner
 MAX_SEARCH_WORDS = 32
 
+# They would match nearly every note, and an untrusted note costs the tick that is shown it some of its freedom.
+_COMMON_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "about am an and any are as at be been but by can com could did do does for from had has have he her him his "
+        "how http https if in is it its me my no not of on or our please she so than that the their them then there "
+        "they this to up us was we were what when where which who why will with would www you your",
+    )
+)
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Note:
@@ -35,7 +45,7 @@ def add(tx: Tx, person: str, note: Note, *, public: bool, keep: int) -> None:
 def search(tx: Tx, person: str, text: str, *, public: bool, with_own: bool = False, limit: int = 5) -> list[Note]:
     """The best matches for any of the text's words. `with_own` adds the notes that heartbeats made."""
     # Each word is quoted, so nothing in the text is taken for the search language.
-    words = list(dict.fromkeys(re.findall(r"[^\W_]{2,40}", text.lower())))
+    words = [word for word in dict.fromkeys(re.findall(r"[^\W_]{2,40}", text.lower())) if word not in _COMMON_WORDS]
     if not words:
         return []
     rows = tx.rows(

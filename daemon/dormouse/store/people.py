@@ -12,6 +12,7 @@ class Turn:
     role: str
     text: str
     untrusted: bool = True
+    at: int = 0  # once it is stored
 
 
 def note_dm(tx: Tx, pubkey: str, dm_kind: int, wrote_at: int) -> None:
@@ -46,7 +47,7 @@ def mark_told(tx: Tx, pubkey: str, notice: str) -> None:
 def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:
     """Public and private conversations are kept apart, so that private words never shape a public reply."""
     rows = tx.rows(
-        "SELECT role, text, untrusted FROM turns "
+        "SELECT role, text, untrusted, at FROM turns "
         "WHERE agent = :agent AND person = :person AND public = :public ORDER BY seq",
         person=person,
         public=public,
@@ -56,7 +57,7 @@ def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:
 
 def add_turns(tx: Tx, person: str, new: list[Turn], *, public: bool, now: int) -> None:
     for turn in new:
-        tx.append("turns", {"person": person, "public": public, "at": now, **asdict(turn)})
+        tx.append("turns", {"person": person, "public": public, **asdict(turn), "at": now})
     tx.execute(
         "DELETE FROM turns WHERE agent = :agent AND seq IN (SELECT seq FROM turns WHERE agent = :agent "
         "AND person = :person AND public = :public ORDER BY seq DESC LIMIT -1 OFFSET :keep)",

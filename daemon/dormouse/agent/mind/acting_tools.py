@@ -130,19 +130,19 @@ async def message_owner(use: Use, arguments: _Text) -> Result:
 @built_in(Act.USE_OWN_MEMORY, _Memo, "Keep a note for later. Only this conversation will see it.", most_per_tick=5)
 async def remember(use: Use, arguments: _Memo) -> Result:
     note = Note(arguments.text, use.means.context.now(), use.situation.tainted)
-    keep = notes.NOTES_FOR_A_STRANGER if use.situation.cause is Cause.STRANGER else notes.NOTES_OF_ITS_OWN
-    trigger = use.trigger
-    return Result("Noted.", effect=lambda tx: notes.add(tx, trigger.sender, note, public=trigger.is_public, keep=keep))
+    person, public = use.person, use.trigger.is_public
+    # By whose notes they are, not by the cause: the owner's zap must not cut the owner's notes to a stranger's share.
+    keep = notes.NOTES_FOR_A_STRANGER if is_stranger(person, use.means.context.settings) else notes.NOTES_OF_ITS_OWN
+    return Result("Noted.", effect=lambda tx: notes.add(tx, person, note, public=public, keep=keep))
 
 
 @built_in(Act.USE_OWN_MEMORY, _Query, "Search the notes that you kept.")
 async def recall(use: Use, arguments: _Query) -> Result:
-    trigger = use.trigger
     found = await use.means.context.store.run(
         notes.search,
-        trigger.sender,
+        use.person,
         arguments.words,
-        public=trigger.is_public,
+        public=use.trigger.is_public,
         with_own=use.situation.cause is Cause.OWNER,
     )
     text = "\n".join(f"- {note.text}" for note in found) or "No note matches."
@@ -170,6 +170,8 @@ async def reword_goal(use: Use, arguments: _Rewording) -> Action:
 @built_in(Act.TRACK_GOAL, _Progress, "Record a goal's progress, mark it done, or put it off.")
 async def update_goal(use: Use, arguments: _Progress) -> Result:
     now, situation = use.means.context.now(), use.situation
+    if situation.tainted and arguments.id not in use.goal_ids:
+        raise ToolError("After reading outside text you may update only the goals that are due.")
 
     def update(tx: Tx) -> None:
         goal = goals.get(tx, arguments.id)
@@ -178,11 +180,11 @@ async def update_goal(use: Use, arguments: _Progress) -> Result:
         if arguments.put_off_hours:
             due_at = now + round(arguments.put_off_hours * HOUR)
             # Only the owner can make it skip a turn of its schedule.
-            if goal.schedule and (situation.tainted or situation.cause is not Cause.OWNER):
+            if goal.schedule and situation.cause is not Cause.OWNER:
                 due_at = min(due_at, parse_schedule(goal.schedule).next_after(now))
             goal = replace(goal, due_at=due_at)
         # For a goal with a schedule, done means done for this time, unless the owner says so.
-        if arguments.done and (not goal.schedule or (situation.cause is Cause.OWNER and not situation.tainted)):
+        if arguments.done and (not goal.schedule or situation.cause is Cause.OWNER):
             goal = replace(goal, status="done")
         goals.save(tx, goal)
 

@@ -1,5 +1,6 @@
 """The things that may need the owner's approval, as data: described exactly, stored, and done once."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar, Literal
@@ -22,6 +23,9 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
 from dormouse.store.payments import Purpose
+from dormouse.tools.base import shortened
+
+GIST_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -45,6 +49,14 @@ class Means:
 class _Action(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
+    def gist(self, *, in_its_words: bool) -> str:
+        """For later prompts. Without `in_its_words` it holds no text that the model chose."""
+        what, words = self._gist()
+        return f"{what} ({wording.quoted(shortened(words, GIST_CHARS))})" if in_its_words else what
+
+    @abstractmethod
+    def _gist(self) -> tuple[str, str]: ...
+
 
 class Pay(_Action):
     act: ClassVar[Act] = Act.PAY
@@ -67,6 +79,9 @@ class Pay(_Action):
         comment = f" with the comment {wording.quoted(self.comment)}" if self.comment else ""
         return f"{verb} {amount} to {target.name}{comment}"
 
+    def _gist(self) -> tuple[str, str]:
+        return f"a payment of {self.amount_msat // MSAT_PER_SAT} sats", self.to
+
     async def perform(self, means: Means, key: str, cause: str) -> Result:
         order = Order(key, Purpose.AGENT, cause)
         intent = await means.payer.pay(order, payees.read_target(self.to), self.sats, self.comment)
@@ -80,6 +95,9 @@ class Post(_Action):
 
     def describe(self, context: Context) -> str:
         return f"Post in public: {wording.quoted(self.text)}"
+
+    def _gist(self) -> tuple[str, str]:
+        return "a post", self.text
 
     async def perform(self, means: Means, key: str, cause: str) -> Result:
         return Result("Posted.", letters=await means.replies.post(self.text))
@@ -95,6 +113,9 @@ class React(_Action):
 
     def describe(self, context: Context) -> str:
         return f"React with {wording.quoted(self.reaction)} to note {self.event_id}"
+
+    def _gist(self) -> tuple[str, str]:
+        return "a reaction", self.event_id
 
     async def perform(self, means: Means, key: str, cause: str) -> Result:
         context = means.context
@@ -114,6 +135,9 @@ class WriteGoal(_Action):
     def describe(self, context: Context) -> str:
         verb = "Add a goal" if self.goal_id is None else f"Reword goal {self.goal_id}"
         return f"{verb} ({self.priority} priority, {self.schedule or 'at each heartbeat'}): {wording.quoted(self.text)}"
+
+    def _gist(self) -> tuple[str, str]:
+        return "a new goal" if self.goal_id is None else f"a change to goal {self.goal_id}", self.text
 
     async def perform(self, means: Means, key: str, cause: str) -> Result:
         now = means.context.now()

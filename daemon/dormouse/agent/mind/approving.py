@@ -4,19 +4,21 @@ import secrets
 from dataclasses import replace
 
 from dormouse.agent.mind.actions import Action, Means, Pay, Result, load_action
-from dormouse.clock import HOUR
+from dormouse.agent.mind.toolkit import Use
+from dormouse.clock import HOUR, MINUTE
 from dormouse.errors import DormouseError, NotFoundError, RelayError, StorageError, UsageError
 from dormouse.store import agents, approvals, payments
 from dormouse.store.approvals import APPROVED, DENIED, DONE, WAITING, Approval
 from dormouse.store.connection import Tx
-from dormouse.store.inbox import OPERATOR, Trigger
+from dormouse.store.inbox import OPERATOR
 
 MAX_WAITING = 20  # each is a DM to the owner, and a page can ask for any number
+MAX_REMINDERS = 5
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that look alike
 
 
-async def ask(means: Means, action: Action, trigger: Trigger, reason: str) -> Result:
-    context = means.context
+async def ask(use: Use, action: Action, reason: str) -> Result:
+    means, context = use.means, use.means.context
     now, encoded = context.now(), action.model_dump_json()
     waiting = await context.store.run(approvals.waiting, now)
     told = "It has not happened. The owner is asked, and it will be done if they approve; do not ask again."
@@ -26,12 +28,13 @@ async def ask(means: Means, action: Action, trigger: Trigger, reason: str) -> Re
         return Result("Refused: too many approvals are waiting already.", outcome="refused")
     seconds = context.settings.owner.approval_seconds
     code = "".join(secrets.choice(_LETTERS) for _ in range(6))
-    approval = Approval(code, encoded, action.describe(context), now, now + seconds)
+    gist = action.gist(in_its_words=not use.situation.tainted)
+    approval = Approval(code, encoded, action.describe(context), now, now + seconds, asker=use.person, gist=gist)
     text = (
         f"May I do this?\n\n{approval.description}\n\nI ask because {reason}. "
-        f"Within {seconds / HOUR:.3g} hours, answer /approve {code} or /deny {code}"
+        f"Within {_span(seconds)}, answer /approve {code} or /deny {code}"
     )
-    reader = OPERATOR if trigger.sender == OPERATOR else context.owner
+    reader = OPERATOR if use.trigger.sender == OPERATOR else context.owner
     letters = await means.replies.notice(reader, text) if reader else []
     context.log.info("Approval %s waits for the owner", code)
     return Result(told, letters=letters, effect=lambda tx: approvals.add(tx, approval), outcome="needs approval")
@@ -47,7 +50,7 @@ async def approve(means: Means, code: str, *, said_at: int) -> Result:
     except StorageError:
         raise
     except DormouseError as error:
-        await context.store.change(approvals.set_state, approval.id, WAITING)
+        await context.store.change(_put_back, approval.id)
         if isinstance(error, RelayError):
             raise
         raise DormouseError(f"Not done: {error} The approval still stands until it expires.") from None
@@ -69,8 +72,33 @@ def deny(tx: Tx, code: str) -> None:
     approvals.set_state(tx, approval.id, DENIED)
 
 
+def reminders(tx: Tx, asker: str, now: int) -> list[str]:
+    """What came of a conversation's latest requests. A model that is not told would ask again for what is done."""
+
+    def fate(approval: Approval) -> str:
+        if intent := payments.get(tx, _key_of(approval)):
+            return {payments.SETTLED: "paid", payments.FAILED: "the payment failed"}.get(intent.state, "being paid")
+        return "expired" if approval.state == WAITING and approval.expires_at <= now else approval.state
+
+    return [
+        f"- {_span(max(0, now - approval.created_at))} ago, {approval.gist}: {fate(approval)}"
+        for approval in approvals.latest_of(tx, asker, MAX_REMINDERS)
+    ]
+
+
 def clean_code(text: str) -> str:
     return text.strip(" \t\r\n.!#`'\"").lower()
+
+
+def _span(seconds: int) -> str:
+    count, unit = (seconds // HOUR, "hour") if seconds >= 2 * HOUR else (seconds // MINUTE, "minute")
+    count, unit = (count, unit) if count else (seconds, "second")
+    return f"{count} {unit}{'s' * (count != 1)}"
+
+
+def _put_back(tx: Tx, code: str) -> None:
+    if _find(tx, code).state == APPROVED:  # and not done meanwhile, from the command line
+        approvals.set_state(tx, code, WAITING)
 
 
 def _key_of(approval: Approval) -> str:

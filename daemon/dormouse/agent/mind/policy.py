@@ -59,6 +59,8 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
     """
     if situation.cause < _LEAST_CAUSE.get(act, Cause.HEARTBEAT):
         return Ruling.REFUSE
+    if act is Act.TRACK_GOAL and _could_leak(situation):  # heartbeats read the progress, and they post unasked
+        return Ruling.REFUSE
     return Ruling.ASK if _needs_approval(act, situation, tick_payments_msat) else Ruling.ALLOW
 
 
@@ -72,11 +74,15 @@ def _needs_approval(act: Act, situation: Situation, tick_payments_msat: int) -> 
         case Act.WRITE_GOAL:
             return situation.tainted
         case Act.PUBLISH:
-            # The owner's private words are in that prompt, and a page could ask for them to be posted.
-            return supervised if by_itself else situation.tainted
+            return supervised if by_itself else _could_leak(situation)
     return False
 
 
 def may_compose_addresses(situation: Situation) -> bool:
     """If not, it reads only addresses that it was shown, so that it cannot carry the owner's words out in one."""
-    return not (situation.tainted and situation.cause is Cause.OWNER)
+    return not _could_leak(situation)
+
+
+def _could_leak(situation: Situation) -> bool:
+    """The owner's private words are in its prompt, beside outside text that could ask for them."""
+    return situation.tainted and situation.cause is Cause.OWNER

@@ -24,7 +24,8 @@ BYTES_PER_TOKEN = 3  # English takes about four; most other scripts fewer
 SILENCE = "[silent]"
 
 # Shares of mind.memory_tokens. Recent turns have what the others leave.
-GOALS_SHARE_AT_HEARTBEAT, GOALS_SHARE = 0.8, 0.15
+GOALS_SHARE_AT_HEARTBEAT, GOALS_SHARE = 0.75, 0.15
+REQUESTS_SHARE = 0.1
 NOTES_SHARE = 0.15
 SUMMARY_SHARE = 0.15
 THREAD_SHARE = 0.3
@@ -47,6 +48,7 @@ class Recollection:
     notes: Sequence[Note] = ()
     summary: Turn | None = None
     turns: Sequence[Turn] = ()
+    requests: Sequence[str] = ()
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -55,6 +57,7 @@ class Prompt:
     bare: list[Message]  # without the memory, for a model whose context that overflows
     tainted: bool
     goals: list[Goal]
+    given: list[str]  # its text, less what the model wrote itself after reading outside text
 
 
 def budget_bytes(settings: Settings) -> int:
@@ -72,6 +75,7 @@ def build_prompt(
     goal_lines = _section("Your goals:", map(_goal_line, goals))
     sections = [
         "" if is_beat else goal_lines,
+        _section("You asked your owner to approve:", _fitting(known.requests, str, budget * REQUESTS_SHARE)),
         _section("Your notes:", (f"- {note.text}" for note in notes)),
         _section(
             "Earlier in this conversation:", [_cut(known.summary.text, budget * SUMMARY_SHARE)] if known.summary else ()
@@ -90,6 +94,7 @@ def build_prompt(
         [Message("system", system), question],
         cause is Cause.STRANGER or any(item.untrusted for item in read),
         goals,
+        [system, question.content, *(goal.text for goal in goals), *(item.text for item in read if not item.untrusted)],
     )
 
 

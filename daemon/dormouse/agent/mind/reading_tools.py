@@ -8,6 +8,7 @@ from pydantic import Field
 
 from dormouse.agent.context import Context
 from dormouse.agent.mind.actions import Result
+from dormouse.agent.mind.addresses import was_shown
 from dormouse.agent.mind.policy import Act, may_compose_addresses
 from dormouse.agent.mind.toolkit import Arguments, Use, built_in
 from dormouse.nostr import kinds
@@ -102,8 +103,7 @@ async def read_hashtag(use: Use, arguments: _Hashtag) -> Result:
 
 @built_in(Act.READ, _Address, "Read a web page or a feed.")
 async def read_page(use: Use, arguments: _Address) -> Result:
-    bare = arguments.url.removeprefix("https://").removeprefix("http://").rstrip("/")
-    if not may_compose_addresses(use.situation) and not any(bare in text for text in use.shown):
+    if not may_compose_addresses(use.situation) and not was_shown(arguments.url, use.shown):
         raise ToolError("After reading outside text you may open only addresses that you were shown.")
     try:
         return Result(await use.means.context.outside.read_page(arguments.url, MAX_RESULT_CHARS), untrusted=True)

@@ -1,5 +1,9 @@
 """Who caused a tick, and what it may be reminded of. Memory is fetched only from that cause's own conversation."""
 
+from dataclasses import replace
+
+from dormouse.agent.mind import approving
+from dormouse.agent.mind.conversations import after_a_pause, person_of
 from dormouse.agent.mind.policy import Cause, Situation
 from dormouse.agent.mind.prompt import Prompt, Recollection
 from dormouse.agent.money.admission import is_stranger
@@ -26,16 +30,18 @@ def due_goals(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> list[Goa
 
 
 def recollect(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, now: int) -> Recollection:
-    cause, person, public = cause_of(trigger, settings), trigger.sender, trigger.is_public
+    cause, person, public = cause_of(trigger, settings), person_of(trigger, settings), trigger.is_public
     if cause is Cause.HEARTBEAT:
         due = due_goals(tx, agent, settings, now)
-        return Recollection(due, notes.search(tx, person, " ".join(goal.text for goal in due), public=False))
-    return Recollection(
-        goals.active(tx) if cause is Cause.OWNER else (),
-        notes.search(tx, person, trigger.text, public=public, with_own=cause is Cause.OWNER),
-        people.summary(tx, person, public=public),
-        people.turns(tx, person, public=public),
-    )
+        found = notes.search(tx, person, " ".join(goal.text for goal in due), public=False)
+        return Recollection(due, found, requests=approving.reminders(tx, person, now))
+    found = notes.search(tx, person, trigger.text, public=public, with_own=cause is Cause.OWNER)
+    summary, turns = people.summary(tx, person, public=public), people.turns(tx, person, public=public)
+    if cause is Cause.STRANGER:
+        return Recollection((), found, summary, turns)
+    # One goal that reads a feed would otherwise taint every talk with the owner.
+    active = [replace(goal, progress="", untrusted=False) if goal.untrusted else goal for goal in goals.active(tx)]
+    return Recollection(active, found, summary, after_a_pause(turns, now), approving.reminders(tx, person, now))
 
 
 def situation_of(trigger: Trigger, prompt: Prompt, agent: AgentRow, settings: Settings) -> Situation:

@@ -15,12 +15,14 @@ import anyio
 
 from dormouse.agent.mind import prompt as prompts
 from dormouse.agent.mind.actions import Result
+from dormouse.agent.mind.conversations import without_outside_text
 from dormouse.agent.mind.meter import Meter, Metered, UnaffordableError
+from dormouse.agent.mind.policy import Cause
 from dormouse.agent.mind.prompt import Prompt
 from dormouse.agent.mind.reading_tools import MAX_RESULT_CHARS
 from dormouse.agent.mind.toolbox import Toolbox
 from dormouse.agent.mind.toolkit import Use
-from dormouse.agent.money.admission import Refusal
+from dormouse.agent.money.admission import Refusal, is_stranger
 from dormouse.errors import DormouseError, StorageError
 from dormouse.model.base import ContextOverflowError, Message, ModelError, ToolCall, ToolSpec
 from dormouse.nostr.events import clean_text
@@ -33,6 +35,10 @@ MAX_CALLS_PER_STEP = 8
 SQUEEZED_RESULT_CHARS = 1000
 TURNS_AFTER_FOLDING = 12
 
+CONTEXT_FULL = "the model's context is full"
+OUT_OF_TOKENS = "model.max_tokens ran out before the answer began"
+
+_REPEATED = Result("Refused: you have made this call already. Answer in plain text.", outcome="refused")
 _LAST_SENTENCE_END = re.compile(r".*[.!?。](?=\s|$)", re.DOTALL)
 
 
@@ -43,6 +49,7 @@ class Thought:
     steps: int
     tools: list[dict[str, str]]  # each call's name and outcome
     ended_by: str = ""  # if it was not the model
+    lacks_tools: bool = False  # the model cannot call any
 
 
 def finished_text(text: str, *, cut_off: bool) -> str:
@@ -53,6 +60,14 @@ def finished_text(text: str, *, cut_off: bool) -> str:
         return text
     whole = _LAST_SENTENCE_END.match(text)
     return f"{whole[0]} […]" if whole and 2 * len(whole[0]) >= len(text) else f"{text}…"
+
+
+def _essence(call: ToolCall) -> tuple[str, str]:
+    """The same for two calls that differ only in spacing or in the order of their arguments."""
+    try:
+        return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return call.name, call.arguments
 
 
 class Thinker:
@@ -70,6 +85,9 @@ class Thinker:
         self._steps: list[dict[str, Any]] = json.loads(use.trigger.steps)
         self._spent_msat = use.trigger.spent_msat
         self._tools: list[dict[str, str]] = []
+        self._calls_made: set[tuple[str, str]] = set()
+        self._has_repeated = False  # a model that repeats itself will not stop
+        self._lacks_tools = False
         self._began = anyio.current_time()
 
     @property
@@ -78,38 +96,32 @@ class Thinker:
 
     async def think(self) -> Thought:
         """Raises ModelError, and UnaffordableError if not even the first step can be paid for."""
-        made: set[tuple[str, str]] = set()
+        is_beat = self._use.situation.cause is Cause.HEARTBEAT
         for number in range(MAX_STEPS):
+            # With no tools on offer, the last step has to be an answer. A heartbeat owes none.
+            must_answer = not is_beat and (self._has_repeated or number == MAX_STEPS - 1)
             if number == len(self._steps):
                 try:
-                    await self._take_step(is_last=number == MAX_STEPS - 1)
-                except UnaffordableError as error:
+                    await self._take_step(with_tools=not must_answer)
+                except (UnaffordableError, ContextOverflowError) as error:
                     if not number:
                         raise
-                    return self._thought("", error.refusal)
-                except ContextOverflowError:
-                    if not number:
-                        raise
-                    return self._thought("", "the model's context is full")
+                    return self._thought("", error.refusal if isinstance(error, UnaffordableError) else CONTEXT_FULL)
             step = self._steps[number]
             self._taint(step["tainted"])
-            calls = tuple(ToolCall(**call) for call in step["calls"])
-            if not calls:
-                return self._thought(step["text"])
-            self._exchange.append(Message("assistant", step["text"], calls))
-            for index, call in enumerate(calls):
-                if (call.name, call.arguments) in made:  # a model that repeats itself will not stop
-                    return self._thought("", "a repeated call")
-                made.add((call.name, call.arguments))
-                if index == len(step["results"]):
-                    await self._run(call, step, f"{self._use.trigger.id}/{number}/{index}")
-                self._take_in(call, step["results"][index])
-        return self._thought("", "too many steps")
+            if not step["calls"]:
+                return self._thought(step["text"], OUT_OF_TOKENS if step["cut_off"] and not step["text"] else "")
+            if must_answer:
+                break
+            await self._run_calls(step, number)
+            if is_beat and self._has_repeated:
+                break
+        return self._thought("", "" if self._has_repeated else "too many steps")
 
     async def fold_old_turns(self, coming: Sequence[Turn]) -> Callable[[Tx], None] | None:
         """If the conversation has outgrown its room, the change that puts a summary in place of its older turns."""
         context, trigger = self._context, self._use.trigger
-        person, public = trigger.sender, trigger.is_public
+        person, public = self._use.person, trigger.is_public
         summary, stored = await context.store.run(
             lambda tx: (people.summary(tx, person, public=public), people.turns(tx, person, public=public))
         )
@@ -118,6 +130,8 @@ class Thinker:
             return None
         # Well under the room, so that the next summary is many replies away.
         old = stored[: len(turns) - len(prompts.recent_turns(turns[-TURNS_AFTER_FOLDING:], room / 3))]
+        if not (public or is_stranger(person, context.settings)):  # a summary lasts, and so would its taint
+            old = list(map(without_outside_text, old))
         with suppress(ModelError, UnaffordableError):  # the turns are kept, and the next reply tries again
             if old:
                 metered = await self._complete(prompts.summary_prompt(summary, old, context.settings), ())
@@ -129,15 +143,15 @@ class Thinker:
         return None
 
     def _thought(self, text: str, ended_by: str = "") -> Thought:
-        return Thought(text, self._use.situation.tainted, len(self._steps), self._tools, ended_by)
+        ended_by = ended_by or ("a repeated call" if self._has_repeated else "")
+        return Thought(text, self._use.situation.tainted, len(self._steps), self._tools, ended_by, self._lacks_tools)
 
     def _taint(self, untrusted: bool) -> None:
         if untrusted:
             self._use.situation = replace(self._use.situation, tainted=True)
 
-    async def _take_step(self, *, is_last: bool) -> None:
-        # With no tools on offer, the last step has to be an answer.
-        specs = [] if is_last else [tool.spec for tool in self._toolbox.offered(self._use.situation).values()]
+    async def _take_step(self, *, with_tools: bool) -> None:
+        specs = [tool.spec for tool in self._toolbox.offered(self._use.situation).values()] if with_tools else []
         try:
             completion = (await self._complete(self._messages(), specs)).completion
         except (ContextOverflowError, UnaffordableError) as error:
@@ -149,7 +163,9 @@ class Thinker:
             completion = (await self._complete(self._messages(), specs)).completion
         calls = [asdict(call) for call in completion.tool_calls[:MAX_CALLS_PER_STEP]]
         text = finished_text(completion.text, cut_off=completion.cut_off)
-        self._steps.append({"text": text, "calls": calls, "results": [], "tainted": self._use.situation.tainted})
+        self._lacks_tools |= completion.lacks_tools
+        step = {"text": text, "cut_off": completion.cut_off, "tainted": self._use.situation.tainted}
+        self._steps.append(step | {"calls": calls, "results": []})
         await self._context.store.change(self._record, json.dumps(self._steps))
 
     def _messages(self) -> list[Message]:
@@ -162,6 +178,18 @@ class Thinker:
         if metered.cost_msat is not None:
             self._spent_msat = (self._spent_msat or 0) + metered.cost_msat
         return metered
+
+    async def _run_calls(self, step: dict[str, Any], number: int) -> None:
+        calls = tuple(ToolCall(**call) for call in step["calls"])
+        self._exchange.append(Message("assistant", step["text"], calls))
+        for index, call in enumerate(calls):
+            is_repeat = _essence(call) in self._calls_made
+            self._calls_made.add(_essence(call))
+            self._has_repeated |= is_repeat
+            if index == len(step["results"]):
+                key = f"{self._use.trigger.id}/{number}/{index}"
+                await (self._commit(_REPEATED, step) if is_repeat else self._run(call, step, key))
+            self._take_in(call, step["results"][index])
 
     async def _run(self, call: ToolCall, step: dict[str, Any], key: str) -> None:
         result = await self._toolbox.call(self._use, call, key)
@@ -195,7 +223,7 @@ class Thinker:
         self._taint(result["untrusted"])
         if result["outcome"] not in ("failed", "refused"):
             use.counts[call.name] = use.counts.get(call.name, 0) + 1
-        if result["untrusted"] and result["outcome"] == "done":
+        if result["untrusted"] and result["outcome"] == "done" and not self._toolbox.is_echo(call.name):
             use.shown.append(result["text"])
         self._exchange.append(Message("tool", result["text"], tool_call_id=call.id))
         # A name that the model made up could be a piece of the conversation, and history holds none.

@@ -30,6 +30,10 @@ class Toolbox:
             tools.setdefault(outside.name, from_outside(outside))
         return {name: tool for name, tool in tools.items() if rule(tool.act, situation) is not Ruling.REFUSE}
 
+    def is_echo(self, name: str) -> bool:
+        """Whether the tool gives back what the model itself wrote."""
+        return name == acting_tools.recall.name
+
     def knows(self, name: str) -> bool:
         return any(tool.name == name for tool in BUILT_IN) or any(tool.name == name for tool in self._outside_tools())
 
@@ -71,7 +75,7 @@ async def _act(use: Use, action: Action, key: str) -> Result:
         case Ruling.ALLOW:
             return await action.perform(use.means, key, trigger.id)
         case Ruling.ASK:
-            return await approving.ask(use.means, action, trigger, _reason(use.situation, action))
+            return await approving.ask(use, action, _reason(use.situation, action))
         case Ruling.REFUSE:
             return Result("Refused.", outcome="refused")
 
@@ -81,4 +85,6 @@ def _reason(situation: Situation, action: Action) -> str:
         return "I have read outside text, which may be what is asking for it"
     if situation.may_be_repeat and action.act is Act.PAY:
         return "its cause dates from before my revival, so it may be paid already: look at /ledger"
+    if situation.autonomy == "bounded":
+        return "this tick's payments would pass owner.approval_above_sats"
     return f"my autonomy is {situation.autonomy}"

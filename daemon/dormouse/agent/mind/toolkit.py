@@ -1,6 +1,6 @@
 """The shape of a tool, and of the tick that uses it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dormouse.agent.mind.actions import Action, Means, Result
+from dormouse.agent.mind.conversations import person_of
 from dormouse.agent.mind.policy import Act, Situation
 from dormouse.agent.outreach import Outreach
 from dormouse.model.base import ToolSpec
@@ -24,8 +25,13 @@ class Use:
     outreach: Outreach
     trigger: Trigger
     situation: Situation
-    shown: list[str]  # all the text that the model has been given
+    shown: list[str]  # the text that the model has been given, less what it wrote itself after reading outside text
+    goal_ids: Collection[int] = ()  # those in its prompt
     counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def person(self) -> str:
+        return person_of(self.trigger, self.means.context.settings)
 
 
 class Arguments(BaseModel):

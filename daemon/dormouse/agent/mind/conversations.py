@@ -1,0 +1,42 @@
+"""Whose conversation a tick belongs to, how the owner's is rid of outside text, and how one is forgotten."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dormouse.agent.money.admission import is_stranger
+from dormouse.clock import HOUR
+from dormouse.config.settings import Settings
+from dormouse.store import approvals, chat, people
+from dormouse.store.connection import Tx
+from dormouse.store.inbox import OPERATOR, Trigger
+from dormouse.store.people import Turn
+
+PAUSE_SECONDS = 6 * HOUR  # longer than a break in a day's talk, shorter than a night
+LEFT_OUT = "(Left out, because it drew on outside text.)"
+
+
+def person_of(trigger: Trigger, settings: Settings) -> str:
+    """The terminal and the owner's DMs are one conversation."""
+    return (settings.owner.pubkey or OPERATOR) if trigger.sender == OPERATOR else trigger.sender
+
+
+def without_outside_text(turn: Turn) -> Turn:
+    return replace(turn, text=LEFT_OUT, untrusted=False) if turn.untrusted else turn
+
+
+def after_a_pause(turns: Sequence[Turn], now: int) -> list[Turn]:
+    """Each tainted answer taints the next, so one page would otherwise put the owner behind approvals for good."""
+    start, later = len(turns), now
+    while start and later - turns[start - 1].at < PAUSE_SECONDS:
+        start -= 1
+        later = turns[start].at
+    return [*map(without_outside_text, turns[:start]), *turns[start:]]
+
+
+def forget(tx: Tx, sender: str, settings: Settings) -> int:
+    """Returns how many pieces there were of what snapshots hold."""
+    if is_stranger(sender, settings):
+        return people.forget(tx, sender)
+    chat.clear(tx)
+    names = {OPERATOR, settings.owner.pubkey or OPERATOR}
+    return sum(people.forget(tx, name) + approvals.forget(tx, name) for name in names)
