@@ -97,7 +97,7 @@ class FakeRoutstr:
     async def top_up_status(self, invoice_id):
         await self._request()
         if (order := self.orders.get(invoice_id)) is None:
-            raise ModelError("The node does not know this top-up.")
+            return TopUpStatus("expired")
         if order.credited:
             return TopUpStatus("paid", order.key)
         return TopUpStatus("expired" if anyio.current_time() > order.expires else "pending")

@@ -106,6 +106,7 @@ class Agent(ManagedAgent):
             "zap_problem": context.zap_problem,
             "top_up_problem": self._survival.top_up_problem,
             "tool_problems": context.outside.mcp.problems if context.outside.mcp else [],
+            "can_pay": self._treasury.can_pay,
             "can_list": self._treasury.can_list,
             "own_address": context.own_address,
             "invalid_events": self._listener.invalid_events,
@@ -164,6 +165,7 @@ class Agent(ManagedAgent):
         with anyio.move_on_after(ONCE_FLUSH_SECONDS):
             await self._survival.look()
             await self._courier.wait_idle()
+            await self.parts.outreach.send_hooks()
 
     async def _do_startup(self, config: ProcessConfig) -> None:
         context, model = self.context, self.context.settings.model

@@ -7,7 +7,7 @@ import anyio
 
 from dormouse.agent.context import Context
 from dormouse.agent.courier import Courier
-from dormouse.agent.money.readings import credit_memo
+from dormouse.agent.money.readings import FUNDS_MEMO, credit_memo
 from dormouse.agent.rates import PerMinute, PerMinuteEach, retry_seconds
 from dormouse.agent.replies import Replies
 from dormouse.clock import DAY, MINUTE
@@ -20,6 +20,7 @@ from dormouse.store.outbox import Letter
 from dormouse.waiting import Signal
 
 MAX_INVOICE_SATS = 10_000_000
+INVOICE_SECONDS = DAY  # it comes in a DM, which may be read the next morning
 INVOICES_PER_MINUTE = 30  # for all strangers; more could use up the wallet's own rate limit
 INVOICES_PER_MINUTE_EACH = 10  # so that one stranger cannot take them all
 HOOKS_KEY = "webhooks"
@@ -36,6 +37,7 @@ class Outreach:
         self._invoices = PerMinute(INVOICES_PER_MINUTE)
         self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
         self._hooks = Signal()
+        self._sending_hooks = anyio.Lock()
 
     async def invoice(self, amount_sats: int, stranger: str | None) -> Invoice | None:
         """Paying it gives the `stranger` credit. None if no invoice can be made now."""
@@ -45,9 +47,10 @@ class Outreach:
             if self._invoices_each.wait_seconds(stranger, now) or not self._invoices.take(now):
                 return None
             self._invoices_each.take(stranger, now)
-        memo = credit_memo(stranger, context.name) if stranger else f"Funds for {context.name}"
+        memo = credit_memo(stranger, context.name) if stranger else f"{FUNDS_MEMO} {context.name}"
         try:
-            return await context.wallet.create_invoice(min(amount_sats, MAX_INVOICE_SATS) * MSAT_PER_SAT, memo)
+            amount_msat = min(amount_sats, MAX_INVOICE_SATS) * MSAT_PER_SAT
+            return await context.wallet.create_invoice(amount_msat, memo, expiry_seconds=INVOICE_SECONDS)
         except WalletError as error:
             context.log.warning("Could not make an invoice: %s", error)
             return None
@@ -103,11 +106,12 @@ class Outreach:
         context = self._context
         url = context.settings.owner.webhook_url
         await context.watch.until(lambda: context.sole_writer)
-        while url and (hooks := await context.store.run(agents.recall, HOOKS_KEY)):
-            if context.now() - hooks[0]["at"] < DAY and not await context.outside.post_json(url, hooks[0]):
-                context.log.warning("The webhook did not take an alert; it will be sent again")
-                return False
-            await context.store.change(_drop_hook, hooks[0])
+        async with self._sending_hooks:
+            while url and (hooks := await context.store.run(agents.recall, HOOKS_KEY)):
+                if context.now() - hooks[0]["at"] < DAY and not await context.outside.post_json(url, hooks[0]):
+                    context.log.warning("The webhook did not take an alert; it will be sent again")
+                    return False
+                await context.store.change(_drop_hook, hooks[0])
         return True
 
 

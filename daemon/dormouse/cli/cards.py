@@ -75,7 +75,7 @@ def _balance_text(status: Status) -> str:
 
 def _measured_text(status: Status) -> str:
     burn, income = status["measured_daily_burn_sats"], status["measured_daily_income_sats"]
-    return f"{burn:,.0f} spent and {income:,.0f} received a day, over {status['measured_days']:.2g} days"
+    return f"{burn:,.0f} spent and {income:,.0f} earned a day, over {status['measured_days']:.2g} days"
 
 
 def _relay_text(relay: dict[str, Any]) -> str:

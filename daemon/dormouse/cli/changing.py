@@ -81,7 +81,7 @@ def resume(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpt
 
 
 def retry(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Try parked messages again, and give up on paid top-ups that never showed at the model's provider."""
+    """Try parked messages again, and give up credit that the model's provider does not show."""
     from dormouse.agent.money.prepaid import give_up_awaited
     from dormouse.store import inbox
 

@@ -102,6 +102,8 @@ def settle(
     if to is not None:
         payee = read_target(to)
         _report(registry, agent, at_desk(registry, agent, lambda desk: desk.settle(payee)), as_json)
+        if not as_json and (left_msat := registry.get(agent).owed_msat) > 0:
+            say(f"Still owed: {exact_sats(left_msat):,} sats.")
         return
     with registry.changing(agent) as tx:
         amount = exact_sats(readings.write_off(tx, registry.now(), "by the operator"))

@@ -9,7 +9,8 @@ from dormouse.agent.context import Context
 from dormouse.agent.mind import approving
 from dormouse.agent.money import payees
 from dormouse.agent.money.payees import Target
-from dormouse.agent.money.spending import Order
+from dormouse.agent.money.readings import FUNDS_MEMO
+from dormouse.agent.money.spending import Order, PaymentRefusedError, payable_sats, spendable_msat
 from dormouse.agent.money.treasury import Treasury
 from dormouse.agent.parts import Parts
 from dormouse.errors import UsageError, WalletError
@@ -38,18 +39,23 @@ class Desk:
         return agent
 
     async def invoice(self, amount_sats: int) -> Invoice:
-        return await self.context.wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"Funds for {self.context.name}")
+        return await self.context.wallet.create_invoice(amount_sats * MSAT_PER_SAT, f"{FUNDS_MEMO} {self.context.name}")
 
     async def pay(self, target: Target, sats: int | None, comment: str = "") -> Intent:
         await self.read_wallet()
         return await self._pay(Purpose.OPERATOR, target, sats, comment)
 
     async def settle(self, target: Target) -> Intent:
-        """Pays the operator what is owed, or the invoice's own amount if that is less."""
-        owed_sats = (await self.read_wallet()).owed_msat // MSAT_PER_SAT
-        if not owed_sats:
+        """Pays the operator what is owed, as far as the wallet can; or an invoice for no more than that."""
+        agent = await self.read_wallet()
+        if agent.owed_msat <= 0:
             raise UsageError("Nothing is owed.")
-        return await self._pay(Purpose.SETTLE, target, None if isinstance(target, Invoice) else owed_sats, "")
+        if isinstance(target, Invoice):
+            return await self._pay(Purpose.SETTLE, target, None, "")
+        sats = min(-(-agent.owed_msat // MSAT_PER_SAT), payable_sats(spendable_msat(agent) + agent.owed_msat))
+        if not sats:
+            raise PaymentRefusedError("The wallet holds nothing to pay with. Fund it, or use --write-off.")
+        return await self._pay(Purpose.SETTLE, target, sats, "")
 
     async def approve(self, code: str) -> str:
         """Returns what came of the action."""

@@ -6,12 +6,13 @@ from typing import Any
 from dormouse.agent import wording
 from dormouse.clock import DAY, MINUTE
 from dormouse.config.settings import Settings
-from dormouse.store import agents, ledger, payments
+from dormouse.store import agents, ledger, payments, zaps
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 
 MEASURED_SECONDS = 7 * DAY
 SLOW_PAYMENT_SECONDS = MINUTE
+SLOW_ZAP_SECONDS = 5 * MINUTE
 
 
 def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, Any], now: int) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, An
             for each in payments.still_open(tx)
         ],
         "shares_wallet_with": agents.sharing_wallet(tx),
-        "lightning_address": report.get("own_address") or settings.profile.lud16,
+        "lightning_address": report.get("own_address") or settings.outside_address,
         "can_be_zapped": zap_problem is None,
         "zap_problem": zap_problem,
     }
@@ -58,6 +59,13 @@ def problems(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, A
             )
     if not settings.play_money and (problem := _zap_problem(agent, settings, report)):
         yield f"It cannot be zapped: {problem}"
+    if settings.outside_address and zaps.all_go_elsewhere(tx, (agent.wallet_read_at or 0) - SLOW_ZAP_SECONDS):
+        yield (
+            f"Zap receipts from {settings.outside_address} name payments that the wallet does not have. "
+            "Check that this address pays into the agent's wallet."
+        )
+    if report.get("can_pay") is False and settings.model.is_prepaid:
+        yield "The wallet connection may not pay, so no credit can be bought at the provider. Give it one that may."
     if problem := report.get("top_up_problem"):
         yield f"No automatic top-up: {problem}"
     if report.get("can_list") is False:
@@ -76,9 +84,7 @@ def difference_from_wallet(agent: AgentRow, settings: Settings) -> str:
 def _zap_problem(agent: AgentRow, settings: Settings, report: Mapping[str, Any]) -> str | None:
     if settings.play_money:
         return "no real wallet can send play money."
-    if report.get("own_address"):
-        return None
-    if not settings.profile.lud16:
+    if not (report.get("own_address") or settings.outside_address):
         return (
             "it has no Lightning address. Run with --listen and --public-url, or name one that pays into its wallet: "
             f"`dormouse config {agent.name} profile.lud16=NAME@DOMAIN`."

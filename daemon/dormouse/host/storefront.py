@@ -15,7 +15,7 @@ from dormouse.store.invoices import Issued
 
 INVOICE_SECONDS = 15 * MINUTE
 # Each is a request to a wallet, and LNbits allows 200 a minute for everything.
-INVOICES_PER_MINUTE_EACH = 30
+INVOICES_PER_MINUTE_EACH = 60  # for one agent; twice what one client may ask for
 INVOICES_PER_MINUTE = 100
 LOOKUPS_PER_MINUTE = 30
 
@@ -44,11 +44,18 @@ class HostStorefront:
         if self._invoices_each.wait_seconds(name, now) or not self._invoices.take(now):
             raise BusyError
         self._invoices_each.take(name, now)
+        if not await context.store.run(invoices.make_room, len(hashed_description) if zap else 0):
+            raise BusyError
         # The payer's words never lead the memo, where they could pass for one of ours.
         memo = f"{'Zap' if zap else 'Payment'} to {name}" + (f": {comment}" if comment else "")
-        invoice = await context.wallet.create_invoice(
-            amount_msat, memo, expiry_seconds=INVOICE_SECONDS, hashed_description=hashed_description
-        )
+        try:
+            invoice = await context.wallet.create_invoice(
+                amount_msat, memo, expiry_seconds=INVOICE_SECONDS, hashed_description=hashed_description
+            )
+        except WalletError as error:
+            context.zap_problem = f"its wallet did not make the last invoice that a payer asked for. {error}"
+            raise
+        context.zap_problem = None
         issued = Issued(
             invoice.payment_hash,
             invoice.bolt11,

@@ -85,6 +85,7 @@ class RoutstrNode:
         raise self._not_routstr()
 
     async def top_up_status(self, invoice_id: str) -> TopUpStatus:
+        """One that the node does not know counts as expired: waiting will not mend it."""
         match await self._ask(f"/lightning/invoice/{quote(invoice_id, safe='')}/status", "a top-up's status"):
             case {"status": "paid", "api_key": str(key)} if _TOKEN.fullmatch(key):
                 return TopUpStatus("paid", key)
@@ -159,7 +160,7 @@ class RoutstrNode:
             case (401, {"error": {"code": "invalid_api_key"}}) | (404, {"detail": "API key not found"}) if key:
                 raise self._error("does not know this agent's key.", UnknownKeyError)
             case (404, {"detail": "Invoice not found"}):
-                raise self._error("does not know this top-up.")
+                return {"status": "expired"}
             case (status, _) if status < 400 or status in (404, 405):
                 raise self._not_routstr()
         refusal = self._error(f"refused a request for {what} (status {reply.status}). Try again later.")

@@ -11,7 +11,7 @@ from dormouse.clock import Clock
 from dormouse.invoices import Invoice, Network, parse_invoice
 from dormouse.store import agents, play
 from dormouse.store.database import AgentStore
-from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo
+from dormouse.wallet.base import PLAY_MEMO, Outcome, Payment, PayState, WalletInfo
 from dormouse.wallet.checks import check_invoice_request, cut_memo, hash_of, opaque_id
 
 MAX_MEMO_CHARS = 150  # an invoice's description holds 639 bytes
@@ -84,7 +84,7 @@ class PlayWallet:
             return Outcome(PayState.FAILED, words="Play money pays only regtest invoices, which start with lnbcrt.")
         if invoice.amount_msat is None or invoice.expires_at <= now:
             return Outcome(PayState.FAILED, words="The invoice has expired or names no amount. Ask for another.")
-        payment = Payment(invoice.payment_hash, -invoice.amount_msat, 0, now, "play money")
+        payment = Payment(invoice.payment_hash, -invoice.amount_msat, 0, now, PLAY_MEMO)
         outcome = await self._store.change(play.send, payment, to_self=invoice.payment_hash in self._issued)
         self._announce()
         return outcome
@@ -94,7 +94,7 @@ class PlayWallet:
 
     async def receive(self, invoice: Invoice) -> None:
         """Paying one invoice twice adds its amount once."""
-        payment = Payment(invoice.payment_hash, invoice.amount_msat or 0, 0, int(self._clock()), "play money")
+        payment = Payment(invoice.payment_hash, invoice.amount_msat or 0, 0, int(self._clock()), PLAY_MEMO)
         await self._store.change(play.add, payment)
         self._announce()
 

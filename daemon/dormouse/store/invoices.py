@@ -6,6 +6,9 @@ from dormouse.clock import HOUR
 from dormouse.store.connection import Tx
 
 GRACE_SECONDS = HOUR  # a wallet's clock may be behind, and LNbits lets an expired internal invoice be paid
+# Anyone can ask for invoices, and the unpaid ones travel in every snapshot.
+MAX_UNPAID_CHARS = 4_000_000
+USUAL_REQUEST_CHARS = 2500  # one that names 63 relays is shorter; longer ones get only a quarter of the room
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -24,6 +27,16 @@ _COLUMNS = "payment_hash, bolt11, amount_msat, expires_at, paid, relays, request
 
 def add(tx: Tx, issued: Issued) -> None:
     tx.insert("invoices", asdict(issued), on_conflict="IGNORE")
+
+
+def make_room(tx: Tx, request_chars: int) -> bool:
+    """Whether one more may be kept. To that end, those that had expired when the wallet was read lose their grace."""
+    room = MAX_UNPAID_CHARS if request_chars <= USUAL_REQUEST_CHARS else MAX_UNPAID_CHARS // 4
+    unpaid = "FROM invoices WHERE agent = :agent AND NOT paid"
+    size = f"SELECT total(length(bolt11) + length(relays) + coalesce(length(request), 0)) {unpaid}"
+    if tx.value(size) + request_chars > room:
+        tx.execute(f"DELETE {unpaid} AND expires_at < (SELECT wallet_read_at FROM agents WHERE id = :agent)")
+    return bool(tx.value(size) + request_chars <= room)
 
 
 def get(tx: Tx, payment_hash: str) -> Issued | None:

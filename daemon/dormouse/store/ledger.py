@@ -19,6 +19,8 @@ CREDIT_BOUGHT = "credit"
 TOP_UPS = "top-ups"
 THANKS = "thanks"
 
+FUNDS = "funds"  # why an income came, if it paid an invoice that the operator or the owner asked for
+
 
 class EntryKind(StrEnum):
     OPENING = "opening"  # a balance whose rows are not here
@@ -80,11 +82,14 @@ def attribute(tx: Tx, payment_hash: str, who: str, why: str) -> bool:
 
 
 def flow_since(tx: Tx, since: int) -> tuple[int, int]:
-    """What came in, and what went on thinking, payments and fees. Settling and buying credit only move money."""
+    """What the agent earned, and what it spent on thinking, payments and fees.
+
+    What its operator puts in or takes out is neither. Settling and buying credit only move money.
+    """
     [(income, spent)] = tx.rows(
-        "SELECT total(wallet_msat) FILTER (WHERE kind = 'income'), "
+        "SELECT total(wallet_msat) FILTER (WHERE kind = 'income' AND why NOT IN ('funds', 'top-up')), "
         "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
-        "WHEN why IN ('settle', 'credit') THEN fee_msat ELSE -wallet_msat END) "
+        "WHEN why IN ('settle', 'credit') THEN fee_msat WHEN why = 'payment' THEN -wallet_msat END) "
         "FROM ledger WHERE agent = :agent AND at >= :since",
         since=since,
     )

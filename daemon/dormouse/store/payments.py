@@ -65,8 +65,8 @@ def awaited(tx: Tx) -> list[Intent]:
 
 
 def latest(tx: Tx, purpose: Purpose) -> Intent | None:
-    found = _select(tx, "purpose = :purpose", purpose=purpose)
-    return found[-1] if found else None
+    rows = tx.rows(f"{_SELECT} AND purpose = :purpose ORDER BY created_at DESC, rowid DESC LIMIT 1", purpose=purpose)
+    return Intent(*rows[0]) if rows else None
 
 
 def spent_by(tx: Tx, cause: str) -> int:

@@ -39,3 +39,11 @@ def take_paid(tx: Tx, signers: Collection[str]) -> list[Claim]:
         keep=MAX_CLAIMS,
     )
     return [Claim(*row) for row in rows]
+
+
+def all_go_elsewhere(tx: Tx, received_before: int) -> bool:
+    """Receipts have come for payments that the wallet does not show, and none yet for one that it does."""
+    return bool(
+        tx.value("SELECT 1 FROM zaps WHERE agent = :agent AND received_at < :line", line=received_before)
+        and not tx.value("SELECT 1 FROM ledger WHERE agent = :agent AND why = 'zap' AND kind = 'income'")
+    )

@@ -8,6 +8,7 @@ from typing import Protocol
 from dormouse.invoices import Invoice
 
 MIN_FEE_RESERVE_MSAT = 2000
+PLAY_MEMO = "play money"  # on every payment of the play wallet, which keeps no memos
 
 
 class PayState(StrEnum):

@@ -18,7 +18,7 @@ from dormouse.agent.money.spending import Order, PaymentRefusedError
 from dormouse.agent.money.standing import today
 from dormouse.agent.outreach import Outreach
 from dormouse.errors import WalletError
-from dormouse.model.base import ModelError
+from dormouse.model.base import ModelError, UnknownKeyError
 from dormouse.model.routstr import RoutstrNode
 from dormouse.store import agents, ledger, payments
 from dormouse.store.agents import MSAT_PER_SAT
@@ -26,34 +26,48 @@ from dormouse.store.connection import Tx
 from dormouse.store.ledger import Entry, EntryKind
 from dormouse.store.payments import FAILED, SETTLED, Intent, Purpose
 from dormouse.waiting import Changes
-from dormouse.wallet.base import fee_reserve_msat
 
 SHOW_PATIENCE_SECONDS = 30  # within a tick
 LOST_AFTER_SECONDS = 300  # then the owner is told
 PROVIDER_KEY = "provider"  # in memory: the address of the node that the books' credit is at
+DISOWNED_KEY = "disowned key"  # in memory: the name of the stored key, while its node denies knowing it
 
 
 class AwaitingCreditError(ModelError):
-    """A top-up has not shown yet. The owner is told of that apart from other outages."""
+    """Credit that was paid for does not show. The owner is told of that apart from other outages."""
 
 
 def give_up_awaited(tx: Tx, now: int) -> int:
-    """The operator's word that paid purchases which never showed are lost. Returns how many there were."""
+    """The operator's word that paid purchases which never showed are lost, and so is a key that its node denies.
+
+    Returns how many such losses there were.
+    """
     lost = [intent for intent in payments.awaited(tx) if intent.state == SETTLED]
     for intent in lost:
         payments.save(tx, replace(intent, awaited=None))
         ledger.append(
             tx, Entry(now, EntryKind.CREDIT, intent.payment_hash, credit_msat=-intent.amount_msat, why="never showed")
         )
-    return len(lost)
+    if key_name := agents.recall(tx, DISOWNED_KEY):
+        _write_off_credit(tx, "the provider lost the key", now)
+        agents.memorize(tx, key_name, None)
+        agents.memorize(tx, DISOWNED_KEY, None)
+    return len(lost) + bool(key_name)
 
 
 def leave_other_provider(tx: Tx, url: str | None, now: int) -> None:
     """Credit at a node that the agent no longer uses is no part of its balance. Its key is kept."""
     if agents.recall(tx, PROVIDER_KEY) != url:
-        if credit_msat := agents.load(tx).credit_msat:
-            ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-credit_msat, why="left at another provider"))
+        _write_off_credit(tx, "left at another provider", now)
+        for intent in payments.awaited(tx):  # the new node would never know them
+            payments.save(tx, replace(intent, awaited=None))
         agents.memorize(tx, PROVIDER_KEY, url)
+        agents.memorize(tx, DISOWNED_KEY, None)
+
+
+def _write_off_credit(tx: Tx, why: str, now: int) -> None:
+    if credit_msat := agents.load(tx).credit_msat:
+        ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-credit_msat, why=why))
 
 
 class Prepaid:
@@ -140,9 +154,14 @@ class Prepaid:
     async def _reconcile(self) -> None:
         context = self._context
         key = context.provider_key.value
-        actual_msat = await self.node.credit_msat(key) if key else 0
+        try:
+            actual_msat = await self.node.credit_msat(key) if key else 0
+        except UnknownKeyError as error:
+            raise await self._report_disowned(error) from None
 
         def book(tx: Tx, now: int) -> None:
+            if agents.recall(tx, DISOWNED_KEY):
+                agents.memorize(tx, DISOWNED_KEY, None)
             agent = agents.load(tx)
             difference_msat = actual_msat - agent.credit_msat
             if difference_msat > 0:
@@ -161,8 +180,7 @@ class Prepaid:
     async def _buy(self, short_msat: int) -> None:
         context = self._context
         settings = context.settings
-        free_msat = spending.spendable_msat(await context.store.run(agents.load))
-        affordable_sats = (free_msat - fee_reserve_msat(free_msat)) // MSAT_PER_SAT
+        affordable_sats = spending.payable_sats(spending.spendable_msat(await context.store.run(agents.load)))
         step_sats = min(
             settings.model.top_up_sats, settings.limits.tick_sats, settings.limits.daily_sats, affordable_sats
         )
@@ -188,3 +206,12 @@ class Prepaid:
         )
         await self._outreach.tell_owner_once("missing credit", intent.id, problem)
         raise AwaitingCreditError(problem)
+
+    async def _report_disowned(self, error: UnknownKeyError) -> AwaitingCreditError:
+        """A node that forgets every key would empty the wallet, were a new one bought unasked."""
+        context = self._context
+        await context.store.change(agents.memorize, DISOWNED_KEY, self._key_name)
+        last = await context.store.run(payments.latest, Purpose.CREDIT)
+        problem = f"{error} Ask the provider, or give up its credit and start anew: `dormouse retry {context.name}`."
+        await self._outreach.tell_owner_once("lost key", last.id if last else "long ago", problem)
+        return AwaitingCreditError(problem)

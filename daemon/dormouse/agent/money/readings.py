@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dormouse.agent.money import spending
@@ -16,10 +17,12 @@ from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.ledger import Entry, EntryKind
 from dormouse.store.payments import SETTLED, Purpose
-from dormouse.wallet.base import Payment, Wallet
+from dormouse.wallet.base import PLAY_MEMO, Payment, Wallet
 
 TOP_UP_MEMO = "Automatic top-up"
+FUNDS_MEMO = "Funds for"
 LISTING_OVERLAP_SECONDS = HOUR  # the wallet's clock is not ours
+SLOW_CLOCK_SECONDS = DAY  # how far behind it may be when it is first read
 
 # The wallet keeps an invoice's memo, so whose credit it buys is known even after a revival from a snapshot
 # that never saw the invoice. A payer who writes such a memo only gives away credit for their own money.
@@ -32,7 +35,7 @@ class Reading:
     balance_msat: int
     payments: Sequence[Payment] | None  # None if the wallet was not asked for them
     at: int
-    booked_msat: int  # when the reading began
+    before: AgentRow  # the books when the reading began
     steady: bool = True  # the balance held still while it was taken
 
 
@@ -45,16 +48,18 @@ async def read_wallet(wallet: Wallet, wallet_id: str, agent: AgentRow, now: int)
     # Listed now and then even so: two payments can cancel out, and a list can run behind its balance.
     is_explained = abs(now - agent.wallet_listed_at) < DAY and not agent.drift_msat and not agent.paying_msat
     if (wallet_id, balance_msat) == (agent.wallet_id, agent.wallet_msat) and is_explained:
-        return Reading(wallet_id, balance_msat, None, now, agent.booked_msat)
+        return Reading(wallet_id, balance_msat, None, now, agent)
     since = max(agent.wallet_horizon, min(agent.wallet_listed_until, now) - LISTING_OVERLAP_SECONDS)
-    listed = await wallet.settled_since(since)
-    return Reading(wallet_id, balance_msat, listed, now, agent.booked_msat, balance_msat == await wallet.balance_msat())
+    listed = await wallet.settled_since(since if agent.wallet_id else agent.wallet_horizon - SLOW_CLOCK_SECONDS)
+    # The later balance, since it has all that was listed: a top-up that was booked must not seem still needed.
+    later_msat = await wallet.balance_msat()
+    return Reading(wallet_id, later_msat, listed, now, agent, steady=later_msat == balance_msat)
 
 
 def book_reading(tx: Tx, reading: Reading, settings: Settings) -> list[Payment] | None:
-    """Returns the payments that were new. None if one was booked meanwhile, which the reading may not show."""
+    """Returns the payments that were new. None if one was concluded meanwhile, which the reading may not show."""
     before = agents.load(tx)
-    if before.booked_msat != reading.booked_msat:
+    if before.booked_msat != reading.before.booked_msat or before.paying_msat < reading.before.paying_msat:
         return None
     listed = [payment for payment in reading.payments or () if payment.settled_at >= before.wallet_horizon]
     new = [payment for payment in listed if _book_payment(tx, before, payment, reading.at)]
@@ -102,10 +107,12 @@ def _purpose(payment: Payment) -> tuple[str, str]:
         return "", "not by the agent"
     if payment.memo.startswith(TOP_UP_MEMO):
         return "", Purpose.TOP_UP
-    try:
-        return (parse_pubkey(found[1]), "credit") if (found := _CREDIT_MEMO.match(payment.memo)) else ("", "")
-    except UsageError:
-        return "", ""
+    if payment.memo.startswith(FUNDS_MEMO) or payment.memo == PLAY_MEMO:
+        return "", ledger.FUNDS
+    with suppress(UsageError):
+        if found := _CREDIT_MEMO.match(payment.memo):
+            return parse_pubkey(found[1]), "credit"
+    return "", "unattributed"
 
 
 def _may_be_an_earlier_lifes(agent: AgentRow, payment: Payment, now: int) -> bool:
@@ -122,11 +129,15 @@ def _open_wallet(tx: Tx, agent: AgentRow, reading: Reading) -> None:
     if agent.wallet_id == PLAY_WALLET:  # a trial must leave no debt, and no credit, in real sats
         tx.execute("DELETE FROM credits WHERE agent = :agent")
         write_off(tx, reading.at, "owed in play money")
+    if agent.wallet_id is None:
+        # From here on the horizon is by the wallet's own clock, which would date new payments before ours if slow.
+        older = (each.settled_at + 1 for each in reading.payments or () if each.settled_at < agent.wallet_horizon)
+        agents.update(tx, wallet_horizon=max(older, default=agent.wallet_horizon - SLOW_CLOCK_SECONDS))
     agents.update(tx, wallet_id=reading.wallet_id, drift_msat=0)
 
 
 def write_off(tx: Tx, now: int, why: str) -> int:
     """Clears what is owed to the operator, and returns how much that was."""
-    if owed_msat := agents.load(tx).owed_msat:
+    if owed_msat := max(0, agents.load(tx).owed_msat):
         ledger.append(tx, Entry(now, EntryKind.WRITE_OFF, owed_msat=-owed_msat, why=why))
     return owed_msat

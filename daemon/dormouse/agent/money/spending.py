@@ -47,6 +47,11 @@ def spendable_msat(agent: AgentRow) -> int:
     return agent.wallet_msat + agent.held_msat - agent.paying_msat - agent.owed_msat
 
 
+def payable_sats(funds_msat: int) -> int:
+    """A payment that these funds cover, fee reserve included."""
+    return max(0, funds_msat - fee_reserve_msat(funds_msat)) // MSAT_PER_SAT
+
+
 def check_limits(tx: Tx, order: Order, amount_msat: int, settings: Settings, now: int) -> None:
     agent, limits = agents.load(tx), settings.limits
     day, reserve_msat = today(agent, now), amount_msat + fee_reserve_msat(amount_msat)

@@ -9,7 +9,7 @@ from dormouse.agent.context import Context
 from dormouse.agent.money.admission import lifecycle_of
 from dormouse.agent.money.alerts import WOKE, Told, next_alert
 from dormouse.agent.money.payer import Payer
-from dormouse.agent.money.top_ups import top_up_if_needed
+from dormouse.agent.money.top_ups import is_arriving, top_up_if_needed
 from dormouse.agent.outreach import Outreach
 from dormouse.errors import RelayError
 from dormouse.lifecycle import LifecycleState
@@ -43,6 +43,8 @@ class Survival:
             if context.wallet_problem:
                 return
             await self._top_up()
+            if await context.store.run(is_arriving, context.now()):  # in a moment there will be nothing to tell
+                return
             try:
                 await self._alert()
                 await self._appeal()

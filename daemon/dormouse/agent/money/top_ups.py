@@ -36,6 +36,14 @@ def is_needed(tx: Tx, settings: Settings, now: int) -> bool:
     return has_arrived or (agent.wallet_read_at or 0) - last.ended_at >= ARRIVAL_SECONDS
 
 
+def is_arriving(tx: Tx, now: int) -> bool:
+    """A top-up was sent just now, and the balance does not have it yet."""
+    last = payments.latest(tx, Purpose.TOP_UP)
+    if last is None or last.state == FAILED or not 0 <= now - last.created_at < MINUTE:
+        return False
+    return ledger.payment(tx, EntryKind.INCOME, last.payment_hash) is None
+
+
 async def top_up_if_needed(context: Context, payer: Payer) -> str | None:
     """Returns what kept a needed top-up from being made."""
     settings = context.settings

@@ -52,6 +52,10 @@ class Treasury:
     def can_list(self) -> bool:
         return self._info is None or self._info.can_list
 
+    @property
+    def can_pay(self) -> bool:
+        return self._info is None or self._info.can_pay
+
     async def run(self) -> None:
         context = self._context
         async with anyio.create_task_group() as tasks:

@@ -1,6 +1,7 @@
 """Zaps that come in. A receipt never adds money: it says who sent a payment that the ledger already has."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import anyio
 
@@ -41,7 +42,9 @@ def issue_receipts(tx: Tx, keys: Keys, own_relays: Collection[str], now: int) ->
     for issued in invoices.take_paid(tx, now):
         income = ledger.payment(tx, EntryKind.INCOME, issued.payment_hash)
         if issued.request is None or income is None:
+            ledger.attribute(tx, issued.payment_hash, "", "Lightning address")
             continue
+        ledger.attribute(tx, issued.payment_hash, "", "anonymous zap")  # unless its claim names a sender
         receipt = make_receipt(keys, issued.request, issued.bolt11, income.at)
         claim(tx, read_receipt(receipt, keys.pubkey), now)
         letters.append(Letter(EVERYONE, receipt))
@@ -68,14 +71,11 @@ def confirm(tx: Tx, settings: Settings, now: int) -> list[str]:
         amount_msat = min(zap.amount_msat, income.wallet_msat + income.fee_msat)
         ledger.add_credit(tx, zap.sender, amount_msat)
         senders.append(zap.sender)
-        if _deserves_thanks(tx, zap.sender, amount_msat, settings, today(agent, now)) and inbox.mark_seen(
-            tx, zap.payment_hash, income.at
-        ):
-            inbox.add(
-                tx,
-                Trigger(zap.payment_hash, TriggerKind.ZAP, zap.sender, income.at, zap.comment, amount_msat=amount_msat),
-                now,
-            )
+        paid_at = max(min(income.at, now), agent.horizon)  # whatever the wallet's clock says
+        deserves_thanks = _deserves_thanks(tx, zap.sender, amount_msat, settings, today(agent, now))
+        if deserves_thanks and inbox.mark_seen(tx, zap.payment_hash, paid_at):
+            thanks = Trigger(zap.payment_hash, TriggerKind.ZAP, zap.sender, paid_at, zap.comment)
+            inbox.add(tx, replace(thanks, amount_msat=amount_msat), now)
     return senders
 
 
@@ -92,22 +92,27 @@ def _deserves_thanks(tx: Tx, sender: str, amount_msat: int, settings: Settings, 
 
 async def follow_signer(context: Context) -> None:
     """Learns whose receipts count for the outside Lightning address, and looks again now and then."""
-    address = context.settings.profile.lud16
+    address = context.settings.outside_address
     link = parse_target(address) if address else None
     if not isinstance(link, PayLink):
         context.zap_signers = frozenset({context.keys.pubkey})
         return
+
+    def report(problem: str | None) -> None:
+        if not context.own_address:  # else the profile names that one, and this only has zaps from before
+            context.zap_problem = problem
+
     failures = 0
     while True:
         try:
             signer = (await context.outside.lnurl.resolve(link, guarded=False)).nostr_pubkey
         except DormouseError as error:
             failures += 1
-            context.zap_problem = f"{address} does not answer: {error}"
+            report(f"{address} does not answer: {error}")
             await anyio.sleep(retry_seconds(failures, first=2, longest=15 * MINUTE))
             continue
         failures = 0
-        context.zap_problem = None if signer else f"{address} takes payments, but its server makes no zap receipts."
+        report(None if signer else f"{address} takes payments, but its server makes no zap receipts.")
         signers = await context.store.change(_remember_signer, str(address), signer)
         context.zap_signers = frozenset({context.keys.pubkey, *signers})
         context.wallet_hint.set()  # receipts may have been waiting for this
