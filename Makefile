@@ -9,6 +9,7 @@ UV := .tools/uv/bin/uv --quiet
 PYTEST := .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 CONDA := .tools/fetch/bin/python requirements/conda.py
 NPM := PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm --no-audit --no-fund --no-update-notifier --ignore-scripts
+WEBLINT := PATH="$(CURDIR)/.tools/node/bin:$$PATH" .tools/weblint/node_modules/.bin
 COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes --no-header --no-annotate \
 	$(if $(UPGRADE),--upgrade)
 
@@ -16,7 +17,7 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint lnbits relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node)
 
-.PHONY: help demo test test-fast lint bench lock tools all-tools
+.PHONY: help demo test test-fast lint lint-browser bench lock tools all-tools
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -31,11 +32,15 @@ test: lint tools ## Lint, then run every test
 test-fast: .venv/.dev ## Run the tests that start no outside program
 	$(PYTEST) -m "not real and not slow" $(ARGS)
 
-lint: .venv/.dev ## Check style, types and imports
+lint: .venv/.dev lint-browser ## Check style, types and imports
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+lint-browser: .tools/weblint/.ready ## Check the style and types of the console's browser code
+	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
+	$(WEBLINT)/tsc
 
 bench: tools ## Run the benchmarks
 	.venv/bin/python benchmarks/run.py $(ARGS)
@@ -49,7 +54,8 @@ lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newe
 	for list in requirements/*.in; do $(COMPILE) $$list -o $${list%.in}.txt || exit; done
 	$(CONDA) lock
 	@$(MAKE) --no-print-directory .tools/node/.ready
-	cd requirements/node && $(NPM) $(if $(UPGRADE),update,install) --package-lock-only --omit-lockfile-registry-resolved
+	for folder in node weblint; do (cd requirements/$$folder && \
+		$(NPM) $(if $(UPGRADE),update,install) --package-lock-only --omit-lockfile-registry-resolved) || exit; done
 
 .tools/uv/.ready: requirements/uv.txt
 	test -x .tools/uv/bin/pip || $(PYTHON) -m venv .tools/uv
@@ -80,7 +86,9 @@ $(CONDA_TOOLS): .tools/%/.ready: requirements/conda.toml requirements/conda.lock
 	$(CONDA) install $* $(@D)
 	@touch $@
 
-.tools/npm/.ready: requirements/node/package.json requirements/node/package-lock.json | .tools/node/.ready
+.tools/npm/.ready: requirements/node/package.json requirements/node/package-lock.json
+.tools/weblint/.ready: requirements/weblint/package.json requirements/weblint/package-lock.json
+.tools/npm/.ready .tools/weblint/.ready: | .tools/node/.ready
 	mkdir -p $(@D) && cp $^ $(@D)
 	cd $(@D) && $(NPM) ci
 	@touch $@

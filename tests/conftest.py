@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.console import Console
+from tests.support.real.chromium import Visits, open_chromium
 from tests.support.real.llama import Llama
 from tests.support.real.lnbits import Lnbits
 from tests.support.real.nwc import NwcService
@@ -69,3 +71,27 @@ def nostr_tools(tmp_path_factory):
     """`nostr_tools(*relay_urls)` gives a new `Person` who uses those relays."""
     with closing(NostrTools(tmp_path_factory.mktemp("people"))) as client:
         yield lambda *relay_urls: Person(client, relay_urls)
+
+
+@pytest.fixture
+def console(tmp_path):
+    """A daemon with its console and no agent yet."""
+    with Console(tmp_path / "home") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """For one module only, which can hold no async test: see `open_chromium`."""
+    with open_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(chromium):
+    """`visit(console, path, phone=, dark=)` gives a logged-in Playwright page.
+
+    An uncaught error, a breach of the content security policy or a request to elsewhere fails the test.
+    """
+    with Visits(chromium) as visits:
+        yield visits

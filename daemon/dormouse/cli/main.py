@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dormouse.cli import changing, demo, goals, making, money, owning, records, running, showing
+from dormouse.cli import changing, console, demo, goals, making, money, owning, records, running, showing
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 from dormouse.errors import DormouseError, describe, first_error
@@ -44,6 +44,7 @@ for _command in (
     making.spawn,
     money.fund,
     running.run,
+    console.console,
     showing.list_,
     showing.status,
     records.history,

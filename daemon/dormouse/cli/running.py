@@ -22,6 +22,16 @@ def run(
         str | None,
         Option(metavar="URL", envvar="DORMOUSE_PUBLIC_URL", help="How the world reaches --listen."),
     ] = None,
+    console: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT", envvar="DORMOUSE_CONSOLE", help="Serve the console here; a port alone is loopback."
+        ),
+    ] = None,
+    console_url: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="DORMOUSE_CONSOLE_URL", help="How your browser reaches --console, if by proxy."),
+    ] = None,
     shutdown_seconds: Annotated[
         float,
         Option(min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."),
@@ -43,7 +53,7 @@ def run(
     from dormouse.web.ports import Ports, open_ports
 
     start_logging()
-    ports = Ports.parse(listen=listen, public_url=public_url)
+    ports = Ports.parse(listen=listen, public_url=public_url, console=console, console_url=console_url)
     registry = o.open_registry(home)
     secrets = given_secrets()
 

@@ -35,10 +35,10 @@ class Host:
         look_seconds: float = LOOK_SECONDS,
     ) -> None:
         """It runs the agents with these `pubkeys`, or all of them."""
-        self._services = services
+        self.services = services
         self._pubkeys = pubkeys
         self._supplied = supplied or Secrets()
-        self._run_id = run_id
+        self.run_id = run_id
         self._shutdown_seconds = shutdown_seconds
         self._look_seconds = look_seconds
         self.supervisors: dict[int, Supervisor] = {}
@@ -49,7 +49,7 @@ class Host:
 
     @property
     def is_healthy(self) -> bool:
-        return not self._stopping and self._services.database.failure is None
+        return not self._stopping and self.services.database.failure is None
 
     def supervisor_of(self, name: str) -> Supervisor | None:
         return self._by_name.get(name)
@@ -81,13 +81,13 @@ class Host:
                     await self._woken.wait(self._look_seconds)
                     with suppress(StorageError):  # the agents meet the same error, and say so
                         await self._look(supervised, once=False)
-                    if isinstance(self._services.database.failure, DamagedDatabaseError):
-                        raise self._services.database.failure
+                    if isinstance(self.services.database.failure, DamagedDatabaseError):
+                        raise self.services.database.failure
             if once:
                 self._raise_first_failure()
 
     async def _look(self, tasks: TaskGroup, *, once: bool) -> None:
-        rows = await self._services.database.run(agents.revisions)
+        rows = await self.services.database.run(agents.revisions)
         if self._stopping:
             return
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}
@@ -98,7 +98,7 @@ class Host:
             self._reports.pop(agent_id, None)
         for agent_id, row in present.items():
             if agent_id not in self.supervisors:
-                supervisor = Supervisor(self._services, agent_id, row["name"], self._supplied, self._shutdown_seconds)
+                supervisor = Supervisor(self.services, agent_id, row["name"], self._supplied, self._shutdown_seconds)
                 self.supervisors[agent_id] = self._by_name[supervisor.name] = supervisor
                 tasks.start_soon(supervisor.run_once if once else supervisor.run)
             self.supervisors[agent_id].look(row["revision"])
@@ -110,7 +110,7 @@ class Host:
 
     async def _pulse(self, on_pulse: Callable[[], None]) -> None:
         reports = {
-            agent_id: json.dumps({"run_id": self._run_id, **supervisor.report()})
+            agent_id: json.dumps({"run_id": self.run_id, **supervisor.report()})
             for agent_id, supervisor in self.supervisors.items()
         }
         changed = [(report, agent_id) for agent_id, report in reports.items() if self._reports.get(agent_id) != report]
@@ -120,7 +120,7 @@ class Host:
 
         if changed:
             with suppress(StorageError):
-                await self._services.database.run(write)
+                await self.services.database.run(write)
                 self._reports = reports
         on_pulse()
 

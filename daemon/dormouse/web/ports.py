@@ -1,6 +1,7 @@
 """The ports that a daemon may listen on. One that is not asked for costs nothing, not even an import."""
 
 import logging
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -18,12 +19,35 @@ log = logging.getLogger(__name__)
 class Ports:
     public: tuple[str, int] | None = None
     public_url: str | None = None
+    console: tuple[str, int] | None = None
+    console_url: str | None = None
 
     @classmethod
-    def parse(cls, *, listen: str | None = None, public_url: str | None = None) -> Self:
+    def parse(
+        cls,
+        *,
+        listen: str | None = None,
+        public_url: str | None = None,
+        console: str | None = None,
+        console_url: str | None = None,
+    ) -> Self:
         if public_url and not listen:
             raise UsageError("--public-url needs --listen: the address here that your proxy sends it to.")
-        return cls(parse_listen(listen) if listen else None, parse_public_url(public_url) if public_url else None)
+        if console_url:
+            from dormouse.web.console.guards import parse_console_url
+
+            if not console:
+                raise UsageError("--console-url needs --console: the address here that your proxy sends it to.")
+            console_url = parse_console_url(console_url)
+        ports = cls(
+            parse_listen(listen) if listen else None,
+            parse_public_url(public_url) if public_url else None,
+            parse_listen(console) if console else None,
+            console_url or None,
+        )
+        if ports.public and ports.console and ports.public[1] == ports.console[1] != 0:
+            raise UsageError("The console can move money, so it needs a port apart from --listen. Choose another.")
+        return ports
 
 
 @asynccontextmanager
@@ -41,4 +65,13 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
                 else "/healthz alone (no --public-url)"
             )
             log.info("Serving %s on %s, port %d", what, ports.public[0], port)
+        if ports.console:
+            from dormouse.web.console.serving import is_loopback, serve_console
+
+            login = await stack.enter_async_context(serve_console(host, *ports.console, ports.console_url))
+            log.info("The console is at %s/; `dormouse console` prints a link that logs you in", login.url)
+            if not (is_loopback(ports.console[0]) or login.url.startswith("https:")):
+                log.warning("The console listens beyond this machine, unencrypted. Reach it through SSH or TLS only")
+            if sys.stdout.isatty() and sys.stderr.isatty() and sys.stdin and sys.stdin.isatty():  # else it is a log
+                print(f"\n  Console: {login.link}\n", file=sys.stderr, flush=True)
         yield

@@ -1,0 +1,68 @@
+"""What a section of the console is made of, and how its routes read a request."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from dormouse.errors import UsageError
+from dormouse.web.console.backend import Backend
+
+MAX_BODY_BYTES = 2 * 1024 * 1024  # the largest skill, and room for its escapes
+BODY_SECONDS = 30
+
+Handler = Callable[[Request], Awaitable[object]]
+"""Returns what becomes the JSON answer, or a Response. A DormouseError becomes a status and its sentence."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    path: str
+    """Under /api, with Starlette's placeholders."""
+    handler: Handler
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """A page in the header, and its part of the API. It loads static/FOLDER/main.js and static/FOLDER/style.css."""
+
+    title: str
+    path: str
+    folder: str
+    calls: Callable[[Backend], Sequence[Call]]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+B = TypeVar("B", bound=BaseModel)
+
+
+async def read_body(request: Request, shape: type[B]) -> B:
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
+    try:
+        return shape.model_validate_json(await _receive(request))
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))[:100] or "The body"
+        raise UsageError(f"{place}: {first['msg']}.") from None
+
+
+async def _receive(request: Request) -> bytearray:
+    content = bytearray()
+    try:
+        with anyio.fail_after(BODY_SECONDS):
+            async for chunk in request.stream():
+                content += chunk
+                if len(content) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"A request may hold at most {MAX_BODY_BYTES // 2**20} MiB.")
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The request did not arrive whole.") from None
+    return content

@@ -1,0 +1,56 @@
+"""The daemon, as the console's routes see it. Where a method takes `agent`, it is a name or an npub."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+
+from dormouse.agent.agent import Agent
+from dormouse.errors import DormouseError
+from dormouse.host.host import Host
+from dormouse.host.registry import Registry
+from dormouse.store import agents
+from dormouse.store.connection import Tx
+
+T = TypeVar("T")
+
+THREADS = 4
+
+
+class Backend:
+    """Its transactions have connections of their own, as a command's do, so a page never holds up a tick."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.home = host.services.home
+        self.registry = Registry(self.home, host.services.clock)
+        self._threads = anyio.CapacityLimiter(THREADS)
+
+    def now(self) -> int:
+        return self.registry.now()
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(work, limiter=self._threads)
+
+    async def read(self, agent: str, work: Callable[[Tx], T]) -> T:
+        def transact() -> T:
+            with self.registry.reading(agent) as tx:
+                return work(tx)
+
+        return await self.in_thread(transact)
+
+    async def change(self, agent: str, work: Callable[[Tx], T]) -> T:
+        """The running agent takes the change up, and saves it to its relays."""
+
+        def transact() -> T:
+            with self.registry.changing(agent) as tx:
+                return work(tx)
+
+        return await self.in_thread(transact)
+
+    async def running(self, agent: str) -> Agent:
+        name = (await self.read(agent, agents.load)).name
+        supervisor = self.host.supervisor_of(name)
+        if supervisor is None or supervisor.agent is None:
+            raise DormouseError(f"{name} is not running in this daemon. `dormouse status {name}` may say why.")
+        return supervisor.agent

@@ -1,0 +1,32 @@
+"""Puts the console's sections together and serves them."""
+
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from dormouse.host.host import Host
+from dormouse.web.console.backend import Backend
+from dormouse.web.console.dashboard import DASHBOARD
+from dormouse.web.console.login import Login, keep_login
+from dormouse.web.console.site import Site
+from dormouse.web.server import serve_http
+
+SECTIONS = (DASHBOARD,)
+
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@asynccontextmanager
+async def serve_console(host: Host, address: str, port: int, url: str | None = None) -> AsyncIterator[Login]:
+    """`url` is where a proxy serves it, if one does."""
+    shown = _LOOPBACK_OF.get(address, address)
+    origin = f"http://[{shown}]" if ":" in shown else f"http://{shown}"
+    async with serve_http(Site(Backend(host), SECTIONS), address, port) as port:
+        yield keep_login(host.services.home, url or f"{origin}:{port}")
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
