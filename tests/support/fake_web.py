@@ -20,6 +20,8 @@ class FakeWeb:
         self.invoice_requests = []
         self.pages = {}
         self.hooks = []
+        self.takes_hooks = True
+        self.hook_seconds = 0
         self.master = None
         self.node = None
         self.tools = []
@@ -60,5 +62,7 @@ class FakeWeb:
         return self.pages[url][:max_chars]
 
     async def _post_json(self, url, body):
-        self.hooks.append((url, body))
-        return True
+        await anyio.sleep(self.hook_seconds)
+        if self.takes_hooks:
+            self.hooks.append((url, body))
+        return self.takes_hooks

@@ -72,11 +72,17 @@ class World:
         self.relay = self.network.add(RELAY)
         self.wallet = FakeWallet(self.clock)
         self.model = FakeModel()
+        self.other_models = {}  # by name
         self.web = FakeWeb(self.clock)
         self.keys = Keys.generate()
         self.owner = self.person()
         self._machines = 0
         self.machine = self.new_machine()
+
+    def open_model(self, identity, name, key):
+        if identity.settings.model.is_prepaid:
+            return self.web.node.model(name, lambda: key.value)
+        return self.other_models.get(name, self.model)
 
     def person(self):
         return Person(self)
@@ -178,7 +184,7 @@ class Machine:
 
     def _services(self, database, pool):
         world = self.world
-        parts = (lambda *_: world.wallet, lambda *_: world.model, lambda _: world.web.outside())
+        parts = (lambda *_: world.wallet, world.open_model, lambda _: world.web.outside())
         return Services(self.home, self.clock, database, pool, *parts, self.public_url)
 
     async def _run(self, scope, ended, once):

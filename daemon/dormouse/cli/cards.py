@@ -75,7 +75,8 @@ def _balance_text(status: Status) -> str:
 
 def _measured_text(status: Status) -> str:
     burn, income = status["measured_daily_burn_sats"], status["measured_daily_income_sats"]
-    return f"{burn:,.0f} spent and {income:,.0f} earned a day, over {status['measured_days']:.2g} days"
+    days = f"{status['measured_days']:.2g}"
+    return f"{burn:,.0f} spent and {income:,.0f} earned a day, over the last {'day' if days == '1' else f'{days} days'}"
 
 
 def _relay_text(relay: dict[str, Any]) -> str:
