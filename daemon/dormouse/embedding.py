@@ -7,8 +7,10 @@ from typing import Any
 
 import anyio
 
+from dormouse.agent.mind.toolbox import BUILT_IN
 from dormouse.app import open_services
 from dormouse.config.secrets import Secrets
+from dormouse.errors import UsageError
 from dormouse.host import chatting
 from dormouse.host.daemon import PULSE_SECONDS
 from dormouse.host.host import Host
@@ -41,16 +43,19 @@ async def run_agents(
     tools: Sequence[OutsideTool] = (),
     secrets: Secrets | None = None,
 ) -> AsyncIterator[RunningAgents]:
-    """The named agents, or all of the home's, run while the block does. Leaving it saves their state."""
+    """The named agents, or all of the home's, run while the block does. Leaving it saves their state.
+
+    Raises a DormouseError if a named agent cannot start, or if none of the home's can.
+    """
+    _check_tools(tools)
     registry = Registry(home)
     pubkeys = {registry.get(agent).pubkey for agent in ([agents] if isinstance(agents, str) else agents)}
     started, ended = anyio.Event(), anyio.Event()
 
     async def run(host: Host) -> None:
-        try:
-            await host.run(started.set)
-        finally:
-            ended.set()
+        await host.run(started.set)
+        started.set()  # a host that ends at once gives no pulse
+        ended.set()
 
     async def keep_pulsing() -> None:
         while True:
@@ -64,7 +69,20 @@ async def run_agents(
             tasks.start_soon(keep_pulsing)
             await started.wait()
             try:
+                for supervisor in host.supervisors.values():
+                    if pubkeys and supervisor.failure:
+                        raise supervisor.failure
                 yield RunningAgents(registry)
             finally:
                 host.stop()
                 await ended.wait()
+
+
+def _check_tools(tools: Sequence[OutsideTool]) -> None:
+    taken = {tool.name for tool in BUILT_IN}
+    for tool in tools:
+        if not isinstance(tool, OutsideTool):
+            raise UsageError("Put @dormouse.tool above each function in tools.")
+        if tool.name in taken:
+            raise UsageError(f'There is another tool named {tool.name}. Rename yours, as with @tool(name="...").')
+        taken.add(tool.name)

@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 from dormouse.cli import options as o
 from dormouse.cli.output import print_json, result, say, table, when
-from dormouse.errors import UsageError
 
 
 def add(
@@ -22,17 +21,14 @@ def add(
 ) -> None:
     """Give the agent a goal to work on at heartbeats."""
     from dormouse.host.status import settings_of
-    from dormouse.schedules import parse_schedule
     from dormouse.store import goals
 
-    if (level := priority.strip().lower()) not in list(goals.Priority):
-        raise UsageError("--priority is high, normal or low.")
     registry = o.open_registry(home)
     settings, _ = settings_of(registry.home, registry.get(agent))
-    times = parse_schedule(schedule, settings.schedule.timezone) if schedule else None
+    written = goals.NewGoal(" ".join(text), priority, schedule or "")
     with registry.changing(agent) as tx:
-        goal = goals.add(tx, " ".join(text), registry.now(), priority=level, schedule=times)
-    due = f"It is first due at {when(goal.due_at)}" if times else "It is due at each heartbeat until it is done"
+        goal = goals.add_written(tx, written, settings.schedule.timezone, registry.now())
+    due = f"It is first due at {when(goal.due_at)}" if goal.schedule else "It is due at each heartbeat until done"
     result(as_json, asdict(goal), f"Added goal {goal.id}. {due}; a heartbeat with a goal due costs a tick.")
 
 

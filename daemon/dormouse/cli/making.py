@@ -13,6 +13,10 @@ from dormouse.errors import AlreadyExistsError, UsageError
 
 def spawn(
     name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, - and _.", show_default=False)],
+    from_file: Annotated[
+        Path | None,
+        Option("--from", metavar="FILE", help="Settings and goals to start from, such as config/digest.toml."),
+    ] = None,
     relay: o.RelayOption = None,
     lnbits: o.LnbitsOption = None,
     nwc: o.NwcOption = False,
@@ -32,17 +36,19 @@ def spawn(
     """Make a new agent: its key and its settings. Needs no network."""
     from dormouse.cli import asking, cards
     from dormouse.host.home import clean_name
+    from dormouse.host.templates import Template, read_template
 
     name = clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
+    template = read_template(from_file) if from_file else Template({}, ())
+    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)}
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):
         raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
     secrets = asking.given_secrets()
     if is_interactive():
         secrets = asking.ask_for_missing(changes, secrets)
-    agent = registry.spawn(name, changes, secrets, goal or ())
+    agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())])
     if as_json:
         print_json(cards.status(registry, name))
     else:

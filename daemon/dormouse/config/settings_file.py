@@ -20,6 +20,11 @@ def read_settings(path: Path) -> Written:
     return _parse(_read_text(path), path)
 
 
+def read_sections(path: Path) -> dict[str, object]:
+    """As written, and not checked yet."""
+    return _sections(_read_text(path), path)
+
+
 def write_settings(path: Path, written: Written) -> None:
     write_atomically(path, _edited(_HEADER, flatten(written)).encode())
 

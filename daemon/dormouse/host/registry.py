@@ -21,6 +21,7 @@ from dormouse.nostr.keys import Keys, parse_pubkey
 from dormouse.store import agents, goals
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx, transaction
+from dormouse.store.goals import NewGoal
 from dormouse.wallet.nwc_uri import parse_nwc_uri
 
 CLOCK_SLACK_SECONDS = 15 * MINUTE
@@ -70,7 +71,9 @@ class Registry:
             agents.raise_revision(tx)
             yield tx
 
-    def spawn(self, name: str, changes: Changes, secrets: Secrets, goal_texts: Iterable[str] = ()) -> AgentRow:
+    def spawn(
+        self, name: str, changes: Changes, secrets: Secrets, first_goals: Iterable[str | NewGoal] = ()
+    ) -> AgentRow:
         """With a new key, unless `secrets` has one."""
         keys = Keys.parse(secrets.nsec) if secrets.nsec else Keys.generate()
         settings = in_force(apply({}, changes))
@@ -85,8 +88,9 @@ class Registry:
         def fill(tx: Tx) -> None:
             # Until the wallet says who it is, the same connection at least can be told.
             agents.set_wallet_identity(tx, None if settings.play_money else secrets.wallet_id(settings))
-            for text in goal_texts:
-                goals.add(tx, text, self.now())
+            for goal in first_goals:
+                written = NewGoal(goal) if isinstance(goal, str) else goal
+                goals.add_written(tx, written, settings.schedule.timezone, self.now())
             if secrets.nsec:
                 agents.update(tx, key_shown=True)
             else:  # nobody can have written to a new key, so an earlier date means only that a clock is off

@@ -38,6 +38,13 @@ class Goal:
         return self.status == "active" and self.due_at <= now
 
 
+@dataclass(frozen=True, slots=True)
+class NewGoal:
+    text: str
+    priority: str = Priority.NORMAL
+    schedule: str = ""  # as written, so perhaps without its time zone
+
+
 _COLUMNS = ", ".join(field.name for field in fields(Goal))
 
 
@@ -63,6 +70,18 @@ def clean_goal(text: str) -> str:
     if not 0 < len(text) <= MAX_GOAL_CHARS:
         raise UsageError(f"A goal needs between 1 and {MAX_GOAL_CHARS} characters.")
     return text
+
+
+def parse_priority(text: str) -> Priority:
+    try:
+        return Priority(text.strip().lower())
+    except ValueError:
+        raise UsageError("A goal's priority is high, normal or low.") from None
+
+
+def add_written(tx: Tx, goal: NewGoal, zone: str, now: int) -> Goal:
+    schedule = parse_schedule(goal.schedule, zone) if goal.schedule.strip() else None
+    return add(tx, goal.text, now, priority=parse_priority(goal.priority), schedule=schedule)
 
 
 def add(tx: Tx, text: str, now: int, *, priority: str = Priority.NORMAL, schedule: Schedule | None = None) -> Goal:

@@ -63,6 +63,7 @@ class _NewGoal(Arguments):
     text: str
     priority: _Priority = "normal"
     schedule: str = Field("", description=f"Such as {EXAMPLES}. Without one it is due at each heartbeat")
+    start_in_hours: float = Field(0, ge=0, le=MAX_PUT_OFF_HOURS, description="For a reminder or other later work")
 
 
 class _Rewording(Arguments):
@@ -152,7 +153,10 @@ async def recall(use: Use, arguments: _Query) -> Result:
 @built_in(Act.WRITE_GOAL, _NewGoal, "Add a goal to work on at heartbeats.", most_per_tick=3)
 async def add_goal(use: Use, arguments: _NewGoal) -> Action:
     return WriteGoal(
-        text=goals.clean_goal(arguments.text), priority=arguments.priority, schedule=_schedule(use, arguments.schedule)
+        text=goals.clean_goal(arguments.text),
+        priority=arguments.priority,
+        schedule=_schedule(use, arguments.schedule),
+        start_at=use.means.context.now() + round(arguments.start_in_hours * HOUR) if arguments.start_in_hours else 0,
     )
 
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
@@ -131,10 +132,13 @@ class WriteGoal(_Action):
     text: str
     priority: str
     schedule: str | None
+    start_at: int = 0  # of a new one
 
     def describe(self, context: Context) -> str:
         verb = "Add a goal" if self.goal_id is None else f"Reword goal {self.goal_id}"
-        return f"{verb} ({self.priority} priority, {self.schedule or 'at each heartbeat'}): {wording.quoted(self.text)}"
+        start = f", from {datetime.fromtimestamp(self.start_at, UTC):%Y-%m-%d %H:%M} UTC" if self.start_at else ""
+        when = (self.schedule or "at each heartbeat") + start
+        return f"{verb} ({self.priority} priority, {when}): {wording.quoted(self.text)}"
 
     def _gist(self) -> tuple[str, str]:
         return "a new goal" if self.goal_id is None else f"a change to goal {self.goal_id}", self.text
@@ -145,7 +149,8 @@ class WriteGoal(_Action):
         def write(tx: Tx) -> None:
             schedule = parse_schedule(self.schedule) if self.schedule else None
             if self.goal_id is None:
-                goals.add(tx, self.text, now, priority=self.priority, schedule=schedule)
+                new = goals.add(tx, self.text, now, priority=self.priority, schedule=schedule)
+                goals.save(tx, replace(new, due_at=goals.first_due(schedule, max(now, self.start_at))))
                 return
             old = goals.get(tx, self.goal_id)
             due_at = old.due_at if self.schedule == old.schedule else goals.first_due(schedule, now)
