@@ -6,7 +6,8 @@ PYTHON_VERSION ?= >=3.11,<3.14
 TOOLS_PYTHON_VERSION := >=3.11,<3.13
 
 UV := .tools/uv/bin/uv --quiet
-PYTEST := .venv/bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+PYTEST := bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+FAST := -m "not real and not slow"
 CONDA := .tools/fetch/bin/python requirements/conda.py
 NPM := PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm --no-audit --no-fund --no-update-notifier --ignore-scripts
 WEBLINT := PATH="$(CURDIR)/.tools/node/bin:$$PATH" .tools/weblint/node_modules/.bin
@@ -14,10 +15,10 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 	$(if $(UPGRADE),--upgrade)
 
 # A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
-PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint lnbits relays)
-CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node)
+PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint kubernetes lnbits relays)
+CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
 
-.PHONY: help demo test test-fast lint lint-browser bench lock tools all-tools
+.PHONY: help demo test test-fast test-3.13 lint lint-browser bench lock tools all-tools
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -27,10 +28,13 @@ demo: .venv/.runtime ## Show an agent's whole life, with no account, network or 
 	@.venv/bin/dormouse demo $(ARGS)
 
 test: lint tools ## Lint, then run every test
-	$(PYTEST) $(ARGS)
+	.venv/$(PYTEST) $(ARGS)
 
 test-fast: .venv/.dev ## Run the tests that start no outside program
-	$(PYTEST) -m "not real and not slow" $(ARGS)
+	.venv/$(PYTEST) $(FAST) $(ARGS)
+
+test-3.13: .venv-3.13/.ready ## Run the same on Python 3.13
+	.venv-3.13/$(PYTEST) $(FAST) $(ARGS)
 
 lint: .venv/.dev lint-browser ## Check style, types and imports
 	.venv/bin/ruff check
@@ -72,6 +76,12 @@ lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newe
 
 .venv/.dev: requirements/dev.txt | .venv/.runtime
 	$(UV) pip install --python .venv --require-hashes -r $<
+	@touch $@
+
+.venv-3.13/.ready: requirements/runtime.txt requirements/dev.txt pyproject.toml | .tools/python3.13/.ready .tools/uv/.ready
+	$(UV) venv --allow-existing --python .tools/python3.13/bin/python $(@D)
+	$(UV) pip install --python $(@D) --require-hashes -r requirements/runtime.txt -r requirements/dev.txt
+	$(UV) pip install --python $(@D) --no-deps --build-constraints requirements/build.txt --editable .
 	@touch $@
 
 all-tools: $(PYTHON_TOOLS) $(CONDA_TOOLS) .tools/npm/.ready .tools/smollm2.gguf

@@ -5,13 +5,13 @@ set -euo pipefail
 program=/opt/dormouse/current/bin/dormouse
 home=/var/lib/dormouse
 
-# The demo, help, and a home that the caller names are the caller's own business.
+# The demo, help, completion (which has no words) and a home that the caller names are the caller's own business.
 if [[ $# -eq 0 || $1 == demo || -n ${DORMOUSE_HOME:-} ]]; then
     exec "$program" "$@"
 fi
 for word in "$@"; do
     case $word in
-        --home | --home=* | -h | --help | --version) exec "$program" "$@" ;;
+        --home | --home=* | -h | --help | --version | --*-completion) exec "$program" "$@" ;;
     esac
 done
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dormouse.cli import changing, console, demo, goals, making, money, owning, records, running, showing
+from dormouse.cli import changing, console, demo, doctor, goals, making, money, owning, records, running, showing
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 from dormouse.errors import DormouseError, describe, first_error
@@ -65,6 +65,7 @@ for _command in (
     making.export,
     making.import_,
     changing.delete,
+    doctor.doctor,
     showing.health,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)

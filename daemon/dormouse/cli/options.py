@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from dormouse.cli.completion import agent_names, one_of, setting_keys
+
 if TYPE_CHECKING:
     from dormouse.host.registry import Registry
 
@@ -13,7 +15,9 @@ HomeOption = Annotated[
     Option("--home", metavar="DIR", help="Where agents are kept. Default: DORMOUSE_HOME, else your data folder."),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
-AgentArgument = Annotated[str, Argument(metavar="AGENT", help="A name or an npub.", show_default=False)]
+AgentArgument = Annotated[
+    str, Argument(metavar="AGENT", help="A name or an npub.", show_default=False, autocompletion=agent_names)
+]
 LimitOption = Annotated[int | None, Option("--limit", min=1, max=10**9, help="How many of the latest rows to show.")]
 ForceOption = Annotated[bool, Option("--force", help="Replace this key's agent if it is already in the home.")]
 
@@ -37,8 +41,19 @@ OwnerOption = Annotated[str | None, Option("--owner", metavar="NPUB", help="Your
 AboutOption = Annotated[str | None, Option("--about", metavar="TEXT", help="What the agent is, for its profile.")]
 GoalOption = Annotated[list[str] | None, Option("--goal", metavar="TEXT", help="A goal. Repeat for more.")]
 HeartbeatOption = Annotated[str | None, Option("--heartbeat", metavar="SECONDS", help="Time between heartbeats.")]
-AutonomyOption = Annotated[str | None, Option("--autonomy", metavar="LEVEL", help="supervised, bounded or autonomous.")]
-SetOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting. Repeat for more.")]
+AutonomyOption = Annotated[
+    str | None,
+    Option(
+        "--autonomy",
+        metavar="LEVEL",
+        help="supervised, bounded or autonomous.",
+        autocompletion=one_of(("supervised", "bounded", "autonomous")),
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Any setting. Repeat for more.", autocompletion=setting_keys),
+]
 
 
 def open_registry(home: Path | None) -> "Registry":

@@ -22,7 +22,12 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    print(_safe(text), file=sys.stderr)
+    from dormouse.host.logs import is_logging_json, log_note
+
+    if is_logging_json():  # whoever reads that log expects nothing else on the stream
+        log_note(text)
+    else:
+        print(_safe(text), file=sys.stderr)
 
 
 def result(as_json: bool, value: Any, text: str) -> None:

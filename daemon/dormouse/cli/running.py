@@ -5,13 +5,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dormouse.cli import options as o
+from dormouse.cli.completion import agent_names, one_of
 from dormouse.cli.output import note, print_json
 from dormouse.errors import NotFoundError
 
 
 def run(
     agents: Annotated[
-        list[str] | None, Argument(metavar="[AGENT]...", help="Default: every agent.", show_default=False)
+        list[str] | None,
+        Argument(metavar="[AGENT]...", help="Default: every agent.", show_default=False, autocompletion=agent_names),
     ] = None,
     once: Annotated[bool, Option("--once", help="Catch up, do one heartbeat, flush and exit.")] = False,
     listen: Annotated[
@@ -32,6 +34,28 @@ def run(
         str | None,
         Option(metavar="URL", envvar="DORMOUSE_CONSOLE_URL", help="How your browser reaches --console, if by proxy."),
     ] = None,
+    metrics: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", envvar="DORMOUSE_METRICS", help="Serve Prometheus metrics and probes here."),
+    ] = None,
+    log_format: Annotated[
+        str,
+        Option(
+            metavar="FORMAT",
+            envvar="DORMOUSE_LOG_FORMAT",
+            help="text or json.",
+            autocompletion=one_of(("text", "json")),
+        ),
+    ] = "text",
+    log_level: Annotated[
+        str,
+        Option(
+            metavar="LEVEL",
+            envvar="DORMOUSE_LOG_LEVEL",
+            help="debug, info, warning or error.",
+            autocompletion=one_of(("debug", "info", "warning", "error")),
+        ),
+    ] = "info",
     shutdown_seconds: Annotated[
         float,
         Option(min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."),
@@ -46,14 +70,14 @@ def run(
     from dormouse.cli.asking import given_secrets
     from dormouse.host.daemon import serve
     from dormouse.host.host import Host
-    from dormouse.host.logs import start_logging
+    from dormouse.host.logs import start_daemon_logging
     from dormouse.host.pulse import hold_home
     from dormouse.host.status import every_status
     from dormouse.nostr.keys import Keys
     from dormouse.web.ports import Ports, open_ports
 
-    start_logging()
-    ports = Ports.parse(listen=listen, public_url=public_url, console=console, console_url=console_url)
+    start_daemon_logging(log_level, log_format)
+    ports = Ports.parse(listen=listen, public_url=public_url, console=console, console_url=console_url, metrics=metrics)
     registry = o.open_registry(home)
     secrets = given_secrets()
 

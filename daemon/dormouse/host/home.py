@@ -28,14 +28,19 @@ class Home:
     path: Path
 
     @classmethod
-    def open(cls, path: str | Path | None = None) -> Self:
-        """`path`, else DORMOUSE_HOME, else the platform's data folder. It is made if need be."""
+    def locate(cls, path: str | Path | None = None) -> Self:
+        """`path`, else DORMOUSE_HOME, else the platform's data folder."""
         chosen = path or os.environ.get("DORMOUSE_HOME")
         if not chosen:
             from platformdirs import user_data_path
 
             chosen = user_data_path("dormouse", appauthor=False)
-        home = cls(Path(chosen).expanduser().absolute())
+        return cls(Path(chosen).expanduser().absolute())
+
+    @classmethod
+    def open(cls, path: str | Path | None = None) -> Self:
+        """The home that `locate` gives, made if need be."""
+        home = cls.locate(path)
         try:
             home._refuse_if_foreign()
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)

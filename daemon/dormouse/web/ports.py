@@ -21,6 +21,7 @@ class Ports:
     public_url: str | None = None
     console: tuple[str, int] | None = None
     console_url: str | None = None
+    metrics: tuple[str, int] | None = None
 
     @classmethod
     def parse(
@@ -30,6 +31,7 @@ class Ports:
         public_url: str | None = None,
         console: str | None = None,
         console_url: str | None = None,
+        metrics: str | None = None,
     ) -> Self:
         if public_url and not listen:
             raise UsageError("--public-url needs --listen: the address here that your proxy sends it to.")
@@ -44,9 +46,12 @@ class Ports:
             parse_public_url(public_url) if public_url else None,
             parse_listen(console) if console else None,
             console_url or None,
+            parse_listen(metrics) if metrics else None,
         )
         if ports.public and ports.console and ports.public[1] == ports.console[1] != 0:
             raise UsageError("The console can move money, so it needs a port apart from --listen. Choose another.")
+        if ports.metrics and any(each and each[1] == ports.metrics[1] != 0 for each in (ports.public, ports.console)):
+            raise UsageError("Metrics name every agent and its funds, so they need a port of their own.")
         return ports
 
 
@@ -65,6 +70,11 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
                 else "/healthz alone (no --public-url)"
             )
             log.info("Serving %s on %s, port %d", what, ports.public[0], port)
+        if ports.metrics:
+            from dormouse.web.metrics import metrics_app
+
+            port = await stack.enter_async_context(serve_http(metrics_app(host), *ports.metrics))
+            log.info("Serving /metrics on %s, port %d", ports.metrics[0], port)
         if ports.console:
             from dormouse.web.console.serving import is_loopback, serve_console
 

@@ -1,0 +1,84 @@
+"""Checks of the wallet, the model and the Lightning address."""
+
+from dormouse.agent import wording
+from dormouse.agent.context import Context
+from dormouse.doctor.findings import Check, Finding
+from dormouse.errors import DormouseError
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.wallet.lnurl import PayLink, parse_target
+
+
+async def check_wallet(context: Context) -> Finding:
+    check, name, chosen = Check("wallet"), context.name, context.settings.wallet
+    replace_key = f"`dormouse secret {name} {'nwc-uri' if chosen.kind == 'nwc' else 'lnbits-key'}`"
+    try:
+        balance_msat = await context.wallet.balance_msat()
+        info = await context.wallet.info()
+    except DormouseError as error:
+        where = "the wallet and its relay are" if chosen.kind == "nwc" else f"{chosen.url} is"
+        return check.failed(str(error), f"Check that {where} up. To replace the connection's secret: {replace_key}.")
+    if chosen.network and info.network and chosen.network != info.network:
+        return check.failed(
+            f"It is on {info.network}, and wallet.network says {chosen.network}.",
+            f"Use a wallet on {chosen.network}, or run `dormouse config {name} wallet.network={info.network}`.",
+        )
+    holds = f"It holds {wording.sats(balance_msat // MSAT_PER_SAT, context.settings)}"
+    if info.can_pay:
+        return check.ok(f"{holds}, and may pay.")
+    if context.settings.model.is_prepaid:
+        return check.failed(
+            f"{holds} but may not pay, so it cannot buy credit from Routstr.",
+            f"Give it an admin key, or a connection that may pay: {replace_key}.",
+        )
+    return check.ok(f"{holds}. It may receive, and not pay.")
+
+
+async def check_model(context: Context) -> Finding:
+    check, name, model = Check("model"), context.name, context.settings.model
+    if model.chosen_kind == "builtin":
+        return check.warning(
+            "The built-in stand-in answers by rules; it is no language model.",
+            f"Connect one: `dormouse config {name} model.url=http://localhost:11434/v1 model.name=NAME`.",
+        )
+    try:
+        await context.model.check()
+        if context.frugal_model is not context.model:
+            await context.frugal_model.check()
+    except DormouseError as error:
+        key = "" if model.is_prepaid else f" To set its key: `dormouse secret {name} model-key`."
+        return check.failed(str(error), f"Check that {model.url} is up and serves the model that is named.{key}")
+    return check.ok(f"{model.url} answers. No prompt was sent.")
+
+
+async def check_address(context: Context, served: str | None) -> Finding:
+    """Goes as a payer would, up to the invoice. `served` is the address that a running daemon gives the agent."""
+    check, settings = Check("address"), context.settings
+    name_another = f"`dormouse config {context.name} profile.lud16=NAME@DOMAIN`"
+    if settings.play_money:
+        return check.skipped("No real wallet can send play money.")
+    address = served or settings.profile.lud16
+    if not address or not isinstance(link := parse_target(address), PayLink):
+        return check.warning(
+            "It has no Lightning address, so it cannot be zapped.",
+            f"Run the daemon with --listen and --public-url, or name one that pays into its wallet: {name_another}.",
+        )
+    try:
+        service = await context.outside.lnurl.resolve(link, guarded=False)
+        least_msat = min(-(-service.min_msat // MSAT_PER_SAT) * MSAT_PER_SAT, service.max_msat)
+        invoice = await context.outside.lnurl.invoice(service, least_msat, guarded=False)
+    except DormouseError as error:
+        own = "Check that the domain's DNS, certificate and proxy lead from --public-url to --listen."
+        return check.failed(
+            f"{address}: {error}", own if served else f"Check its spelling, or replace it: {name_another}."
+        )
+    if settings.wallet.network not in (None, invoice.network):
+        return check.failed(
+            f"{address} gives invoices on {invoice.network}, and the wallet is on {settings.wallet.network}.",
+            f"Name an address that pays into this wallet: {name_another}.",
+        )
+    if not service.nostr_pubkey:
+        return check.warning(
+            f"{address} takes payments, but its server makes no zap receipts.",
+            f"Turn on zaps at its server, or replace it: {name_another}.",
+        )
+    return check.ok(f"{address} gives invoices, and takes zaps.")
