@@ -1,0 +1,1 @@
+"""Skills: graphs of blocks. Their shape, file format, checks and runner, with no I/O of their own."""
