@@ -8,12 +8,17 @@ from functools import partial
 
 from websockets.sync.client import ClientConnection, connect
 
+from benchmarks.rig import Subject
 from dormouse.nostr import kinds
 from dormouse.nostr.dm import open_dm, write_dm
 from dormouse.nostr.events import parse_event
 from dormouse.nostr.keys import Keys
 
 ANSWER_SECONDS = 30  # this long a silence ends the run
+BURST_SENDERS = 30
+WARM_UP_PINGS = 5
+GAP_SECONDS = 0.06  # longer than a delayed TCP acknowledgement, which the relay would wait for
+AFTERMATH_SECONDS = 1.5  # for the work that follows the last answer
 
 
 class Crowd:
@@ -79,3 +84,23 @@ def crowd(url: str, size: int, agent_pubkey: str, kind: int) -> Iterator[Crowd]:
         made = Crowd(outgoing, incoming, people, agent_pubkey, kind)
         yield made
         made.check()
+
+
+def reply_seconds(url: str, agent_pubkey: str, kind: int, count: int) -> list[float]:
+    """One person sends a ping and waits for its answer, again and again."""
+    seconds = []
+    with crowd(url, 1, agent_pubkey, kind) as person:
+        for ping in person.pings(WARM_UP_PINGS + count):
+            time.sleep(GAP_SECONDS)
+            seconds.append(person.exchange([ping]))
+    return seconds[WARM_UP_PINGS:]
+
+
+def burst(subject: Subject, url: str, agent_pubkey: str, kind: int, count: int) -> tuple[float, float]:
+    """Many new people send their pings at once. Returns the seconds on the wall, and of the subject's CPU."""
+    with crowd(url, BURST_SENDERS, agent_pubkey, kind) as people:
+        pings = people.pings(count)
+        cpu_before = subject.cpu_seconds()
+        wall_seconds = people.exchange(pings)
+        time.sleep(AFTERMATH_SECONDS)
+        return wall_seconds, subject.cpu_seconds() - cpu_before

@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 from dormouse.agent.outside import Outside, ProviderKey
+from dormouse.agent.timetable import Timetable
 from dormouse.clock import Clock, system_clock
+from dormouse.config.settings import Settings
 from dormouse.endpoint import Endpoint, NoReplyError
 from dormouse.errors import UsageError
 from dormouse.host.home import Home
@@ -44,8 +46,8 @@ async def open_services(
         HttpClients() as http,
         RelayPool(WebSocketDialer(http), clock) as pool,
     ):
-        real = _RealParts(clock, http, pool, tools, {})
-        yield Services(home, clock, database, pool, real.wallet, real.model, real.outside, public_url)
+        real = _RealParts(clock, http, pool, tools, {}, Timetable())
+        yield Services(home, clock, database, pool, real.wallet, real.model, real.outside, public_url, real.timetable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,7 @@ class _RealParts:
     pool: RelayPool
     tools: Sequence[OutsideTool]
     nodes: dict[tuple[str, NetworkPolicy], RoutstrNode]  # shared, since each keeps its node's prices
+    timetable: Timetable
 
     def wallet(self, identity: Identity, store: AgentStore) -> Wallet:
         settings, secrets = identity.settings, identity.secrets
@@ -63,7 +66,7 @@ class _RealParts:
         if settings.wallet.kind == "nwc" and secrets.nwc_uri:
             return NwcWallet(parse_nwc_uri(secrets.nwc_uri), self.pool, settings.network.policy, self.clock)
         if settings.wallet.kind == "lnbits" and settings.wallet.url and secrets.lnbits_key:
-            return LnbitsWallet(settings.wallet.url, secrets.lnbits_key, self.http, settings.network.policy)
+            return self._lnbits(settings.wallet.url, secrets.lnbits_key, settings)
         what, name = (
             ("NWC connection string", "nwc-uri") if settings.wallet.kind == "nwc" else ("LNbits key", "lnbits-key")
         )
@@ -102,7 +105,12 @@ class _RealParts:
         if ":" in key:
             return NwcWallet(parse_nwc_uri(key), self.pool, settings.network.policy, self.clock)
         url = settings.top_up.lnbits_url or settings.wallet.url
-        return LnbitsWallet(url, key, self.http, settings.network.policy) if url else None
+        return self._lnbits(url, key, settings) if url else None
+
+    def _lnbits(self, url: str, key: str, settings: Settings) -> Wallet:
+        requests = self.timetable.requests(url, settings.wallet.requests_per_minute)
+        polls = self.timetable.polls(settings.wallet)
+        return LnbitsWallet(url, key, self.http, settings.network.policy, requests=requests, polls=polls)
 
     async def _post_json(self, policy: NetworkPolicy, url: str, body: Mapping[str, Any]) -> bool:
         try:

@@ -43,6 +43,8 @@ class NetworkPolicy:
     proxy: str | None = field(default=None, repr=False)  # may hold a password
     proxy_bypass: tuple[str, ...] = ()
     allow_private: bool = False
+    apart: bool = False
+    """No connection is shared with another agent."""
 
     def __post_init__(self) -> None:
         if self.proxy is not None:
@@ -144,7 +146,7 @@ class HttpClients:
     """One httpx client per proxy, made on first use. None follows redirects or keeps cookies."""
 
     def __init__(self) -> None:
-        self._clients: dict[str | None, httpx.AsyncClient] = {}
+        self._clients: dict[tuple[str | None, bool], httpx.AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -168,22 +170,23 @@ class HttpClients:
 
     def for_url(self, url: str, policy: NetworkPolicy) -> httpx.AsyncClient:
         proxy = policy.proxy_for(url)
-        if proxy not in self._clients:
+        route = proxy, policy.apart
+        if route not in self._clients:
             from http.cookiejar import CookieJar, DefaultCookiePolicy
 
             import httpx
 
-            self._clients[proxy] = httpx.AsyncClient(
+            self._clients[route] = httpx.AsyncClient(
                 proxy=proxy,
                 verify=self.ssl_context,
                 trust_env=False,
                 timeout=HTTP_TIMEOUT_SECONDS,
                 # Agents share a client, so one agent's cookie would go out with another's request.
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-                # With a cap, one stalled server could hold every connection.
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),
+                # With a cap, one stalled server could hold every connection. One that is kept serves any agent.
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=0 if policy.apart else 20),
             )
-        return self._clients[proxy]
+        return self._clients[route]
 
     async def fetch(
         self, url: str, policy: NetworkPolicy, *, guarded: bool, headers: Mapping[str, str], max_bytes: int

@@ -23,7 +23,7 @@ from dormouse.agent.ticks import Ticks, needs_model
 from dormouse.errors import NotFoundError, RelayError, StorageError, describe
 from dormouse.managed import AgentState, ManagedAgent
 from dormouse.store import inbox
-from dormouse.store.inbox import Trigger
+from dormouse.store.inbox import NOBODY, Trigger
 from dormouse.waiting import Signal
 
 TRIAGE_AT_ONCE = 32
@@ -139,6 +139,8 @@ class Executor:
 
     async def _think_for(self, sender: str) -> None:
         context = self._context
+        if context.wallet_problem == WALLET_UNREAD and sender != NOBODY:
+            context.wallet_hint.set()  # in a fleet its first turn may be far off, and a person is waiting
         await context.watch.until(lambda: context.wallet_problem != WALLET_UNREAD)
         await self._wait_in_line(sender)
         self._outdated.discard(sender)

@@ -38,15 +38,17 @@ def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> t
 async def run_heartbeat(context: Context, executor: Executor) -> None:
     period = context.settings.schedule.heartbeat_seconds
     day = None
-    deadline = 0
-    while True:
-        now = context.now()
-        if day != now // DAY:
-            day = now // DAY
-            await context.store.run(prune, context.owner or NOBODY, now)
-            context.opportunity.set()  # the daily limits are new
-        if not now < deadline <= now + period:
-            is_due, deadline = await context.store.run(beat, context.settings, now)
-            if is_due:
-                executor.arrived(NOBODY)
-        await anyio.sleep(min(min(deadline, (day + 1) * DAY) - context.clock(), LONGEST_SLEEP_SECONDS))
+    with context.timetable.beats(period) as rota:
+        deadline = (await context.store.run(agents.load)).next_beat_at
+        while True:
+            if day != context.now() // DAY:
+                day = context.now() // DAY
+                context.opportunity.set()  # the daily limits are new
+                await context.timetable.chores.turn()
+                await context.store.run(prune, context.owner or NOBODY, context.now())
+            if not 0 < deadline - context.now() <= period:
+                await rota.turn()
+                is_due, deadline = await context.store.run(beat, context.settings, context.now())
+                if is_due:
+                    executor.arrived(NOBODY)
+            await anyio.sleep(min(min(deadline, (day + 1) * DAY) - context.clock(), LONGEST_SLEEP_SECONDS))

@@ -72,6 +72,7 @@ class WalletSection(_Section):
     url: values.WalletUrl | None = None
     network: Annotated[Literal["mainnet", "testnet", "signet", "regtest"], Lower] | None = None
     poll_seconds: Interval = 60
+    requests_per_minute: Annotated[PositiveCount, Field(ge=10)] = 200
 
 
 class TopUpSection(_Section):
@@ -152,12 +153,13 @@ class StateSection(_Section):
 
 class NetworkSection(_Section):
     allow_private: bool = False
+    apart: bool = False
     proxy: values.ProxyUrl | None = None
     proxy_bypass: Annotated[tuple[Annotated[str, Lower], ...], Listed] = ()
 
     @cached_property
     def policy(self) -> NetworkPolicy:
-        return NetworkPolicy(self.proxy, self.proxy_bypass, self.allow_private)
+        return NetworkPolicy(self.proxy, self.proxy_bypass, self.allow_private, self.apart)
 
 
 class McpSection(_Section):

@@ -1,7 +1,9 @@
 """The host as a process: signals, the pulse, and what systemd is told."""
 
+import gc
 import logging
 import os
+import resource
 import signal
 import socket
 from contextlib import suppress
@@ -16,9 +18,11 @@ from dormouse.waiting import owned_tasks
 log = logging.getLogger(__name__)
 
 PULSE_SECONDS = 2
+YOUNG_OBJECTS = 10_000
 
 
 async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool) -> None:
+    _fit_process()
     last_pulse: float | None = None
 
     def on_pulse() -> None:
@@ -40,6 +44,16 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
         async with owned_tasks() as tasks:
             tasks.start_soon(stop_on_signal)
             await host.run(on_pulse, once=once)
+
+
+def _fit_process() -> None:
+    # Each LNbits wallet, and each agent on a relay that demands AUTH, has a socket; the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # Agents are long-lived objects. By default the collector would walk them again and again while a fleet starts.
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def notify_systemd(message: str) -> None:

@@ -5,12 +5,14 @@ import logging
 import sqlite3
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
 from dormouse.config.secrets import Secrets
 from dormouse.errors import DormouseError, StorageError, UsageError
+from dormouse.host.lookout import Lookout
 from dormouse.host.services import Services
 from dormouse.host.supervisor import Supervisor
 from dormouse.store import agents
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.5  # how soon a command's change or an edit is noticed
 SHUTDOWN_SECONDS = 20
+STARTING_AT_ONCE = 256  # as many as share one subscription; thousands would hold the loop past their own deadlines
 
 
 class Host:
@@ -44,6 +47,8 @@ class Host:
         self.supervisors: dict[int, Supervisor] = {}
         self._by_name: dict[str, Supervisor] = {}
         self._reports: dict[int, str] = {}
+        self._roster: object = None
+        self._lookout = Lookout()
         self._stopping = False
         self._woken = Signal()
 
@@ -66,15 +71,12 @@ class Host:
         async with owned_tasks() as tasks:
             async with anyio.create_task_group() as supervised:
                 await self._look(supervised, once=once)
-                for supervisor in self.supervisors.values():
-                    await supervisor.tried.wait()
-                failures = [supervisor.failure for supervisor in self.supervisors.values()]
-                if failures and all(isinstance(failure, UsageError) for failure in failures):
+                if await self._all_are_refused():
                     self.stop()
                     once = True  # with no pulse, so that systemd sees a start that failed
                 elif once:
                     tasks.start_soon(self._keep_pulsing, on_pulse)
-                elif not failures:
+                elif not self.supervisors:
                     log.info("No agents yet; waiting for one. Make one with `dormouse spawn NAME`")
                 while not once and not self._stopping:
                     await self._pulse(on_pulse)
@@ -86,9 +88,19 @@ class Host:
             if once:
                 self._raise_first_failure()
 
+    async def _all_are_refused(self) -> bool:
+        """Waits for the first agents to start, and for later ones only while none has."""
+        any_usable = False
+        for number, supervisor in enumerate(self.supervisors.values()):
+            if any_usable and number >= STARTING_AT_ONCE:
+                break
+            await supervisor.tried.wait()
+            any_usable |= not isinstance(supervisor.failure, UsageError)
+        return bool(self.supervisors) and not any_usable
+
     async def _look(self, tasks: TaskGroup, *, once: bool) -> None:
-        rows = await self.services.database.run(agents.revisions)
-        if self._stopping:
+        self._roster, rows = await self.services.database.run(partial(agents.revisions_if_changed, since=self._roster))
+        if rows is None or self._stopping:
             return
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}
         for agent_id in self.supervisors.keys() - present.keys():
@@ -96,12 +108,29 @@ class Host:
             supervisor.abandon()
             del self._by_name[supervisor.name]
             self._reports.pop(agent_id, None)
+            self._lookout.remove(agent_id)
+        new = [
+            self._add(agent_id, row["name"]) for agent_id, row in present.items() if agent_id not in self.supervisors
+        ]
         for agent_id, row in present.items():
-            if agent_id not in self.supervisors:
-                supervisor = Supervisor(self.services, agent_id, row["name"], self._supplied, self._shutdown_seconds)
-                self.supervisors[agent_id] = self._by_name[supervisor.name] = supervisor
-                tasks.start_soon(supervisor.run_once if once else supervisor.run)
-            self.supervisors[agent_id].look(row["revision"])
+            self.supervisors[agent_id].note_revision(row["revision"])
+
+        async def start_in_waves() -> None:
+            for first in range(0, len(new), STARTING_AT_ONCE):
+                wave = new[first : first + STARTING_AT_ONCE]
+                for supervisor in wave:
+                    tasks.start_soon(supervisor.run_once if once else supervisor.run)
+                for supervisor in wave:
+                    await supervisor.tried.wait()
+
+        tasks.start_soon(start_in_waves)
+
+    def _add(self, agent_id: int, name: str) -> Supervisor:
+        on_news = partial(self._lookout.note_news, agent_id)
+        supervisor = Supervisor(self.services, agent_id, name, self._supplied, self._shutdown_seconds, on_news)
+        self.supervisors[agent_id] = self._by_name[name] = supervisor
+        self._lookout.add(agent_id)
+        return supervisor
 
     async def _keep_pulsing(self, on_pulse: Callable[[], None]) -> None:
         while True:
@@ -109,10 +138,10 @@ class Host:
             await anyio.sleep(self._look_seconds)
 
     async def _pulse(self, on_pulse: Callable[[], None]) -> None:
-        reports = {
-            agent_id: json.dumps({"run_id": self.run_id, **supervisor.report()})
-            for agent_id, supervisor in self.supervisors.items()
-        }
+        reports = {}
+        for agent_id in self._lookout.next_round():
+            self.supervisors[agent_id].look()
+            reports[agent_id] = json.dumps({"run_id": self.run_id, **self.supervisors[agent_id].report()})
         changed = [(report, agent_id) for agent_id, report in reports.items() if self._reports.get(agent_id) != report]
 
         def write(db: sqlite3.Connection) -> None:
@@ -121,7 +150,7 @@ class Host:
         if changed:
             with suppress(StorageError):
                 await self.services.database.run(write)
-                self._reports = reports
+                self._reports |= reports
         on_pulse()
 
     def _raise_first_failure(self) -> None:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 import anyio
@@ -25,8 +26,16 @@ STABLE_SECONDS = 5 * MINUTE  # a life this long makes the next failure a first o
 
 class Supervisor:
     def __init__(
-        self, services: Services, agent_id: int, name: str, supplied: Secrets, shutdown_seconds: float
+        self,
+        services: Services,
+        agent_id: int,
+        name: str,
+        supplied: Secrets,
+        shutdown_seconds: float,
+        on_news: Callable[[], None],
     ) -> None:
+        """`on_news` is called when its report may have changed."""
+        self._on_news = on_news
         self._services = services
         self.store = AgentStore(services.database, agent_id)
         self.name = name
@@ -35,6 +44,7 @@ class Supervisor:
         self._log = logging.getLogger(f"dormouse.agents.{name}")
         self.identity: Identity | None = None  # the last good one
         self._refused_edit: str | None = None
+        self._revision: int | None = None
         self._marks: object = None
         self._changed = Signal()
         self._stopping = False
@@ -43,11 +53,18 @@ class Supervisor:
         self.failure: Exception | None = None
         self.tried = anyio.Event()
 
-    def look(self, revision: int) -> None:
+    def note_revision(self, revision: int) -> None:
+        """Every command that changes the agent raises it."""
+        if revision != self._revision:
+            self._revision = revision
+            self._on_news()
+            self.look()
+
+    def look(self) -> None:
         """Notices a command's change, or an edit to the agent's files."""
         home = self._services.home
         marks = (
-            revision,
+            self._revision,
             _file_mark(home.settings_file(self.name)),
             _file_mark(home.secrets_file(self.name)),
         )
@@ -86,6 +103,7 @@ class Supervisor:
                 failures = 1 if anyio.current_time() - began > STABLE_SECONDS else failures + 1
                 longest = 15 if isinstance(self.failure, StorageError) else 5 * MINUTE
                 await self._changed.wait(retry_seconds(failures, first=1, longest=longest))
+        self.tried.set()
 
     async def run_once(self) -> None:
         await self._live(once=True)
@@ -105,6 +123,7 @@ class Supervisor:
             self.failure = error
         finally:
             self.agent = self._tasks = None
+            self._on_news()
             self.tried.set()
         is_news = self.failure and (previous is None or describe(previous) != describe(self.failure))
         if self.failure and is_news and not isinstance(self.failure, NotFoundError):
@@ -125,7 +144,13 @@ class Supervisor:
             if agent.failure:
                 self._changed.set()
 
+        async def notice_news() -> None:
+            while True:
+                self._on_news()
+                await context.watch.wait()
+
         tasks.start_soon(notice_end)
+        tasks.start_soon(notice_news)
         self.agent = agent
         self.tried.set()
         money = ", on play money" if identity.settings.play_money else ""

@@ -17,6 +17,7 @@ from dormouse.nostr.link import Link
 from dormouse.nostr.paging import Pager
 from dormouse.nostr.relay import Relay
 from dormouse.nostr.relay_types import Delivery, Follower, RelayHealth, RelayLimits, RelayState, Verdict
+from dormouse.nostr.sharing.commons import Commons
 
 # After one relay has answered a lookup: enough for another across the world, and little for a reply to wait.
 LOOKUP_GRACE_SECONDS = 1.0
@@ -25,10 +26,13 @@ LOOKUP_GRACE_SECONDS = 1.0
 class RelayClient:
     """Made by `RelayPool.client`. A malformed URL is a UsageError, except where a method says otherwise."""
 
-    def __init__(self, keys: Keys, clock: Clock, relay_at: Callable[[str], Relay]) -> None:
+    def __init__(
+        self, keys: Keys, clock: Clock, relay_at: Callable[[str], Relay], commons_of: Callable[[Relay], Commons]
+    ) -> None:
         self._keys = keys
         self._clock = clock
         self._relay_at = relay_at
+        self._commons_of = commons_of
         self._followings: list[tuple[Relay, Following]] = []
 
     async def publish(self, url: str, event: Event) -> Delivery:
@@ -46,6 +50,8 @@ class RelayClient:
         await checkpoint()
         link = self._link(url)
         with _naming(link.relay):
+            if (shared := await self._read_shared(link, filter)) is not None:
+                return shared[::-1]
             page = await link.fetch(filter)
         return list({event.id: event for event in page.events}.values())
 
@@ -53,6 +59,12 @@ class RelayClient:
         """All stored events, whatever the filter's `limit`: newest page first, oldest first within each."""
         await checkpoint()
         link, pager = self._link(url), Pager(filter)
+        with _naming(link.relay):
+            shared = await self._read_shared(link, filter)
+        if shared is not None:
+            if shared:
+                yield shared
+            return
         while pager.query is not None:
             with _naming(link.relay):
                 events = pager.feed(await link.fetch(pager.query))
@@ -93,7 +105,10 @@ class RelayClient:
     async def follow(self, url: str, filter: Filter, follower: Follower) -> None:
         """Feeds `follower` until cancelled, or until it raises."""
         link = self._link(url)
-        entry = (link.relay, Following(link, filter, follower, self._clock))
+        entry = (
+            link.relay,
+            Following(link, self._commons_of(link.relay), self._keys.pubkey, filter, follower, self._clock),
+        )
         self._followings.append(entry)
         try:
             await entry[1].run()
@@ -128,6 +143,9 @@ class RelayClient:
         """Returns once the relay is connected, which may be now or never. Adds no dial to its backoff's."""
         await checkpoint()
         await self._relay_at(url).wait_connected()
+
+    async def _read_shared(self, link: Link, filter: Filter) -> list[Event] | None:
+        return await self._commons_of(link.relay).read(self._keys.pubkey, filter)
 
     def _link(self, url: str) -> Link:
         return Link(self._relay_at(url), self._keys, self._clock)

@@ -163,7 +163,7 @@ class Connection:
 
     def _unanswered(self, sent_at: float) -> NoAnswerError:
         self.probe_soon()
-        return NoAnswerError(self._notice if self._notice_at >= sent_at else "no answer in time")
+        return NoAnswerError(self._notice if self._notice_at >= sent_at else frames.NO_ANSWER)
 
     def _send(self, text: str) -> None:
         self._outgoing.append(text)

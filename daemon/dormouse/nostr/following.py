@@ -9,6 +9,7 @@ answered since.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 
@@ -22,6 +23,8 @@ from dormouse.nostr.frames import AuthRefusedError, DisconnectedError
 from dormouse.nostr.link import Link
 from dormouse.nostr.paging import Pager
 from dormouse.nostr.relay_types import Follower
+from dormouse.nostr.sharing.commons import Commons
+from dormouse.nostr.sharing.follows import Opened
 from dormouse.nostr.slots import Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
 
@@ -50,10 +53,14 @@ class _CatchUp:
 
 
 class Following:
-    def __init__(self, link: Link, wanted: Filter, follower: Follower, clock: Clock) -> None:
+    def __init__(
+        self, link: Link, commons: Commons, pubkey: str, wanted: Filter, follower: Follower, clock: Clock
+    ) -> None:
         self.trouble: RelayError | None = None
         """Why the last attempt ended, until another reaches EOSE."""
         self._link = link
+        self._commons = commons
+        self._pubkey = pubkey
         self._wanted = wanted
         self._follower = follower
         self._clock = clock
@@ -70,7 +77,7 @@ class Following:
         return isinstance(self.trouble, AuthRefusedError)
 
     async def run(self) -> None:
-        with self._link.relay.held():
+        with self._link.relay.held(), self._commons.following(self._pubkey, self._wanted):
             while True:
                 try:
                     await self._attempt()
@@ -94,16 +101,30 @@ class Following:
         wanted = self._wanted if since is None else {**self._wanted, "since": max(since, 0)}
         mark = ClockMark(self._clock)
         with _relay_at_fault():
-            # Some relays take a limit of 0 for none.
-            connection, subscription = await self._link.subscribe({**wanted, "limit": 1}, Use.FOLLOW)
+            subscription, give_up = await self._commons.follow(self._pubkey, wanted) or await self._subscribe(wanted)
         self._subscription, self.trouble = subscription, None
         try:
-            early = {event.id: event for event in subscription.pop_page().events}
-            await self._page_back(_CatchUp(Pager(wanted), mark, early))
+            await self._catch_up(subscription, wanted, mark)
             await self._stay_live(subscription, mark)
         finally:
             self._subscription = None
-            connection.unsubscribe(subscription)
+            give_up()
+
+    async def _subscribe(self, wanted: Filter) -> Opened:
+        # Some relays take a limit of 0 for none.
+        connection, subscription = await self._link.subscribe({**wanted, "limit": 1}, Use.FOLLOW)
+        return subscription, partial(connection.unsubscribe, subscription)
+
+    async def _catch_up(self, subscription: Subscription, wanted: Filter, mark: ClockMark) -> None:
+        early = {event.id: event for event in subscription.pop_page().events}
+        with _relay_at_fault():
+            stored = await self._commons.read(self._pubkey, wanted)
+        if stored is None:
+            await self._page_back(_CatchUp(Pager(wanted), mark, early))
+        else:
+            await self._take_stored(stored)
+            await self._take_live()
+            await self._vouch(mark, mark.made_at)
 
     async def _page_back(self, catch_up: _CatchUp) -> None:
         while (query := catch_up.pager.query) is not None:

@@ -12,6 +12,9 @@ MAX_FRAME_CHARS = 1 << 20
 MAX_WORDS_CHARS = 200
 MAX_CHALLENGE_CHARS = 1024
 
+NO_ANSWER = "no answer in time"
+NO_ROOM = "no socket to it has room"
+
 # NIP-01 has no prefix for this. Each relay has its own sentence, and some send it as a NOTICE.
 _TOO_MANY_SUBSCRIPTIONS = re.compile(
     r"\b(too many|max|maximum|number of)[ _](\w+ )?(subs|reqs\b)|subscriptions? (limit|count)", re.IGNORECASE

@@ -24,11 +24,16 @@ MAX_SENDS = 8
 # A longer wait for a paced turn belongs in the outbox.
 MAX_PACING_SECONDS = 5
 
+_MANY = "many"  # stands where a key would, so that no agent claims a socket that serves the others
+
 T = TypeVar("T")
 
 
 class Link:
-    def __init__(self, relay: Relay, keys: Keys, clock: Clock) -> None:
+    __slots__ = ("_clock", "_keys", "relay")
+
+    def __init__(self, relay: Relay, keys: Keys | None, clock: Clock) -> None:
+        """With no keys it asks for many agents at once, and never authenticates."""
         self.relay = relay
         self._keys = keys
         self._clock = clock
@@ -69,7 +74,7 @@ class Link:
         return subscription.pop_page()
 
     async def _request(self, send: Callable[[Connection], Awaitable[T]], use: Use) -> T:
-        relay, pubkey = self.relay, self._keys.pubkey
+        relay, pubkey = self.relay, self._keys.pubkey if self._keys else _MANY
         private = False
         authenticated: Connection | None = None
         words = ""
@@ -82,7 +87,7 @@ class Link:
                 words = str(error)
                 if isinstance(error, SocketFullError):
                     continue
-                if not login.is_called_for(connection, words):
+                if self._keys is None or not login.is_called_for(connection, words):
                     raise
             login.round_trip_seconds = anyio.current_time() - sent_at
             if rounds_seen and login.is_confirmed and prefix_of(words) == "restricted":
@@ -104,5 +109,6 @@ class Link:
         raise RefusedError(words)
 
     def _sign_challenge(self, challenge: str) -> Event:
+        assert self._keys
         tags = [("relay", self.relay.url), ("challenge", challenge)]
         return sign_event(self._keys, kinds.AUTH, "", tags, int(self._clock()))

@@ -12,8 +12,10 @@ from dormouse.nostr.client import RelayClient
 from dormouse.nostr.clock_mark import ClockMark
 from dormouse.nostr.connection import Connection
 from dormouse.nostr.keys import Keys
+from dormouse.nostr.link import Link
 from dormouse.nostr.relay import Relay
 from dormouse.nostr.relay_lists import normalize_relay_url
+from dormouse.nostr.sharing.commons import Commons
 from dormouse.nostr.stranger_sockets import StrangerSockets
 from dormouse.nostr.transport import Dialer
 
@@ -30,7 +32,8 @@ class RelayPool:
     def __init__(self, dialer: Dialer, clock: Clock) -> None:
         self._dialer = dialer
         self._clock = clock
-        self._relays: dict[tuple[str, str | None, bool], Relay] = {}  # by URL, proxy and guard
+        self._relays: dict[tuple[str, str | None, bool, str], Relay] = {}  # by URL, proxy, guard and sole user
+        self._commons: dict[Relay, Commons] = {}
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -53,13 +56,18 @@ class RelayPool:
 
         def relay_at(text: str) -> Relay:
             url = _normalize(text)
-            return self._relay(url, policy, is_own=url in own)
+            return self._relay(url, policy, keys.pubkey if policy.apart else "", is_own=url in own)
 
-        return RelayClient(keys, self._clock, relay_at)
+        return RelayClient(keys, self._clock, relay_at, self._commons_of)
 
-    def _relay(self, url: str, policy: NetworkPolicy, *, is_own: bool) -> Relay:
+    def _commons_of(self, relay: Relay) -> Commons:
+        if relay not in self._commons:
+            self._commons[relay] = Commons(Link(relay, None, self._clock), self._tasks)
+        return self._commons[relay]
+
+    def _relay(self, url: str, policy: NetworkPolicy, sole_user: str, *, is_own: bool) -> Relay:
         guarded = not (is_own or policy.allow_private)
-        key = (url, policy.proxy_for(url), guarded)
+        key = (url, policy.proxy_for(url), guarded, sole_user)
         if (relay := self._relays.get(key)) is None:
             self._forget_one_if_full()
             relay = self._relays[key] = Relay(url, policy, self._dialer, self._tasks, guarded=guarded)
@@ -75,6 +83,7 @@ class RelayPool:
             for key, relay in self._relays.items():
                 if relay.stranger_sockets and relay.is_unused:
                     del self._relays[key]
+                    self._commons.pop(relay, None)
                     return
 
     def _stranger_connections(self) -> Iterator[Connection]:

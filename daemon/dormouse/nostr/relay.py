@@ -18,7 +18,7 @@ from dormouse.network import ForbiddenAddressError, NetworkPolicy
 from dormouse.nostr.auth import AuthRefusals, Login
 from dormouse.nostr.backoff import STABLE_SECONDS, Backoff, Pacer
 from dormouse.nostr.connection import Connection, RelayRecord
-from dormouse.nostr.frames import DisconnectedError, NoAnswerError, printable
+from dormouse.nostr.frames import NO_ROOM, DisconnectedError, NoAnswerError, printable
 from dormouse.nostr.relay_limits import LimitsCache
 from dormouse.nostr.slots import Room, Use
 from dormouse.nostr.stranger_sockets import StrangerSockets
@@ -104,7 +104,7 @@ class Relay:
                     async with queue:
                         connection = await self._wait_for_room(pubkey, use, private=private)
             except TimeoutError:
-                raise NoAnswerError("no socket to it has room") from None
+                raise NoAnswerError(NO_ROOM) from None
             finally:
                 if not queue.locked():
                     self._queues.pop(key, None)

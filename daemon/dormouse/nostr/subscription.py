@@ -1,5 +1,7 @@
 """One REQ's events, held within bounds between the socket's reader and whoever asked."""
 
+from typing import Protocol
+
 import anyio
 
 from dormouse.errors import RelayError
@@ -19,6 +21,19 @@ MAX_LIVE_CHARS = 4 << 20
 
 class StaleSubscriptionError(RelayError):
     """We gave the subscription up, through no fault of the relay."""
+
+
+class Heir(Protocol):
+    """Takes a live subscription's news as it comes, without waiting."""
+
+    def wants(self, body: dict[str, object]) -> bool:
+        """Asked before the event is verified, so that a flood for nobody costs little."""
+
+    def put(self, event: Event, chars: int) -> None: ...
+
+    def prove(self, loop_time: float) -> None: ...
+
+    def end(self, error: RelayError) -> None: ...
 
 
 class Subscription:
@@ -41,6 +56,7 @@ class Subscription:
         self._newest_left_out: int | None = None
         self._live: list[Event] = []
         self._live_chars = 0
+        self._heir: Heir | None = None
 
     @property
     def overflowed(self) -> bool:
@@ -51,19 +67,37 @@ class Subscription:
         self.frames += 1
         if not self.is_live and not self._note_stored(body.get("created_at"), chars):
             return True
+        if self._heir and not self._heir.wants(body):
+            return True
         try:
             event = parse_event(body)
         except InvalidEventError:
             return False
         if not matches(self._wanted, event):
             return False
-        if self.is_live:
-            self._live.append(event)
-            self._live_chars += chars
-            self.changes.notify()
+        if self._heir:
+            self._heir.put(event, chars)
+        elif self.is_live:
+            self._put(event, chars)
         else:
             self._page.events.append(event)
         return True
+
+    def put_if_wanted(self, event: Event, chars: int) -> None:
+        """For a live event that another subscription has verified."""
+        if matches(self._wanted, event):
+            self._put(event, chars)
+
+    def _put(self, event: Event, chars: int) -> None:
+        self._live.append(event)
+        self._live_chars += chars
+        self.changes.notify()
+
+    def hand_over(self, heir: Heir | None) -> None:
+        """From now on its news goes to `heir`. What it holds is dropped."""
+        self._heir = heir
+        self.pop_page()
+        self.pop_live()
 
     def _note_stored(self, date: object, chars: int) -> bool:
         """Records an event's date for paging; False if there is no room for the event."""
@@ -82,13 +116,17 @@ class Subscription:
         self.changes.notify()
 
     def prove(self, loop_time: float) -> None:
-        if self.error is None:
+        if self._heir:
+            self._heir.prove(loop_time)
+        elif self.error is None:
             self.proved_at = loop_time
             self.changes.notify()
 
     def end(self, error: RelayError) -> None:
         self.error = error
         self.changes.notify()
+        if self._heir:
+            self._heir.end(error)
 
     def pop_page(self) -> Page:
         page, self._page = self._page, Page()

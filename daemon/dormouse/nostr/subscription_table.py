@@ -59,8 +59,8 @@ class SubscriptionTable:
         self._end(subscription, error or StaleSubscriptionError("the subscription was closed"))
 
     def end_all(self, words: str) -> None:
-        for subscription in list(self._open.values()):
-            self._end(subscription, frames.DisconnectedError(words))
+        while self._open:  # ending one may close another
+            self._end(next(iter(self._open.values())), frames.DisconnectedError(words))
 
     def settle(self, subscription_ids: set[str]) -> None:
         self.unsettled -= subscription_ids

@@ -82,8 +82,10 @@ def every(db: sqlite3.Connection) -> list[AgentRow]:
     return [_agent(row) for row in db.execute("SELECT * FROM agents ORDER BY name")]
 
 
-def revisions(db: sqlite3.Connection) -> list[sqlite3.Row]:
-    return db.execute("SELECT id, name, pubkey, revision FROM agents").fetchall()
+def revisions_if_changed(db: sqlite3.Connection, since: object) -> tuple[object, list[sqlite3.Row] | None]:
+    """A mark to pass as `since`, and the rows unless it is the same. Ids are never reused and revisions only rise."""
+    mark = tuple(db.execute("SELECT count(*), max(id), total(revision) FROM agents").fetchone())
+    return mark, None if mark == since else db.execute("SELECT id, name, pubkey, revision FROM agents").fetchall()
 
 
 def find(db: sqlite3.Connection, name_or_pubkey: str) -> AgentRow | None:

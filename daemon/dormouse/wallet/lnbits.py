@@ -14,6 +14,7 @@ from dormouse.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, cle
 from dormouse.errors import WalletError
 from dormouse.invoices import Invoice
 from dormouse.network import HttpClients, NetworkPolicy
+from dormouse.rota import Rota
 from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo
 from dormouse.wallet.checks import check_made_invoice, cut_memo, opaque_id, safe_words
 from dormouse.wallet.lnbits_wire import Row, detail_of, read_row, rules_out_payment
@@ -29,14 +30,28 @@ MAX_PAGES = 200  # a server that never reaches the end must not fill the memory
 FIRST_RECONNECT_SECONDS = 1.0
 MAX_RECONNECT_SECONDS = 60.0  # polling covers the gap; a socket that lasts this long resets the wait
 HINT_GAP_SECONDS = 0.1  # each hint costs requests, and LNbits announces one payment several times
+PING_SECONDS = 120  # each wallet has a socket, and polling covers one that has died
 PROBE_ID = "dormouse-probe"
 
 # The socket's path is the key, and websockets writes the path to its debug log.
 _SILENT = logging.Logger("lnbits-socket", logging.CRITICAL + 1)
+_AT_ONCE = Rota(0, burst=1)
 
 
 class LnbitsWallet:
-    def __init__(self, url: str, key: str, http: HttpClients, policy: NetworkPolicy) -> None:
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        http: HttpClients,
+        policy: NetworkPolicy,
+        *,
+        requests: Rota = _AT_ONCE,
+        polls: Rota = _AT_ONCE,
+    ) -> None:
+        """The rotas are those of all wallets on this server: one for any request, one for routine readings."""
+        self._requests = requests
+        self._polls = polls
         self._url = clean_base_url(url, "LNbits", "https://lnbits.example.com").removesuffix("/api/v1")
         self._name = f"LNbits at {self._url}"
         self._key = clean_key(key, "LNbits")
@@ -101,7 +116,7 @@ class LnbitsWallet:
         LNbits says "failed" of an invoice that this wallet has paid, and "success" of one that another has.
         """
         try:
-            reply = await self._api.request("/payments", PAY_SECONDS, {"out": True, "bolt11": invoice.bolt11})
+            reply = await self._send("/payments", PAY_SECONDS, {"out": True, "bolt11": invoice.bolt11})
         except NoReplyError as error:
             return Outcome(PayState.PENDING, words=f"{self._name} {error}.")
         row = read_row(reply.body) if reply.status in (200, 201) else None
@@ -166,12 +181,17 @@ class LnbitsWallet:
                 ssl=self._http.ssl_context if self._url.startswith("https") else None,
                 compression=None,
                 open_timeout=REQUEST_SECONDS,
+                ping_interval=PING_SECONDS,
                 logger=_SILENT,
             )
         except Exception as error:  # sockets, TLS, SOCKS and the handshake have no base class in common
             log.debug("No notifications from LNbits at %s: %s", self._url, type(error).__name__)
             return
         try:
+            # When a server comes back all its wallets reconnect, and must not all be read at once.
+            if (seconds := self._polls.book() - anyio.current_time()) > 0:
+                with anyio.move_on_after(seconds):
+                    await socket.recv(decode=False)
             while True:
                 on_change()
                 heard = False
@@ -220,10 +240,14 @@ class LnbitsWallet:
             reraise=True,
         )
         try:
-            reply: Reply = await retrying(self._api.request, path, REQUEST_SECONDS, body)
+            reply: Reply = await retrying(self._send, path, REQUEST_SECONDS, body)
         except NoReplyError as error:
             raise self._error(f"{error}. Check wallet.url, and that the server runs.") from None
         return reply
+
+    async def _send(self, path: str, seconds: float, body: Mapping[str, Any] | None) -> Reply:
+        await self._requests.turn()
+        return await self._api.request(path, seconds, body)
 
     def _why_unpaid(self, reply: Reply, row: Row | None, invoice: Invoice) -> str:
         if row and row.state is PayState.FAILED:
@@ -238,7 +262,7 @@ class LnbitsWallet:
         if reply.status == 401 or (reply.status == 404 and "wallet" in detail.lower()):
             return self._unknown_key()
         if reply.status == 429:
-            return self._error("limits the rate of requests. Raise wallet.poll_seconds, or its rate limit.")
+            return self._error("limits the rate of requests. Lower wallet.requests_per_minute, or raise its limit.")
         if reply.headers.get("location", "").endswith("/first_install"):
             return self._error("is not set up yet. Open it in a browser and make its first account.")
         if 300 <= reply.status < 400:

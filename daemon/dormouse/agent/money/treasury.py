@@ -20,6 +20,7 @@ from dormouse.store.outbox import Letter
 from dormouse.wallet.base import Payment, WalletInfo
 
 READINGS_PER_MINUTE = 30  # anyone can cause a hint, and LNbits allows 200 requests a minute
+FIRST_READING_REQUESTS = 4  # three to LNbits after a restart, six for a new wallet
 ATTEMPTS = 3  # at a reading during which no money moves
 INVOICES_ASKED_AFTER = 20  # of a wallet that cannot list its payments
 
@@ -44,6 +45,7 @@ class Treasury:
         self._on_letters = on_letters
         self._rate = PerMinute(READINGS_PER_MINUTE)
         self._reading = anyio.Lock()
+        self._turn_at: float | None = None
         self._failures = 0
         self._info: WalletInfo | None = None
         self._last_msat: int | None = None
@@ -61,10 +63,22 @@ class Treasury:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(context.wallet.watch, context.wallet_hint.set)
             tasks.start_soon(zapping.follow_signer, context)
+            await self._wait_for_turn(FIRST_READING_REQUESTS)
             while True:
                 await anyio.sleep(self._rate.wait_seconds(anyio.current_time()))
-                if await context.wallet_hint.wait(await self.refresh()):
+                if await context.wallet_hint.wait(await self.refresh()) or await self._wait_for_turn(1):
                     self._rate.take(anyio.current_time())
+
+    async def _wait_for_turn(self, requests: int) -> bool:
+        """Returns whether a hint cut the wait short. The turn is then kept for the next poll."""
+        context = self._context
+        if self._turn_at is None:
+            self._turn_at = context.timetable.polls(context.settings.wallet).book(requests)
+        seconds = self._turn_at - anyio.current_time()
+        if seconds > 0 and await context.wallet_hint.wait(seconds):
+            return True
+        self._turn_at = None
+        return False
 
     async def refresh(self) -> float:
         """Reads the wallet once. Returns the time until the next poll."""

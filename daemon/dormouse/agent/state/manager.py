@@ -42,6 +42,7 @@ class StateManager:
             tasks.start_soon(self._guard.run, self.mirrors)
             for mirror in self.mirrors:
                 tasks.start_soon(mirror.run)
+            await self._wait_for_first_turn()
             await self._save(urgent=True)
             while True:
                 await context.store.changed.wait()
@@ -49,11 +50,20 @@ class StateManager:
                 await self._save(urgent=await self._wait_for_turn(due_in))
                 await anyio.sleep(URGENT_GAP_SECONDS)
 
+    async def _wait_for_first_turn(self) -> None:
+        """A fleet that starts together saves by turns. A revived agent must tell any twin at once."""
+        context = self._context
+        if (seconds := context.timetable.chores.book() - anyio.current_time()) > 0:
+            agent = await context.store.run(agents.load)
+            if agent.revived_at is None or agent.number:
+                await context.save_now.wait(seconds)
+
     async def _wait_for_turn(self, due_in: float) -> bool:
         """Returns whether an urgent save cut the wait short."""
 
         async def routine() -> None:
             await anyio.sleep(max(0, due_in))
+            await self._context.timetable.chores.turn()
             with anyio.move_on_after(YIELD_SECONDS):
                 await self._replies_sent()
             tasks.cancel_scope.cancel()

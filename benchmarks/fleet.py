@@ -1,0 +1,50 @@
+"""Measures one `dormouse run` with many agents: start, memory, idle CPU, replies and stop."""
+
+import argparse
+import random
+import statistics
+import time
+
+from benchmarks.homes import make_home
+from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
+from benchmarks.traffic import reply_seconds
+from dormouse.agent.timetable import CHORES_PER_SECOND
+from dormouse.nostr import kinds
+
+CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
+AGENTS_PINGED = 5
+PINGS_EACH = 6
+
+
+def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
+    with stage() as (folder, url):
+        everyone = make_home(folder / "home", count, url)
+        subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
+        with subject:
+            results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
+            time.sleep(3 + count * CHORES_EACH / CHORES_PER_SECOND)
+            cpu_before, idle_seconds = subject.cpu_seconds(), min(options.idle_seconds, max(10, count // 10))
+            time.sleep(idle_seconds)
+            results["CPU, idle"] = f"{(subject.cpu_seconds() - cpu_before) / idle_seconds:.2%}"
+            results["Memory, idle"] = f"{subject.resident_mib():.0f} MiB"
+            results["File descriptors"] = f"{descriptors(subject.pid)}"
+            pinged = random.sample(everyone, min(count, AGENTS_PINGED))
+            seconds = [each for keys in pinged for each in reply_seconds(url, keys.pubkey, kinds.LEGACY_DM, PINGS_EACH)]
+            results["NIP-04 reply, median"] = f"{statistics.median(seconds) * 1000:.1f} ms"
+        results["Stop"] = f"{subject.stop_seconds:.1f} s"
+        with subject:
+            results["All listening, restart"] = f"{subject.start_seconds:.1f} s"
+            results["CPU until then"] = f"{subject.cpu_seconds():.1f} s"
+    return results
+
+
+def main() -> None:
+    parser = parser_for(__doc__)
+    parser.add_argument("--agents", type=positive, nargs="+", default=[10, 100, 1000], help="the sizes of fleet")
+    parser.add_argument("--idle-seconds", type=positive, default=60, help="the longest that idle CPU is watched")
+    options = parser.parse_args()
+    print_table("Agents", {f"{count:,}": measure(count, options) for count in options.agents})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Homes of many agents, made in one transaction: `spawn` would sync each to disk."""
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from dormouse.config.parsing import apply, in_force
+from dormouse.config.secrets import FORMAT_VERSION
+from dormouse.config.settings_file import write_settings
+from dormouse.host.home import Home
+from dormouse.nostr.keys import Keys
+from dormouse.store import agents, play
+from dormouse.store.connection import transaction
+from dormouse.wallet.base import Payment
+
+FUNDS_MSAT = 10**12
+# The defaults would refuse this much traffic from strangers.
+LIFTED_LIMITS = {"limits.sender_messages_per_minute": 1_000_000, "limits.replies_per_minute": 1_000_000}
+
+
+def make_home(path: Path, count: int, relay_url: str, changes: Mapping[str, object] | None = None) -> list[Keys]:
+    """Funded agents on play money, unless `changes` names an LNbits. Their heartbeats lie all over the period."""
+    home, now = Home.open(path), int(time.time())
+    written = apply({}, {"nostr.relays": [relay_url], "wallet.kind": "play", **LIFTED_LIMITS, **(changes or {})})
+    period = in_force(written).schedule.heartbeat_seconds
+    write_settings(path / "each.toml", written)
+    settings_text = (path / "each.toml").read_text()
+    everyone = [Keys.generate() for _ in range(count)]
+    with transaction(home.database) as db:
+        for number, keys in enumerate(everyone):
+            name = f"agent-{number}"
+            tx = agents.create(db, name, keys.pubkey, json.dumps(written), now=now, horizon=now - 60)
+            agents.update(tx, key_shown=True, next_beat_at=now + period - period * number // count)
+            play.add(tx, Payment(keys.pubkey, FUNDS_MSAT, 0, now, "play money"))
+            (home.agents / name).mkdir()
+            home.settings_file(name).write_text(settings_text)
+            secrets = {"version": FORMAT_VERSION, "nsec": keys.nsec(), "lnbits_key": keys.pubkey[:32]}
+            home.secrets_file(name).write_text(json.dumps(secrets))
+    return everyone

@@ -1,0 +1,113 @@
+"""What every benchmark needs: a relay, a program under measurement, and a table to print."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.real.relays import Relay
+from tests.support.real.server import Server
+from tests.support.real.tools import bare_environment
+
+DORMOUSE = Path(sys.executable).with_name("dormouse")
+START_SECONDS = 600
+STOP_SECONDS = 120
+
+
+def parser_for(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    if sys.platform != "linux":
+        parser.error("memory and CPU time are read from /proc, so this runs only on Linux")
+    return parser
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be 1 or more")
+    return int(text)
+
+
+@contextmanager
+def stage() -> Iterator[tuple[Path, str]]:
+    """A folder on the disk, and the URL of a relay."""
+    with (
+        tempfile.TemporaryDirectory(prefix="dormouse-bench-") as folder,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory,  # so that the relay's disk is not what is timed
+        Relay(Path(in_memory), "rust-nostr", fast=True) as relay,
+    ):
+        yield Path(folder), relay.url
+
+
+class Subject:
+    """A program under measurement. Within each `with` block it has logged "Listening on" `listeners` times."""
+
+    def __init__(self, folder: Path, command: Sequence[object], listeners: int = 1, **variables: str) -> None:
+        self.server = Server(folder)
+        self.server.command = command
+        self.server.environment = bare_environment(folder, DORMOUSE_HOME=str(folder / "home"), **variables)
+        self.server.is_ready = lambda: True
+        self.start_seconds = self.stop_seconds = 0.0
+        self._listeners = listeners
+
+    def __enter__(self) -> "Subject":
+        path = self.server.folder / "server.log"
+        path.unlink(missing_ok=True)
+        began = time.perf_counter()
+        self.server.start()
+        heard, unfinished = 0, b""
+        with path.open("rb") as log:
+            while heard < self._listeners:
+                if self.server.process.poll() is not None or time.perf_counter() - began > START_SECONDS:
+                    self.server.stop()
+                    raise RuntimeError(f"It did not start to listen:\n{self.server.log()[-4000:]}")
+                time.sleep(0.005)
+                lines, _, unfinished = (unfinished + log.read()).rpartition(b"\n")
+                heard += lines.count(b"Listening on")
+        self.start_seconds = time.perf_counter() - began
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        began = time.perf_counter()
+        try:
+            self.server.process.terminate()
+            self.server.process.wait(STOP_SECONDS)
+        finally:
+            self.stop_seconds = time.perf_counter() - began
+            self.server.stop()
+
+    @property
+    def pid(self) -> int:
+        return self.server.process.pid
+
+    def resident_mib(self) -> float:
+        return resident_mib(self.pid)
+
+    def cpu_seconds(self) -> float:
+        """User and system time of all its threads. The number is Linux's id for another process's CPU clock."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+
+def resident_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def descriptors(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def print_table(corner: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+    """Each column maps a row's name to its cell. The machine and its load follow."""
+    print(f"| {corner} | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+    for name in dict.fromkeys(name for column in columns.values() for name in column):
+        print(f"| {name} | {' | '.join(column.get(name, '') for column in columns.values())} |")
+    named = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    print(
+        f"\n{named[1] if named else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"Python {platform.python_version()}. Load average over the last five minutes: {os.getloadavg()[1]:.1f}."
+    )

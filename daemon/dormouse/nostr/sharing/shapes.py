@@ -1,0 +1,46 @@
+"""Which filters can be merged, and whose an event is. Pure."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dormouse.nostr.events import Event
+from dormouse.nostr.filters import Filter
+
+_EPHEMERAL = range(20_000, 30_000)
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """A filter without its key and its `since`."""
+
+    field: str
+    rest: str
+
+    def for_keys(self, pubkeys: Iterable[str]) -> Filter:
+        return {**json.loads(self.rest), self.field: sorted(pubkeys)}
+
+    def keys_of(self, event: Event) -> set[str]:
+        return {event.pubkey} if self.field == "authors" else set(event.tag_values("p"))
+
+    def keys_claimed_by(self, body: dict[str, object]) -> set[str]:
+        """The same of an event that has not been checked."""
+        tags = body.get("tags")
+        if self.field == "authors" or not isinstance(tags, list):
+            named = [body.get("pubkey")]
+        else:
+            named = [tag[1] for tag in tags if isinstance(tag, list) and len(tag) > 1 and tag[0] == "p"]
+        return {each for each in named if isinstance(each, str)}
+
+
+def shape_of(wanted: Filter, pubkey: str) -> Shape | None:
+    """None unless the filter asks for all stored events to, or by, that key alone."""
+    if not wanted.keys().isdisjoint(("limit", "until", "ids")):
+        return None
+    if any(kind in _EPHEMERAL for kind in wanted.get("kinds", ())):  # no catch-up would find those again
+        return None
+    for field in ("#p", "authors"):
+        if wanted.get(field) == [pubkey]:
+            rest = {name: value for name, value in wanted.items() if name not in (field, "since")}
+            return Shape(field, json.dumps(rest, sort_keys=True))
+    return None
