@@ -37,7 +37,7 @@ def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> t
 
 async def run_heartbeat(context: Context, executor: Executor) -> None:
     period = context.settings.schedule.heartbeat_seconds
-    day = None
+    day = -1
     with context.timetable.beats(period) as rota:
         deadline = (await context.store.run(agents.load)).next_beat_at
         while True:
