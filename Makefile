@@ -17,6 +17,8 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 # A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint kubernetes lnbits relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
+BENCH ?= speed
+BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready)
 
 .PHONY: help demo test test-fast test-3.13 lint lint-browser bench lock tools all-tools
 .DELETE_ON_ERROR:
@@ -46,8 +48,8 @@ lint-browser: .tools/weblint/.ready ## Check the style and types of the console'
 	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
 	$(WEBLINT)/tsc
 
-bench: tools ## Run the benchmarks
-	.venv/bin/python benchmarks/run.py $(ARGS)
+bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, stored or soak
+	.venv/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 tools: .venv/.dev ## Install the outside programs that tests use
 	@$(MAKE) --no-print-directory --jobs all-tools
@@ -87,7 +89,7 @@ lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newe
 all-tools: $(PYTHON_TOOLS) $(CONDA_TOOLS) .tools/npm/.ready .tools/smollm2.gguf
 	@:
 
-$(PYTHON_TOOLS): .tools/%/.ready: requirements/%.txt | .tools/uv/.ready
+$(PYTHON_TOOLS) .tools/agentstr/.ready: .tools/%/.ready: requirements/%.txt | .tools/uv/.ready
 	$(UV) venv --allow-existing --python '$(TOOLS_PYTHON_VERSION)' $(@D)
 	$(UV) pip sync --python $(@D) --require-hashes $<
 	@touch $@
