@@ -17,6 +17,7 @@ from dormouse.agent.context import WALLET_UNREAD
 from dormouse.agent.crew import Crew
 from dormouse.agent.money.admission import Refusal, is_stranger
 from dormouse.agent.parts import Parts
+from dormouse.agent.progress import ITEMS_APART, Progress
 from dormouse.agent.rates import PerMinute, PerMinuteEach
 from dormouse.agent.skips import Skips
 from dormouse.agent.ticks import Ticks, needs_model
@@ -49,6 +50,7 @@ class Executor:
         self._all_senders = PerMinute(context.settings.limits.replies_per_minute)
         self._in_line = anyio.Lock(fast_acquire=True)
         self._given_back = Signal()
+        self._progress = Progress()
         self._closed = False
 
     async def load(self) -> None:
@@ -173,6 +175,7 @@ class Executor:
         """An error in one message's tick counts against that message, and stops nothing else."""
         try:
             await work(trigger)
+            await self._tell_of_backlog()
             return
         except (StorageError, NotFoundError):
             raise
@@ -187,6 +190,10 @@ class Executor:
                 self._context.opportunity.set()  # its reservation is free again
         if again:
             self._resting[trigger.sender] = anyio.current_time() + RETRY_SECONDS
+
+    async def _tell_of_backlog(self) -> None:
+        if self._progress.advance() and (left := await self._context.store.run(inbox.count_waiting)) >= ITEMS_APART:
+            self._context.log.info("Working through a backlog: %d messages wait", left)
 
     def _seconds_until_turn(self, sender: str) -> float:
         now = anyio.current_time()

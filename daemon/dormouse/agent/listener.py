@@ -9,6 +9,7 @@ import anyio
 from dormouse.agent import intake
 from dormouse.agent.context import Context
 from dormouse.agent.executor import Executor
+from dormouse.agent.progress import Progress
 from dormouse.agent.recall import Recall
 from dormouse.clock import DAY, HOUR
 from dormouse.nostr import kinds
@@ -133,6 +134,7 @@ class _Reader:
         self._cursor = cursor
         self._horizon = horizon
         self._held: set[str] = set()
+        self._progress = Progress()
         self.is_live = False
         self.has_failed = False
 
@@ -148,6 +150,8 @@ class _Reader:
                 self._held.add(sender)
                 executor.hold(sender)
             executor.arrived(sender)
+        if stored and self._progress.advance(len(events)):
+            self._context.log.info("Catching up with %s: %d events read", self._url, self._progress.done)
 
     async def caught_up(self, as_of: int) -> None:
         self._cursor = min(as_of, self._context.now())
@@ -168,6 +172,7 @@ class _Reader:
         for sender in self._held:
             self._listener.executor.release(sender)
         self._held.clear()
+        self._progress = Progress()
         if (self.is_live, self.has_failed) != (live, not live):
             self.is_live, self.has_failed = live, not live
             self._context.watch.notify()

@@ -129,7 +129,7 @@ class RelayExam:
         for pause in READ_BACK_PAUSES:
             await anyio.sleep(pause)
             try:
-                if await self._context.relays.query(self._url, {"ids": [event.id]}):
+                if await self._context.relays.query(self._url, {"ids": [event.id], "kinds": [event.kind]}):
                     return True
             except RelayError:
                 break

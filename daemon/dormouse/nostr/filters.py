@@ -1,10 +1,17 @@
 """NIP-01 filters, so that what a relay sends can be held to what was asked."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 
 Filter = dict[str, Any]
+
+
+def posts_by_id(ids: Iterable[str]) -> Filter:
+    """It names the kinds, because relays that guard DMs refuse a filter that could match one."""
+    return {"ids": list(ids), "kinds": list(kinds.POSTS)}
 
 
 def matches(filter: Filter, event: Event) -> bool:

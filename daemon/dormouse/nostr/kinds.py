@@ -22,6 +22,9 @@ AGENT_STATE: Final = 39201
 AGENT_SCHEDULE: Final = 39202
 TICK_RESULT: Final = 39211
 
+# What people answer, quote or zap: notes, pictures, videos, file cards, polls, comments, highlights and articles.
+POSTS: Final = (NOTE, 20, 21, 22, 1063, 1068, COMMENT, 9802, 30023)
+
 
 def is_replaceable(kind: int) -> bool:
     return kind in (0, 3) or 10_000 <= kind < 20_000

@@ -13,7 +13,7 @@ from dormouse.agent.mind.policy import Act, may_compose_addresses
 from dormouse.agent.mind.toolkit import Arguments, Use, built_in
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, clean_text
-from dormouse.nostr.filters import Filter
+from dormouse.nostr.filters import Filter, posts_by_id
 from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, to_bech32
 from dormouse.nostr.relay_lists import newest
 from dormouse.nostr.threads import parent_id, root_id
@@ -43,7 +43,7 @@ class _Address(Arguments):
 
 
 async def find_note(context: Context, text: str) -> Event:
-    for event in await context.relays.lookup(context.lookup_relays, {"ids": [parse_event_id(text)]}):
+    for event in await context.relays.lookup(context.lookup_relays, posts_by_id([parse_event_id(text)])):
         return event
     raise ToolError("That note is not on your relays.")
 
@@ -91,7 +91,7 @@ async def read_thread(use: Use, arguments: _Note) -> Result:
     context = use.means.context
     note = await find_note(context, arguments.note)
     above = [found for found in (root_id(note), parent_id(note)) if found]
-    events = await context.relays.lookup(context.lookup_relays, {"ids": above}) if above else []
+    events = await context.relays.lookup(context.lookup_relays, posts_by_id(above)) if above else []
     return Result(show_notes([*events, note, *await _latest(context, {"#e": [note.id]})]), untrusted=True)
 
 

@@ -6,14 +6,17 @@ from contextlib import suppress
 
 from dormouse.agent.context import Context
 from dormouse.agent.mind.reading_tools import one_line
-from dormouse.errors import UsageError
+from dormouse.clock import MINUTE
+from dormouse.errors import RelayError, UsageError
 from dormouse.nostr.events import Event
+from dormouse.nostr.filters import posts_by_id
 from dormouse.nostr.keys import is_hex_key, npub_of, parse_pubkey
 from dormouse.store.inbox import Trigger
 
 NOTES_ABOVE = 4
 NOTE_CHARS = 600
 MAX_NAMES_READ = 20
+THREAD_PATIENCE_SECONDS = 5 * MINUTE
 
 _NAMED = re.compile(r"n(?:pub|profile)1[a-z0-9]{58,500}", re.IGNORECASE)
 
@@ -37,6 +40,17 @@ def is_invitation(text: str, pubkey: str, parent: Event | None, parent_author: s
     return parent.pubkey == pubkey or pubkey not in parent.tag_values("p")
 
 
+async def _look_up(context: Context, trigger: Trigger, ids: list[str]) -> dict[str, Event]:
+    """A relay that delivers messages but never serves this must not hold up the sender for good."""
+    try:
+        return {event.id: event for event in await context.relays.lookup(context.lookup_relays, posts_by_id(ids))}
+    except RelayError:
+        is_heard = any(context.relays.health(url).state == "listening" for url in context.own_relays)
+        if is_heard and abs(context.now() - trigger.created_at) > THREAD_PATIENCE_SECONDS:
+            return {}
+        raise
+
+
 async def read_background(context: Context, trigger: Trigger) -> str | None:
     """The notes above the mention, oldest first; None if it is no invitation. Raises RelayError."""
     place = json.loads(trigger.thread or "{}")
@@ -44,7 +58,7 @@ async def read_background(context: Context, trigger: Trigger) -> str | None:
     ids = list(dict.fromkeys(filter(None, [place["root"], place["parent"]])))
     if not ids:
         return ""
-    found = {event.id: event for event in await context.relays.lookup(context.lookup_relays, {"ids": ids})}
+    found = await _look_up(context, trigger, ids)
     parent = found.get(place["parent"])
     if not is_invitation(trigger.text, me, parent, place["parent_author"]):
         return None
@@ -53,7 +67,7 @@ async def read_background(context: Context, trigger: Trigger) -> str | None:
         for name in (parent.tag_values("e") if parent else [])[-NOTES_ABOVE:]
         if name not in found and is_hex_key(name)
     ]:
-        found |= {event.id: event for event in await context.relays.lookup(context.lookup_relays, {"ids": earlier})}
+        found |= await _look_up(context, trigger, earlier)
     notes = sorted(found.values(), key=lambda event: event.created_at)
     notes = notes[:1] + notes[1:][-(NOTES_ABOVE - 1) :]
 

@@ -8,6 +8,7 @@ from dormouse.agent.money.spending import PaymentRefusedError
 from dormouse.errors import UsageError
 from dormouse.invoices import Invoice
 from dormouse.nostr import kinds
+from dormouse.nostr.filters import posts_by_id
 from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, tidy_key_text
 from dormouse.nostr.relay_lists import newest
 from dormouse.nostr.zaps import make_request
@@ -76,7 +77,7 @@ async def invoice_for(context: Context, target: Target, amount_msat: int, commen
 
 
 async def _author_of(context: Context, event_id: str) -> str:
-    for event in await context.relays.lookup(context.lookup_relays, {"ids": [event_id]}):
+    for event in await context.relays.lookup(context.lookup_relays, posts_by_id([event_id])):
         return event.pubkey
     raise PaymentRefusedError("That note is not on the agent's relays. Zap its author's npub instead.")
 

@@ -17,8 +17,10 @@ from dormouse.nostr.events import Event
 from dormouse.nostr.keys import Keys
 from dormouse.nostr.relay_lists import newest, read_relays, write_relays
 from dormouse.store.snapshots import Pack
+from dormouse.waiting import owned_tasks
 
 RELAY_PATIENCE_SECONDS = 120  # for one relay's whole answer; a silent one is given up much sooner
+PROGRESS_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,24 +47,35 @@ async def find_snapshot(
     events: dict[str, Event] = {}
     silent: dict[str, str] = {}
     asked: set[str] = set()
+    received: dict[str, int] = {}  # bytes, from each relay that is still being asked
 
     async def ask(client: RelayClient, url: str) -> None:
         wanted = {"kinds": [kinds.AGENT_STATE, kinds.RELAY_LIST], "authors": [keys.pubkey]}
+        received[url] = 0
         try:
             with anyio.fail_after(RELAY_PATIENCE_SECONDS):
                 async for page in client.history(url, wanted):
                     events.update((event.id, event) for event in page)
-            progress(f"{url} answered")
+                    received[url] += sum(len(event.content) for event in page)
+            progress(f"{url} answered with {received[url] / 1000:,.0f} kB")
         except (RelayError, TimeoutError) as error:
             silent[url] = str(error) or "too slow"
             progress(f"{url} did not answer: {silent[url]}")
+        del received[url]
+
+    async def tell_of_slow_ones() -> None:
+        while True:
+            await anyio.sleep(PROGRESS_SECONDS)
+            for url, size in received.items():
+                progress(f"Still waiting for {url}: {size / 1000:,.0f} kB so far")
 
     snapshot, heads = None, list[Head]()
     unasked = list(urls)
     while unasked:
         asked.update(unasked)
         client = client_for(unasked)
-        async with anyio.create_task_group() as tasks:
+        async with owned_tasks() as teller, anyio.create_task_group() as tasks:
+            teller.start_soon(tell_of_slow_ones)
             for url in unasked:
                 tasks.start_soon(ask, client, url)
         snapshot, heads = best_snapshot(keys, events.values())

@@ -227,7 +227,7 @@ class Mirror:
     async def _serves(self, event: Event) -> bool:
         """Some relays store an event and send no OK."""
         try:
-            return bool(await self._context.relays.query(self.url, {"ids": [event.id]}))
+            return bool(await self._context.relays.query(self.url, {"ids": [event.id], "kinds": [event.kind]}))
         except RelayError:
             return False
 
