@@ -15,17 +15,23 @@ SLOW_PAYMENT_SECONDS = MINUTE
 SLOW_ZAP_SECONDS = 5 * MINUTE
 
 
-def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, Any], now: int) -> dict[str, Any]:
+def measured_rates(tx: Tx, agent: AgentRow, now: int) -> tuple[float, float, float]:
+    """The days measured, and the sats earned and spent on each."""
     # At least a day, so that one payment in an agent's first minute is not taken for a rate.
     days = min(MEASURED_SECONDS, max(DAY, now - agent.born_at)) / DAY
     income_msat, spent_msat = ledger.flow_since(tx, now - MEASURED_SECONDS)
+    return days, income_msat / MSAT_PER_SAT / days, spent_msat / MSAT_PER_SAT / days
+
+
+def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, Any], now: int) -> dict[str, Any]:
+    days, income_sats, burn_sats = measured_rates(tx, agent, now)
     zap_problem = _zap_problem(agent, settings, report)
     return {
         "provider_credit_sats": agent.credit_msat // MSAT_PER_SAT,
         "reserved_sats": -(-(agent.reserved_msat - agent.held_msat) // MSAT_PER_SAT),
         "measured_days": round(days, 2),
-        "measured_daily_burn_sats": round(spent_msat / MSAT_PER_SAT / days, 3),
-        "measured_daily_income_sats": round(income_msat / MSAT_PER_SAT / days, 3),
+        "measured_daily_burn_sats": round(burn_sats, 3),
+        "measured_daily_income_sats": round(income_sats, 3),
         "wallet_difference_msat": agent.drift_msat,
         "open_payments": [
             {"payment_hash": each.payment_hash, "payee": each.payee, "amount_msat": each.amount_msat}

@@ -53,6 +53,18 @@ class Spent:
     msat: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Flow:
+    earned_msat: int = 0
+    spent_msat: int = 0
+    change_msat: int = 0  # of the balance, whatever moved it
+
+
+_EARNED = "total(wallet_msat) FILTER (WHERE kind = 'income' AND why NOT IN ('funds', 'top-up'))"
+_SPENT = (
+    "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
+    "WHEN why IN ('settle', 'credit') THEN fee_msat WHEN why = 'payment' THEN -wallet_msat END)"
+)
 _COLUMNS = ", ".join(field.name for field in fields(Entry))
 # The first test of the kind is the index's own condition, without which SQLite would not use it.
 _PAYMENT = "agent = :agent AND kind IN ('income', 'outflow') AND kind = :kind AND ref = :ref"
@@ -86,14 +98,23 @@ def flow_since(tx: Tx, since: int) -> tuple[int, int]:
 
     What its operator puts in or takes out is neither. Settling and buying credit only move money.
     """
-    [(income, spent)] = tx.rows(
-        "SELECT total(wallet_msat) FILTER (WHERE kind = 'income' AND why NOT IN ('funds', 'top-up')), "
-        "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
-        "WHEN why IN ('settle', 'credit') THEN fee_msat WHEN why = 'payment' THEN -wallet_msat END) "
-        "FROM ledger WHERE agent = :agent AND at >= :since",
-        since=since,
-    )
+    sql = f"SELECT {_EARNED}, {_SPENT} FROM ledger WHERE agent = :agent AND at >= :since"
+    [(income, spent)] = tx.rows(sql, since=since)
     return int(income), int(spent)
+
+
+def flow_by_period(tx: Tx, since: int, seconds: int, periods: int) -> list[Flow]:
+    """Oldest first. The last period also holds what a wallet's fast clock has dated later."""
+    rows = tx.rows(
+        f"SELECT min((at - :since) / :seconds, :last), {_EARNED}, {_SPENT}, "
+        "total(wallet_msat + credit_msat - owed_msat - reserved_msat) "
+        "FROM ledger WHERE agent = :agent AND at >= :since GROUP BY 1",
+        since=since,
+        seconds=seconds,
+        last=periods - 1,
+    )
+    found = {number: Flow(*map(int, amounts)) for number, *amounts in rows}
+    return [found.get(number, Flow()) for number in range(periods)]
 
 
 def recent(tx: Tx, limit: int, *, moves_only: bool = False) -> list[Entry]:

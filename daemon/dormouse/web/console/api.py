@@ -1,6 +1,7 @@
 """What a section of the console is made of, and how its routes read a request."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -47,8 +48,25 @@ B = TypeVar("B", bound=BaseModel)
 async def read_body(request: Request, shape: type[B]) -> B:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
+    content = await _receive(request)
+    with _explained():
+        return shape.model_validate_json(content)
+
+
+def read_query(request: Request, shape: type[B]) -> B:
+    with _explained():
+        return shape.model_validate(dict(request.query_params))
+
+
+def read_path(request: Request, shape: type[B]) -> B:
+    with _explained():
+        return shape.model_validate(request.path_params)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        return shape.model_validate_json(await _receive(request))
+        yield
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))[:100] or "The body"

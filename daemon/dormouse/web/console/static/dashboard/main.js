@@ -1,12 +1,49 @@
-import { watch } from "../shared/api.js";
-import { h, replace } from "../shared/dom.js";
-import { start } from "../shared/shell.js";
+// The list of agents, and beside it the chosen one.
 
-start((main) =>
-  watch("/agents", (/** @type {{name: string}[]} */ agents) =>
-    replace(
-      main,
-      agents.map((agent) => h("h1", {}, agent.name)),
-    ),
-  ),
-);
+import { watch } from "../shared/api.js";
+import { h, replace, sentence } from "../shared/dom.js";
+import { chooseAgent, chosenAgent, start } from "../shared/shell.js";
+import { agentPage } from "./agent.js";
+import { roster } from "./roster.js";
+
+const LIST_MS = 2000;
+
+start((main) => {
+  const stage = h("div", { class: "stage" });
+  const list = roster((name) => {
+    if (name !== chosenAgent()) chooseAgent(name, { remember: true });
+    follow();
+  });
+  /** @type {ReturnType<typeof agentPage> | undefined} */
+  let page;
+  /** @type {AgentLine[]} */
+  let agents = [];
+
+  function follow() {
+    const name = chosenAgent() || agents[0]?.name;
+    if (name && !chosenAgent()) chooseAgent(name);
+    list.show(agents, name);
+    if (page && page.name === name) return;
+    page?.stop();
+    page = name ? agentPage(name, () => watching.refresh()) : undefined;
+    replace(stage, page?.element ?? welcome());
+    stage.scrollTop = 0;
+  }
+
+  const watching = watch(
+    "/agents",
+    (found) => {
+      agents = found;
+      follow();
+    },
+    { everyMs: LIST_MS },
+  );
+  addEventListener("popstate", follow);
+  replace(main, list.element, stage);
+});
+
+function welcome() {
+  const advice =
+    "Make one with `dormouse spawn NAME`, and it will show up here. With `--play-money` it needs no wallet.";
+  return h("div", { class: "welcome" }, h("h1", {}, "No agents yet"), h("p", { class: "muted" }, sentence(advice)));
+}

@@ -1,5 +1,6 @@
 // Calls to the daemon. `daemon` tells the shell when it is "here", "away", or has "refused" the token.
 
+const LONGEST_WAIT_MS = 10_000;
 const ANSWER_MS = 15_000;
 const ACT_MS = 120_000; // an approved payment waits for a wallet
 
@@ -31,7 +32,7 @@ export async function api(method, path, body) {
 
 /**
  * Shows what is at `path` now and whenever it changes, for as long as the tab is in view.
- * @param {string} path
+ * @param {string | (() => string)} path
  * @param {(answer: any) => void} show
  * @param {{everyMs?: number, onError?: (error: ApiError) => void}} [options] a daemon that is away is no error
  */
@@ -47,7 +48,7 @@ export function watch(path, show, { everyMs = 1000, onError } = {}) {
     const mine = ++turn; // an answer that a later one overtook is dropped
     const began = performance.now();
     try {
-      const found = await exchange("GET", path, undefined, tag);
+      const found = await exchange("GET", typeof path === "string" ? path : path(), undefined, tag);
       if (mine === turn && found.answer !== undefined) {
         tag = found.tag;
         show(found.answer);
@@ -61,7 +62,7 @@ export function watch(path, show, { everyMs = 1000, onError } = {}) {
       }
     } finally {
       // A busy daemon is asked less often.
-      const waitMs = Math.min(Math.max(everyMs, 10 * (performance.now() - began)), 5 * everyMs);
+      const waitMs = Math.max(everyMs, Math.min(4 * (performance.now() - began), LONGEST_WAIT_MS));
       if (mine === turn && !document.hidden) timer = setTimeout(refresh, waitMs);
     }
   }

@@ -1,0 +1,85 @@
+"""The calls that change nothing."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import Field
+from starlette.requests import Request
+
+from dormouse.clock import HOUR
+from dormouse.host.chart import Span, chart_of
+from dormouse.host.overview import overview
+from dormouse.host.pulse import Pulse
+from dormouse.host.status import settings_of, status_of
+from dormouse.nostr.keys import is_hex_key, npub_of
+from dormouse.store import agents, approvals, chat, goals, history, ledger
+from dormouse.store.connection import Tx
+from dormouse.web.console.api import Body, read_query
+from dormouse.web.console.backend import Backend
+
+MAX_ROWS = 1000
+CHAT_LINES = 100
+
+
+class _Rows(Body):
+    history: int = Field(50, ge=0, le=MAX_ROWS)
+    ledger: int = Field(50, ge=0, le=MAX_ROWS)
+
+
+class _Window(Body):
+    span: Span | None = None
+    utc_offset: int = Field(0, ge=-24 * HOUR, le=24 * HOUR)
+
+
+async def every_agent(backend: Backend, request: Request) -> object:
+    return await backend.in_thread(lambda: overview(backend.host))
+
+
+async def one_agent(backend: Backend, request: Request) -> object:
+    """All from one transaction, so that the parts of the page agree."""
+    rows, host = read_query(request, _Rows), backend.host
+    failure = host.services.database.failure
+    pulse = Pulse(run_id=host.run_id, problem=str(failure) if failure else None)
+
+    def look(tx: Tx) -> dict[str, Any]:
+        return {
+            "status": status_of(tx, backend.home, pulse, host.services.clock),
+            "approvals": [
+                {"id": each.id, "description": each.description, "expires_at": each.expires_at}
+                for each in approvals.waiting(tx, backend.now())
+            ],
+            "goals": [asdict(goal) for goal in goals.every(tx)],
+            "history": [
+                asdict(each) | {"sender": _name(each.sender), "tools": json.loads(each.tools)}
+                for each in history.recent(tx, rows.history)
+            ],
+            "ledger": [
+                asdict(each) | {"who": _name(each.who)} for each in ledger.recent(tx, rows.ledger, moves_only=True)
+            ],
+            "chat": [asdict(line) for line in chat.after(tx, 0, CHAT_LINES)],
+        }
+
+    return await backend.read(request.path_params["agent"], look)
+
+
+async def chart(backend: Backend, request: Request) -> object:
+    window = read_query(request, _Window)
+
+    def look(tx: Tx) -> dict[str, Any]:
+        settings, _ = settings_of(backend.home, agents.load(tx))
+        return chart_of(tx, settings, backend.now(), window.span, window.utc_offset)
+
+    return await backend.read(request.path_params["agent"], look)
+
+
+async def invoice(backend: Backend, request: Request) -> object:
+    payment_hash = request.path_params["hash"].lower()
+    entry = await backend.read(
+        request.path_params["agent"], lambda tx: ledger.payment(tx, ledger.EntryKind.INCOME, payment_hash)
+    )
+    return {"paid": entry is not None}
+
+
+def _name(who: str) -> str:
+    return npub_of(who) if is_hex_key(who) else who

@@ -1,0 +1,56 @@
+// What the agent works on at its heartbeats.
+
+import { api } from "../shared/api.js";
+import { h, icon } from "../shared/dom.js";
+import { action, card, rows } from "./parts.js";
+
+const CROSS = "M6 6l12 12M18 6 6 18";
+
+/**
+ * @param {Subject} subject
+ * @returns {Panel}
+ */
+export function goals(subject) {
+  const list = h("ul", { class: "records" });
+  const hint = h("p", { class: "note" }, "No goals, so heartbeats cost nothing. With one, each costs a tick.");
+  const show = rows(list, (/** @type {Goal} */ goal) => {
+    const onclick = action(async () => {
+      if (!confirm(`Remove this goal?\n\n${goal.text}`)) return;
+      await api("DELETE", `${subject.path}/goals/${goal.id}`);
+      await subject.refresh();
+    });
+    const when = goal.status === "done" ? "Done" : (goal.schedule ?? "each heartbeat");
+    return h(
+      "li",
+      { class: goal.status },
+      h(
+        "div",
+        {},
+        h("p", { class: "words" }, goal.text),
+        h("p", { class: "note" }, when, goal.priority !== "normal" && ` · ${goal.priority} priority`),
+        goal.progress && h("p", { class: "note words progress" }, goal.progress),
+      ),
+      h(
+        "button",
+        { id: `goal-${goal.id}`, class: "quiet small", "aria-label": `Remove goal ${goal.id}`, onclick },
+        icon(CROSS),
+      ),
+    );
+  });
+
+  const text = h("input", { required: true, placeholder: "A new goal", "aria-label": "New goal" });
+  const schedule = h("input", { placeholder: "When, such as daily at 08:00", "aria-label": "When it is due" });
+  const onsubmit = action(async () => {
+    await api("POST", `${subject.path}/goals`, { text: text.value, schedule: schedule.value });
+    form.reset();
+    await subject.refresh();
+  });
+  const form = h("form", { class: "entry", onsubmit }, text, h("button", {}, "Add"), schedule);
+  return {
+    element: card("Goals", null, h("div", { class: "scroll" }, hint, list), form),
+    show(agent) {
+      hint.hidden = agent.goals.length > 0;
+      show(agent.goals.toSorted((one, other) => Number(one.status === "done") - Number(other.status === "done")));
+    },
+  };
+}

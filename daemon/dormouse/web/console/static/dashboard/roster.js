@@ -1,0 +1,116 @@
+// Every agent's state and runway. Only a page of them is drawn, however many there are.
+
+import { h } from "../shared/dom.js";
+import { rows, write } from "./parts.js";
+import { compact, counted, exact, runway, STATES, unit } from "./words.js";
+
+const PAGE = 100;
+const FEW = 6; // these need no search
+const FULL_DAYS = 30;
+
+/** @type {Record<string, (agent: AgentLine) => number>} */
+const ORDERS = {
+  Name: () => 0,
+  Runway: (agent) => agent.days_remaining ?? Number.MAX_VALUE,
+  Approvals: (agent) => -agent.approvals,
+};
+
+/** @param {(name: string) => void} choose */
+export function roster(choose) {
+  /** @type {AgentLine[]} */
+  let agents = [];
+  /** @type {string | undefined} */
+  let chosen;
+  let limit = PAGE;
+
+  const count = h("span", { class: "muted" });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Name or state",
+    "aria-label": "Find agents",
+    oninput: anew,
+  });
+  const options = Object.keys(ORDERS).map((name) => h("option", {}, name));
+  const order = h("select", { "aria-label": "Sort by", onchange: anew }, options);
+  const finder = h("div", { class: "finder" }, search, order);
+  const list = h("ul");
+  const more = h("button", { class: "quiet more", onclick: showMore }, "Show more");
+  const showLines = rows(list, line);
+
+  function anew() {
+    limit = PAGE;
+    draw();
+  }
+
+  function showMore() {
+    limit += PAGE;
+    draw();
+  }
+
+  function draw() {
+    const wanted = search.value.trim().toLowerCase();
+    const found = agents.filter((agent) => `${agent.name} ${standing(agent)}`.toLowerCase().includes(wanted));
+    found.sort((one, other) => ORDERS[order.value](one) - ORDERS[order.value](other));
+    showLines(found.slice(0, limit).map((agent) => ({ ...agent, isChosen: agent.name === chosen })));
+    write(count, wanted ? `${exact(found.length)} of ${exact(agents.length)}` : exact(agents.length));
+    finder.hidden = agents.length <= FEW && !wanted;
+    more.hidden = found.length <= limit;
+    element.hidden = agents.length === 0;
+    element.classList.toggle("lone", agents.length === 1 && agents[0].name === chosen);
+  }
+
+  /** @param {AgentLine & {isChosen: boolean}} agent */
+  function line(agent) {
+    /** @param {MouseEvent} event */
+    function onclick(event) {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      choose(agent.name);
+    }
+    const gauge = h("span", { class: "gauge" });
+    gauge.style.setProperty("--full", `${Math.min(1, (agent.days_remaining ?? FULL_DAYS) / FULL_DAYS) * 100}%`);
+    const link = h(
+      "a",
+      {
+        id: `agent-${agent.name}`,
+        class: STATES[agent.state].tone,
+        href: `?agent=${encodeURIComponent(agent.name)}`,
+        "aria-current": String(agent.isChosen),
+        onclick,
+      },
+      h("strong", {}, agent.name),
+      h("span", { class: "state" }, standing(agent)),
+      h("span", { class: "muted" }, `${compact(agent.balance_sats)} ${unit(agent)}`),
+      h("span", { class: "muted" }, runway(agent.days_remaining)),
+      gauge,
+      agent.approvals > 0 && h("span", { class: "badge warn" }, `${counted(agent.approvals, "approval")} waiting`),
+    );
+    return h("li", {}, link);
+  }
+
+  const heading = h("header", {}, h("h2", {}, "Agents"), count);
+  const element = h(
+    "nav",
+    { class: "roster", "aria-label": "Agents", hidden: true },
+    heading,
+    finder,
+    h("div", { class: "lines" }, list, more),
+  );
+  return {
+    element,
+    /**
+     * @param {AgentLine[]} all
+     * @param {string | undefined} name of the chosen one
+     */
+    show(all, name) {
+      agents = all;
+      chosen = name;
+      draw();
+    },
+  };
+}
+
+/** @param {AgentLine} agent */
+function standing(agent) {
+  return STATES[agent.state].label + (agent.running ? (agent.paused ? ", paused" : "") : ", stopped");
+}

@@ -1,0 +1,130 @@
+// What the dashboard reads of the API's answers.
+
+interface AgentLine {
+  name: string;
+  state: "spawning" | "active" | "low_balance" | "hibernating" | "dormant";
+  balance_sats: number;
+  days_remaining: number | null;
+  play_money: boolean;
+  paused: boolean;
+  running: boolean;
+  approvals: number;
+}
+
+interface Status extends AgentLine {
+  npub: string;
+  model: string;
+  wallet_sats: number;
+  owed_sats: number;
+  reserved_sats: number;
+  provider_credit_sats: number;
+  daily_burn_sats: number;
+  measured_days: number;
+  measured_daily_burn_sats: number;
+  measured_daily_income_sats: number;
+  sats_to_wake: number;
+  sats_to_active: number;
+  tick_count: number;
+  waiting: number;
+  outbox: number;
+  saved_at: number | null;
+  lightning_address: string | null;
+  can_be_zapped: boolean;
+  relays: { url: string; state: string; words?: string }[];
+  warnings: string[];
+}
+
+interface Approval {
+  id: string;
+  description: string;
+  expires_at: number;
+}
+
+interface Goal {
+  id: number;
+  text: string;
+  priority: string;
+  status: string;
+  progress: string;
+  schedule: string | null;
+}
+
+interface Happening {
+  at: number;
+  trigger: string;
+  sender: string;
+  outcome: string;
+  detail: string;
+  cost_msat: number;
+  trace_id: string;
+  steps: number;
+  tools: { name: string; outcome: string }[];
+}
+
+interface Entry {
+  at: number;
+  kind: string;
+  wallet_msat: number;
+  fee_msat: number;
+  owed_msat: number;
+  credit_msat: number;
+  who: string;
+  why: string;
+}
+
+interface ChatLine {
+  seq: number;
+  at: number;
+  speaker: string;
+  text: string;
+}
+
+interface Agent {
+  status: Status;
+  approvals: Approval[];
+  goals: Goal[];
+  history: Happening[];
+  ledger: Entry[];
+  chat: ChatLine[];
+}
+
+interface Forecast {
+  daily_loss_sats: number;
+  asleep_at: number | null;
+}
+
+interface Chart {
+  span: string;
+  now: number;
+  period_seconds: number;
+  opening_sats: number;
+  periods: { start: number; balance_sats: number; earned_sats: number; spent_sats: number }[];
+  asleep_below_sats: number;
+  planned: Forecast;
+  measured: Forecast;
+}
+
+interface Invoice {
+  sats: number;
+  play_money: boolean;
+  bolt11: string;
+  payment_hash: string;
+  network: string;
+  expires_at: number;
+  qr: string[];
+}
+
+/** What the parts of one agent's page share. */
+interface Subject {
+  name: string;
+  /** Under /api. */
+  path: string;
+  rows: { history: number; ledger: number };
+  refresh(): Promise<void>;
+}
+
+interface Panel {
+  element: HTMLElement;
+  show(agent: Agent): void;
+  stop?(): void;
+}
