@@ -4,12 +4,12 @@ WORKDIR /build
 COPY requirements/build.txt requirements/runtime.txt requirements/
 RUN python -m venv /build/tools \
     && /build/tools/bin/pip install --require-hashes -r requirements/build.txt \
-    && python -m venv /opt/dormouse \
-    && /opt/dormouse/bin/pip install --require-hashes -r requirements/runtime.txt
+    && python -m venv --without-pip /opt/dormouse \
+    && /build/tools/bin/pip --python /opt/dormouse/bin/python install --require-hashes -r requirements/runtime.txt
 COPY pyproject.toml README.md ./
 COPY daemon daemon
 RUN /build/tools/bin/python -m hatchling build --target wheel \
-    && /opt/dormouse/bin/pip install --no-deps --no-index dist/*.whl
+    && /build/tools/bin/pip --python /opt/dormouse/bin/python install --no-deps --no-index dist/*.whl
 COPY deploy/run-or-wait.sh /opt/dormouse/bin/dormouse-run-or-wait
 
 FROM python:3.11-slim-bookworm

@@ -43,6 +43,13 @@ def llama(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def chat_llama(tmp_path_factory):
+    """The same model, kept from seeing tools, for tests that need it to answer."""
+    with Llama(tmp_path_factory.mktemp("llama"), tools=False) as server:
+        yield server
+
+
 @pytest.fixture
 def start_relay(tmp_path_factory):
     """`start_relay(kind, **options)` gives a running `Relay`, which is stopped when the test ends."""

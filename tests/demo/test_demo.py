@@ -68,7 +68,8 @@ def test_the_life_is_the_same_whatever_the_user_has_set(tmp_path):
     assert (life["tick_count"], steps["revive"]["events"][-1]["balance_sats"]) == (5, 800)
 
 
-def test_a_language_model_writes_the_replies_before_and_after_the_revival(llama, tmp_path):
+def test_a_language_model_writes_the_replies_before_and_after_the_revival(chat_llama, tmp_path):
+    llama = chat_llama
     done = demo(tmp_path, "--json", "--model-url", llama.url, "--model", llama.model, DORMOUSE_MODEL_KEY=llama.key)
     assert done.returncode == 0, done.stderr
     life = json.loads(done.stdout)
@@ -76,7 +77,8 @@ def test_a_language_model_writes_the_replies_before_and_after_the_revival(llama,
     assert "built-in" not in done.stdout
 
 
-def test_a_model_that_refuses_the_key_ends_it_with_the_reason(llama, tmp_path):
+def test_a_model_that_refuses_the_key_ends_it_with_the_reason(chat_llama, tmp_path):
+    llama = chat_llama
     done = demo(tmp_path, "--model-url", llama.url, "--model", llama.model, DORMOUSE_MODEL_KEY="wrong")
     assert (done.returncode, "key" in done.stderr, os.listdir(tmp_path)) == (1, True, [])
 

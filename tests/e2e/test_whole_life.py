@@ -24,9 +24,9 @@ def answers_to(person, question):
 
 
 def test_spawn_fund_talk_run_low_sleep_zap_wake_lose_the_disk_revive(
-    new_machine, lnbits, llama, start_relay, nostr_tools
+    new_machine, lnbits, chat_llama, start_relay, nostr_tools
 ):
-    relay = start_relay("rust-nostr", fast=True)
+    llama, relay = chat_llama, start_relay("rust-nostr", fast=True)
     owner, alice, fan = (nostr_tools(relay.url) for _ in range(3))
     wallet, payer = lnbits.new_wallet(), lnbits.new_wallet()
     lnbits.credit(payer, 100_000)
@@ -50,7 +50,7 @@ def test_spawn_fund_talk_run_low_sleep_zap_wake_lose_the_disk_revive(
     dormouse.wait_for_status("pip", state="active", balance_sats=2150, tick_count=0)
 
     questions = [alice.send_dm(pubkey, "What is the capital of France?")]
-    assert answers_to(alice, questions[0])[0].text
+    assert "Paris" in answers_to(alice, questions[0])[0].text
     dormouse.wait_for_status("pip", state="low_balance", balance_sats=2050)
     for text in ("Name a colour.", "Name a fruit.", "Name a tree."):
         questions.append(alice.send_dm(pubkey, text))

@@ -32,7 +32,7 @@ from dormouse.nostr.zaps import make_receipt
 from dormouse.sandbox.relay import EmbeddedRelay
 from dormouse.sandbox.visitor import Visitor
 from dormouse.sandbox.wallet import PlayWallet, sign_invoice
-from dormouse.store import agents, history
+from dormouse.store import agents, history, ledger
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.database import AgentStore
 from dormouse.waiting import owned_tasks
@@ -119,12 +119,12 @@ class Stage:
     async def zap(self, amount_sats: int) -> None:
         """Plays the agent's zap server too, which signs receipts with the agent's key."""
         amount_msat = amount_sats * MSAT_PER_SAT
-        before = self._handled("zap")
         request = self.visitor.zap_request(amount_msat).to_json()
         invoice = await self._wallet.create_invoice(amount_msat, "Zap", hashed_description=request)
         await self._wallet.receive(invoice)
         self._relay.add(make_receipt(self._keys, request, invoice.bolt11, int(self._clock())))
-        await self._until(lambda: self._handled("zap") > before and self._is_idle())
+        # Not the thanks, which a small zap does not get.
+        await self._until(lambda: self._is_credited(invoice.payment_hash) and self._is_idle())
 
     async def catch_up(self) -> None:
         await self._until(self._is_idle)
@@ -139,11 +139,16 @@ class Stage:
             found = await revival.fetch(services, self._keys, [self._relay_url], NetworkPolicy(), lambda _: None)
         revival.install(self._registry, self._keys, found, revival.Overrides(None, {}, Secrets()))
 
-    def _handled(self, kind: str | None = None) -> int:
-        """How many of the visitor's messages, or of those of one kind, the agent has answered or put aside."""
+    def _handled(self) -> int:
+        """How many of the visitor's messages the agent has answered or put aside."""
         with self._registry.reading(NAME) as tx:
             happenings = history.recent(tx, 1_000_000)
-        return sum(each.sender == self.visitor.keys.pubkey and kind in (None, each.trigger) for each in happenings)
+        return sum(each.sender == self.visitor.keys.pubkey for each in happenings)
+
+    def _is_credited(self, payment_hash: str) -> bool:
+        with self._registry.reading(NAME) as tx:
+            income = ledger.payment(tx, ledger.EntryKind.INCOME, payment_hash)
+        return income is not None and income.who == self.visitor.keys.pubkey
 
     def _is_idle(self) -> bool:
         with self._registry.reading(NAME) as tx:

@@ -13,7 +13,8 @@ class Llama(Server):
     key = "llama-test-key"
     model = "smollm2-135m-instruct"
 
-    def __init__(self, folder, context_tokens=4096):
+    def __init__(self, folder, context_tokens=4096, *, tools=True):
+        """Without `tools` it is never shown any, and answers in words, some ten times sooner."""
         super().__init__(folder)
         self.url = f"http://127.0.0.1:{self.port}/v1"
         self.context_tokens = context_tokens
@@ -24,7 +25,7 @@ class Llama(Server):
             "--model": tool("smollm2.gguf"),
             "--alias": self.model,
             "--api-key": self.key,
-            "--chat-template-file": HERE / "tool_calls.jinja",  # the model's own template drops tools
+            "--chat-template-file": HERE / ("tool_calls.jinja" if tools else "plain_chat.jinja"),
             "--ctx-size": context_tokens,
             "--parallel": 1,
             "--temp": 0,  # the same answer every run

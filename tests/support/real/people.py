@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from tests.support.real.tools import node_script
 
 WAIT_SECONDS = 60
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25  # a faster pace soon meets rust-nostr's limit on queries, which cannot be lifted
 DM_KINDS = (1059, 4)
 PUBLIC_KINDS = (1, 1111)
 
