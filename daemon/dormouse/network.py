@@ -146,7 +146,7 @@ class HttpClients:
     """One httpx client per proxy, made on first use. None follows redirects or keeps cookies."""
 
     def __init__(self) -> None:
-        self._clients: dict[tuple[str | None, bool], httpx.AsyncClient] = {}
+        self._clients: dict[tuple[str | None, bool, bool], httpx.AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -170,15 +170,18 @@ class HttpClients:
 
     def for_url(self, url: str, policy: NetworkPolicy) -> httpx.AsyncClient:
         proxy = policy.proxy_for(url)
-        route = proxy, policy.apart
+        is_plain = url.startswith("http:")
+        route = proxy, policy.apart, is_plain
         if route not in self._clients:
+            import ssl
             from http.cookiejar import CookieJar, DefaultCookiePolicy
 
             import httpx
 
             self._clients[route] = httpx.AsyncClient(
                 proxy=proxy,
-                verify=self.ssl_context,
+                # A plain one trusts no authority, and spares loading them all.
+                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if is_plain else self.ssl_context,
                 trust_env=False,
                 timeout=HTTP_TIMEOUT_SECONDS,
                 # Agents share a client, so one agent's cookie would go out with another's request.

@@ -1,68 +1,90 @@
 """Small aids to waiting, on top of anyio."""
 
+import asyncio
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import anyio
 from anyio.abc import TaskGroup
+from anyio.lowlevel import checkpoint
 
 from dormouse.errors import first_error
 
 
-class Signal:
-    """Wakes one task that does a job whenever asked. Asking many times while it is busy counts as once."""
-
-    def __init__(self) -> None:
-        self._event = anyio.Event()
-
-    def set(self) -> None:
-        self._event.set()
-
-    def is_set(self) -> bool:
-        return self._event.is_set()
-
-    def clear(self) -> None:
-        if self._event.is_set():
-            self._event = anyio.Event()
-
-    async def wait(self, seconds: float | None = None) -> bool:
-        """Whether it was set in time."""
-        if seconds is None:
-            await self._event.wait()
-        else:
-            with anyio.move_on_after(seconds):
-                await self._event.wait()
-        was_set = self._event.is_set()
-        self.clear()
-        return was_set
-
-
 class Changes:
-    """A condition variable whose `notify` is synchronous, so that whoever makes a change never waits."""
+    """A condition variable whose `notify` is synchronous, so that whoever makes a change never waits.
 
-    __slots__ = ("_event",)
+    It waits on asyncio's own futures, which anyio cancels like any other wait. Each agent has dozens of these,
+    and one anyio.Event takes most of a kilobyte.
+    """
+
+    __slots__ = ("_waiters",)
 
     def __init__(self) -> None:
-        self._event: anyio.Event | None = None
+        self._waiters: dict[asyncio.Future[bool], None] | None = None
 
     def notify(self) -> None:
-        if self._event is not None:
-            self._event.set()
-            self._event = None
+        waiters, self._waiters = self._waiters, None
+        for waiter in waiters or ():
+            _wake(waiter, True)
 
-    async def wait(self) -> None:
-        if self._event is None:
-            self._event = anyio.Event()
-        await self._event.wait()
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Whether a change came in time."""
+        loop = asyncio.get_running_loop()
+        waiter: asyncio.Future[bool] = loop.create_future()
+        waiters = self._waiters = self._waiters or {}
+        waiters[waiter] = None
+        timer = None if seconds is None or seconds == math.inf else loop.call_later(seconds, _wake, waiter, False)
+        try:
+            return await waiter
+        finally:
+            del waiters[waiter]
+            if timer:
+                timer.cancel()
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             await self.wait()
 
     async def wait_until(self, condition: Callable[[], object], seconds: float) -> bool:
-        with anyio.move_on_after(seconds):
-            await self.until(condition)
-        return bool(condition())
+        now = asyncio.get_running_loop().time
+        deadline = now() + seconds
+        while not condition():
+            if not await self.wait(deadline - now()):
+                return bool(condition())
+        return True
+
+
+def _wake(waiter: asyncio.Future[bool], is_change: bool) -> None:
+    if not waiter.done():
+        waiter.set_result(is_change)
+
+
+class Signal:
+    """Wakes one task that does a job whenever asked. Asking many times while it is busy counts as once."""
+
+    __slots__ = ("_changes", "_is_set")
+
+    def __init__(self) -> None:
+        self._changes = Changes()
+        self._is_set = False
+
+    def set(self) -> None:
+        self._is_set = True
+        self._changes.notify()
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+    def clear(self) -> None:
+        self._is_set = False
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Whether it was set in time."""
+        await (checkpoint() if self._is_set else self._changes.wait(seconds))
+        was_set, self._is_set = self._is_set, False
+        return was_set
 
 
 @asynccontextmanager

@@ -191,10 +191,15 @@ class Machine:
         with closing(connect(self.home.database)) as db, scope:
             db.execute("PRAGMA synchronous = OFF")  # the disk is not what is tested here
 
-            async def runner(commit):
+            def commit(work):
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    work(db)
+
+            async def runner(work):
                 await anyio.lowlevel.checkpoint()
                 if not scope.cancel_called:
-                    self.around_commit(lambda: commit(db))
+                    self.around_commit(lambda: commit(work))
                 await anyio.lowlevel.checkpoint()
 
             database = Database(self.home.database, runner)

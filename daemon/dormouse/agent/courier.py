@@ -71,11 +71,11 @@ class Courier:
     async def run(self) -> None:
         context = self._context
         async with anyio.create_task_group() as self._tasks:
-            self._tasks.start_soon(self._crew.run)
-            while True:
-                await context.watch.until(lambda: not context.sole_writer)
-                await context.watch.until(lambda: context.sole_writer)
-                self.retry_now()
+            with self._crew.working_in(self._tasks):
+                while True:
+                    await context.watch.until(lambda: not context.sole_writer)
+                    await context.watch.until(lambda: context.sole_writer)
+                    self.retry_now()
 
     def queued(self, letters: Sequence[Letter]) -> None:
         """These are in the outbox now."""

@@ -1,45 +1,59 @@
 """A fair work queue: keys take turns, a few at once, and no key is worked on twice at the same time."""
 
-import heapq
-import math
+import asyncio
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, copy_context
 
-import anyio
+from anyio.abc import TaskGroup
+from anyio.lowlevel import checkpoint
 
-from dormouse.waiting import Changes, Signal
+from dormouse.waiting import Changes
 
 
 class Crew:
+    """It has no task of its own, so an idle one costs only its fields."""
+
     def __init__(self, size: int, work: Callable[[str], Awaitable[None]], *, privileged: frozenset[str]) -> None:
         """The `privileged` keys never wait for a free place."""
         self._size = size
         self._work = work
         self._privileged = privileged
         self._queue: OrderedDict[str, None] = OrderedDict()
-        self._running: set[str] = set()
-        self._again: set[str] = set()
-        self._due: dict[str, float] = {}
-        self._timers: list[tuple[float, str]] = []
-        self._signal = Signal()
+        self._running: dict[str, bool] = {}  # whether it has been called again meanwhile
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._workplace: tuple[TaskGroup, Context] | None = None
         self._watch = Changes()
+
+    @contextmanager
+    def working_in(self, tasks: TaskGroup) -> Iterator[None]:
+        """Turns are taken only within this. They do not inherit the trace id of whoever calls for them."""
+        self._workplace = tasks, copy_context()
+        try:
+            self._start_turns()
+            yield
+        finally:
+            self._workplace = None
+            while self._timers:
+                self._timers.popitem()[1].cancel()
 
     def call(self, key: str) -> None:
         """Work on the key will begin after this moment, even if some is under way."""
         if key in self._running:
-            self._again.add(key)
+            self._running[key] = True
             return
-        self._queue[key] = None
-        if key in self._privileged:
-            self._queue.move_to_end(key, last=False)
-        self._signal.set()
+        self._enqueue(key)
+        self._start_turns()
 
     def call_later(self, key: str, seconds: float) -> None:
-        due = anyio.current_time() + seconds
-        if due < self._due.get(key, math.inf):
-            self._due[key] = due
-            heapq.heappush(self._timers, (due, key))
-            self._signal.set()
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if earlier := self._timers.get(key):
+            if earlier.when() <= due:
+                return
+            earlier.cancel()
+        self._timers[key] = loop.call_at(due, self._call_now, key)
 
     @property
     def is_idle(self) -> bool:
@@ -49,32 +63,34 @@ class Crew:
     async def wait_idle(self) -> None:
         await self._watch.until(lambda: self.is_idle)
 
-    async def run(self) -> None:
-        async with anyio.create_task_group() as workers:
-            while True:
-                seconds = self._fire_timers()
-                while self._queue and (len(self._running) < self._size or next(iter(self._queue)) in self._privileged):
-                    key, _ = self._queue.popitem(last=False)
-                    self._running.add(key)
-                    workers.start_soon(self._turn, key)
-                await self._signal.wait(seconds)
+    def _enqueue(self, key: str) -> None:
+        self._queue[key] = None
+        if key in self._privileged:
+            self._queue.move_to_end(key, last=False)
 
-    def _fire_timers(self) -> float | None:
-        """Returns the time until the next."""
-        now = anyio.current_time()
-        while self._timers and self._timers[0][0] <= now:
-            due, key = heapq.heappop(self._timers)
-            if self._due.get(key) == due:
-                del self._due[key]
-                self.call(key)
-        return self._timers[0][0] - now if self._timers else None
+    def _call_now(self, key: str) -> None:
+        del self._timers[key]
+        self.call(key)
 
-    async def _turn(self, key: str) -> None:
-        await self._work(key)
-        self._running.remove(key)
-        if key in self._again:
-            self._again.remove(key)
-            self.call(key)
-        if self._queue:
-            self._signal.set()
+    def _start_turns(self) -> None:
+        while self._workplace and (key := self._next_key()) is not None:
+            tasks, context = self._workplace
+            context.run(tasks.start_soon, self._take_turns, key)
+
+    def _next_key(self) -> str | None:
+        if not self._queue or (len(self._running) >= self._size and next(iter(self._queue)) not in self._privileged):
+            return None
+        key, _ = self._queue.popitem(last=False)
+        self._running[key] = False
+        return key
+
+    async def _take_turns(self, key: str | None) -> None:
+        """Goes on to the next key in line, which is cheaper than a new task."""
+        while key is not None:
+            self._running[key] = False  # calls that came before it began are served by this turn
+            await self._work(key)
+            if self._running.pop(key):
+                self._enqueue(key)
+            if (key := self._next_key()) is not None:
+                await checkpoint()  # a turn may end without having waited
         self._watch.notify()

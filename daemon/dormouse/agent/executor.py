@@ -60,12 +60,11 @@ class Executor:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._triage.run)
-            tasks.start_soon(self._thinkers.run)
-            while True:
-                await self._context.opportunity.wait()
-                for sender in [*self._refused, *self._thinking]:
-                    self.arrived(sender)
+            with self._triage.working_in(tasks), self._thinkers.working_in(tasks):
+                while True:
+                    await self._context.opportunity.wait()
+                    for sender in [*self._refused, *self._thinking]:
+                        self.arrived(sender)
 
     def arrived(self, sender: str) -> None:
         self._refused.pop(sender, None)

@@ -76,6 +76,8 @@ app.add_typer(goal, name="goal")
 
 
 def main() -> None:
+    # httpx tries to import its own command line, and with it click, pygments and most of rich.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an icon must not end a command on an ASCII terminal
     try:

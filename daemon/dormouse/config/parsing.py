@@ -4,12 +4,13 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from dormouse.config.settings import Overridden, Sections, Settings
+from dormouse.config.settings import Sections, Settings
 from dormouse.config.values import WHOLE_NUMBER_ADVICE
 from dormouse.errors import UsageError
 from dormouse.tools.mcp_config import McpServer
@@ -20,7 +21,7 @@ Written = dict[str, dict[str, Any]]
 Changes = Mapping[str, Any]
 """New values by dotted key. None puts a setting back to its default."""
 
-_Shape = TypeVar("_Shape", bound=Overridden)
+_Shape = TypeVar("_Shape", bound=Sections)
 _SAFE_TO_SHOW = re.compile(r"[A-Za-z_. -]{1,40}")  # secrets have digits, or are longer
 _NAMES_A_SECRET = re.compile(r"((?<!pub)key|nsec|secret|password|token)$")
 _OVERRIDE = re.compile(r"DORMOUSE_(\w+?)__(\w+)", re.IGNORECASE)
@@ -95,14 +96,16 @@ def in_force(written: Written) -> Settings:
     return _with_environment(Settings, written)
 
 
-def overridden(written: Written) -> Overridden:
-    return _with_environment(Overridden, written)
+def overridden(written: Written) -> Sections:
+    """Those written, under what `DORMOUSE_SECTION__KEY` says."""
+    return _with_environment(Sections, written)
 
 
 def _with_environment(shape: type[_Shape], sections: Mapping[str, Any]) -> _Shape:
-    _refuse_misspelt_overrides()
+    overrides = _overrides(tuple((name, os.environ[name]) for name in os.environ if _OVERRIDE.fullmatch(name)))
+    merged = {**sections, **{name: {**sections.get(name, {}), **section} for name, section in overrides.items()}}
     try:
-        return shape(**sections)
+        return shape.model_validate(merged)
     except ValidationError as error:
         # What was written is valid key by key, so a fault in one key came from the environment.
         by_environment = any(problem["loc"] for problem in error.errors())
@@ -110,13 +113,19 @@ def _with_environment(shape: type[_Shape], sections: Mapping[str, Any]) -> _Shap
         raise UsageError(source + _explain(error)) from None
 
 
-def _refuse_misspelt_overrides() -> None:
-    """pydantic passes over a section that it does not know, and a limit would then silently not hold."""
-    for variable, value in os.environ.items():
+@lru_cache(maxsize=1)
+def _overrides(variables: tuple[tuple[str, str], ...]) -> Written:
+    """Read once for a whole fleet. pydantic would pass over a misspelt section, and a limit silently not hold."""
+    if not variables:
+        return {}
+    for variable, value in variables:
         if value and (found := _OVERRIDE.fullmatch(variable)):
             key = f"{found[1]}.{found[2]}".lower()
             if key not in KEYS:
                 raise UsageError(f"In the environment variable {variable}: {_unknown(key)}")
+    from dormouse.config.environment import read_overrides
+
+    return {name: section for name, section in read_overrides().items() if isinstance(section, dict)}
 
 
 def _explain(error: ValidationError) -> str:

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dormouse.clock import DAY
 from dormouse.config import values
@@ -195,26 +194,7 @@ class Sections(BaseModel):
     mcp: McpSection = McpSection()
 
 
-class Overridden(BaseSettings, Sections):
-    """Those written, under what `DORMOUSE_SECTION__KEY` says."""
-
-    model_config = SettingsConfigDict(
-        env_prefix="DORMOUSE_", env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False
-    )
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
-
-
-class Settings(Overridden):
+class Settings(Sections):
     """The settings in force: complete enough to run."""
 
     @model_validator(mode="after")

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Awaitable, Callable
 
 import anyio
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from dormouse.errors import DormouseError
 from dormouse.managed.machine import StateMachine
@@ -104,9 +103,19 @@ class Runner:
 
     async def _attempt_with_retries(self) -> None:
         config = self._config
+        if not config.retry_on_failure:
+            await self._attempt()
+            return
+        from tenacity import (
+            AsyncRetrying,
+            retry_if_exception_type,
+            stop_after_attempt,
+            wait_exponential,
+        )  # it loads tornado
+
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Exception),
-            stop=stop_after_attempt(1 + config.max_retries if config.retry_on_failure else 1),
+            stop=stop_after_attempt(1 + config.max_retries),
             wait=wait_exponential(config.retry_delay_seconds, max=MAX_RETRY_DELAY_SECONDS),
             sleep=self._before_retry,
             reraise=True,

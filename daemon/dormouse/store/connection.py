@@ -49,14 +49,20 @@ class Tx:
         return self.insert(table, {"seq": seq, **row}, on_conflict=on_conflict)
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
     with storage_errors(path):
         if not path.exists():
             try:
                 os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))  # it holds people's messages
             except OSError as error:
                 raise StorageError(f"Cannot create {path}: {error.strerror}. Check the folder and the disk.") from None
-        db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=256)
+        db = sqlite3.connect(
+            path,
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            cached_statements=256,
+            check_same_thread=not for_any_thread,
+        )
         try:
             db.row_factory = sqlite3.Row
             for pragma in (

@@ -1,14 +1,17 @@
-"""The daemon's way into SQLite: whole transactions run on aiosqlite's thread, many to one commit.
+"""The daemon's way into SQLite: whole transactions, many to one commit.
 
 A job is a plain function of the connection. Jobs that arrive while a commit is under way share the next one,
 each inside a savepoint of its own, so one sync to disk serves them all and one job's error undoes only that job.
 No caller hears a result before it is durable.
+
+Jobs run on the event loop, and only the waits, for the disk and for another process's lock, on aiosqlite's
+thread. On a thread, each statement would have to win the interpreter back from a busy loop.
 """
 
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -16,8 +19,8 @@ import aiosqlite
 import anyio
 
 from dormouse.errors import StorageError
-from dormouse.store.connection import DamagedDatabaseError, Tx, connect, explain, storage_errors
-from dormouse.waiting import Signal, owned_tasks
+from dormouse.store.connection import BUSY_SECONDS, DamagedDatabaseError, Tx, connect, explain, storage_errors
+from dormouse.waiting import Changes, Signal, owned_tasks
 
 ROOM_BYTES = 1024 * 1024  # more than a tick writes
 
@@ -25,13 +28,12 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 Runner = Callable[[Callable[[sqlite3.Connection], None]], Awaitable[None]]
-"""Calls a function with the connection, wherever that lives."""
+"""Calls a function within a write transaction, and returns when that is durable. An error undoes all of it."""
 
 
 @dataclass(slots=True)
 class _Job:
     work: Callable[[sqlite3.Connection], Any]
-    done: anyio.Event = field(default_factory=anyio.Event)
     result: Any = None
     error: Exception | None = None
 
@@ -42,6 +44,7 @@ class Database:
         self._runner = runner
         self._jobs: list[_Job] = []
         self._arrived = Signal()
+        self._done = Changes()  # of the jobs that wait now
         self.failure: StorageError | None = None
         """Why the last write failed, until there is room again. Damage is for good."""
 
@@ -49,7 +52,7 @@ class Database:
         job = _Job(work)
         self._jobs.append(job)
         self._arrived.set()
-        await job.done.wait()
+        await self._done.wait()
         if job.error:
             raise job.error
         return cast(T, job.result)
@@ -61,62 +64,88 @@ class Database:
 
     async def _commit_waiting(self) -> None:
         jobs, self._jobs = self._jobs, []
+        done, self._done = self._done, Changes()
         try:
             if isinstance(self.failure, DamagedDatabaseError):
                 raise DamagedDatabaseError(str(self.failure))
             with storage_errors(self._path):
-                await self._runner(lambda db: self._commit(db, jobs))
+                if self.failure:
+                    await self._runner(_prove_room)
+                    self.failure = None
+                await self._runner(lambda db: self._do(db, jobs))
         except StorageError as error:
             self.failure = error
             for job in jobs:
                 job.error = error
-        for job in jobs:
-            job.done.set()
+        done.notify()
 
-    def _commit(self, db: sqlite3.Connection, jobs: list[_Job]) -> None:
-        if self.failure:
-            _prove_room(db)
-            self.failure = None
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            for job in jobs:
-                db.execute("SAVEPOINT job")
-                try:
-                    job.result = job.work(db)
-                except Exception as error:
-                    if explain(error, self._path):
-                        raise
-                    job.error = error
-                    db.execute("ROLLBACK TO job")
-                db.execute("RELEASE job")
+    def _do(self, db: sqlite3.Connection, jobs: list[_Job]) -> None:
+        for job in jobs:
+            db.execute("SAVEPOINT job")
+            try:
+                job.result = job.work(db)
+            except Exception as error:
+                if explain(error, self._path):
+                    raise
+                job.error = error
+                db.execute("ROLLBACK TO job")
+            db.execute("RELEASE job")
 
 
 def _prove_room(db: sqlite3.Connection) -> None:
     """On a nearly full disk small writes succeed, and the model would be paid again and again for answers that fail."""
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        db.execute(f"CREATE TABLE room AS SELECT zeroblob({ROOM_BYTES})")
-        db.execute("DROP TABLE room")
+    db.execute(f"CREATE TABLE room AS SELECT zeroblob({ROOM_BYTES})")
+    db.execute("DROP TABLE room")
 
 
-class _Connection(aiosqlite.Connection):
-    async def call(self, work: Callable[[sqlite3.Connection], None]) -> None:
-        # One hop to the thread for a whole commit; the public methods take one for each statement.
-        await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
+class _Writer:
+    """The loop and the thread take turns with one connection."""
+
+    def __init__(self, db: sqlite3.Connection, thread: aiosqlite.Connection) -> None:
+        self._db = db
+        self._thread = thread
+        db.execute("PRAGMA busy_timeout = 0")
+
+    async def transact(self, work: Callable[[sqlite3.Connection], None]) -> None:
+        db = self._db
+        await self._begin()
+        changes_before = db.total_changes
+        try:
+            work(db)
+            if db.total_changes == changes_before:
+                db.commit()  # nothing to sync
+            else:
+                await self._thread.commit()
+        except Exception:
+            db.rollback()
+            raise
+
+    async def _begin(self) -> None:
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        await self._thread.execute_fetchall(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        try:
+            await self._thread.execute_fetchall("BEGIN IMMEDIATE")
+        finally:
+            await self._thread.execute_fetchall("PRAGMA busy_timeout = 0")
 
 
 @asynccontextmanager
 async def open_database(path: Path) -> AsyncIterator[Database]:
-    connection = _Connection(lambda: connect(path), iter_chunk_size=64)
-    await connection
+    db = connect(path, for_any_thread=True)
+    thread = await aiosqlite.Connection(lambda: db, iter_chunk_size=64)
     try:
-        database = Database(path, connection.call)
+        database = Database(path, _Writer(db, thread).transact)
         async with owned_tasks() as tasks:
             tasks.start_soon(database.commit_jobs)
             yield database
     finally:
         with anyio.CancelScope(shield=True):  # an unclosed connection's thread would hang the exit
-            await connection.close()
+            await thread.close()
 
 
 class AgentStore:
