@@ -92,8 +92,8 @@ class Lnbits(Server):
         return self._call("GET", "/api/v1/wallet", None, {"X-Api-Key": wallet.invoice_key})["balance"]
 
     def _call(self, method, path, body, headers=None):
-        reply = httpx.request(
-            method, self.url + path, json=body, headers=headers, timeout=REQUEST_SECONDS, trust_env=False
-        )
+        # This is plain HTTP, and loading the certificate authorities would take longer than the request.
+        options = {"timeout": REQUEST_SECONDS, "trust_env": False, "verify": False}
+        reply = httpx.request(method, self.url + path, json=body, headers=headers, **options)
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json()
