@@ -6,9 +6,10 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 
-from tests.simulation.lives import AFTER, BEFORE
-from tests.simulation.run import Case, run, sweep
+from tests.simulation.run import DISKS, KEPT, Case, run, sweep
+from tests.simulation.scenarios import STORIES
 
 
 def _arguments():
@@ -19,10 +20,10 @@ def _arguments():
     parser.add_argument("--days", type=int, default=3, help="virtual days before the calm")
     parser.add_argument("--real-timers", action="store_true", help="leave the idle timers as they ship")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
-    parser.add_argument("--sweep", action="store_true", help="crash the short scenario at each commit in turn")
-    parser.add_argument("--commit", type=int, help="crash the short scenario at this commit")
-    parser.add_argument("--side", choices=[BEFORE, AFTER], default=AFTER, help="of that commit")
-    parser.add_argument("--disk-lost", action="store_true", help="in that crash")
+    parser.add_argument("--story", choices=STORIES, help="run this short story instead")
+    parser.add_argument("--step", type=int, default=0, help="crash the story after this step")
+    parser.add_argument("--disk", choices=DISKS, help="what becomes of the disk in that crash")
+    parser.add_argument("--sweep", action="store_true", help="crash the stories after each step in turn")
     arguments = parser.parse_args()
     if min(arguments.seeds, arguments.jobs, arguments.days) < 1:
         parser.error("--seeds, --jobs and --days must be 1 or more")
@@ -41,9 +42,12 @@ def main():
     asked = _arguments()
     seeds = range(asked.seed, asked.seed + asked.seeds)
     if asked.sweep:
-        cases = [case for seed in seeds for case in sweep(seed)]
+        stories, disks = [asked.story] if asked.story else STORIES, [asked.disk] if asked.disk else DISKS
+        cases = [case for choice in product(stories, disks, seeds) for case in sweep(*choice)]
     else:
-        cases = [Case(seed, asked.days, asked.real_timers, asked.commit, asked.side, asked.disk_lost) for seed in seeds]
+        cases = [
+            Case(seed, asked.days, asked.real_timers, asked.story, asked.step, asked.disk or KEPT) for seed in seeds
+        ]
     totals, failed, cpu_seconds = Counter(), 0, 0
     with ProcessPoolExecutor(asked.jobs) as pool:
         results = (pool.map if asked.jobs > 1 else map)(partial(_timed, trace=asked.trace), cases)
@@ -55,7 +59,7 @@ def main():
                 print(case.explain(report), flush=True)
             totals.update(report.counts)
             cpu_seconds += seconds
-    for what in sorted(totals, key=lambda what: (what.startswith("excused"), what)):
+    for what in sorted(+totals, key=lambda what: (what.startswith("excused"), what)):
         print(f"{totals[what]:>10,}  {what}")
     print(f"{len(cases) - failed:,} passed, {failed:,} failed; {cpu_seconds / len(cases):.2f} CPU seconds a run")
     return 1 if failed else 0

@@ -1,14 +1,9 @@
-"""The relays, the people, the model and the settings that a seed begins with."""
+"""The relays, the people and the settings that a seed begins with."""
 
-import json
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 
-import anyio
-
 from dormouse.clock import HOUR, MINUTE
-from dormouse.model.base import Completion, ModelError, ToolCall
 from dormouse.nostr import kinds
 from tests.support.world import Person
 
@@ -54,6 +49,11 @@ class Message:
     writer: Correspondent
     kind: int  # on the wire
     text: str
+    issuer: object = None  # of a zap's invoice, if that was one of the daemon's lives
+
+    @property
+    def is_zap(self):
+        return self.kind == kinds.ZAP_RECEIPT
 
     @property
     def token(self):
@@ -67,38 +67,8 @@ class Message:
         return f"{self.writer.name}'s {self.text[:20]!r} (kind {self.kind}, {self.id[:8]})"
 
 
-class ModelBugError(Exception):
-    pass
-
-
-class ScriptedModel:
-    """Never says the same twice, so that a second answer cannot pass for a copy of the first."""
-
-    def __init__(self):
-        self.latency = 1
-        self.down = False
-        self.chokes = True  # on a message that says "poison"
-        self.calls = 0
-        self.answers = defaultdict(list)  # by the question's token
-
-    async def complete(self, messages, tools, max_tokens):
-        await anyio.sleep(self.latency)
-        if self.down:
-            raise ModelError("The model is down.")
-        self.calls += 1
-        question = next(message.content for message in reversed(messages) if message.role == "user")
-        token = found[0] if (found := TOKEN.search(question)) else "goal"
-        if "poison" in question and self.chokes:
-            raise ModelBugError
-        if ("post" in question or token == "goal") and messages[-1].role != "tool":
-            arguments = json.dumps({"text": f"note on {token} from call {self.calls}"})
-            return Completion("", (ToolCall("call", "post", arguments),))
-        filler = [f"word{index}" for index in range(600 if "long" in question else 0)]
-        self.answers[token].append(" ".join([f"re {token} from call {self.calls}", *filler]))
-        return Completion(self.answers[token][-1])
-
-    async def check(self):
-        pass
+def is_tiny(relay):
+    return relay.faults.information.get("limitation", {}).get("max_content_length", 65_536) < 10_000
 
 
 def add_relay(sim, name, quirks=0):
@@ -119,6 +89,9 @@ def draw_cast(sim):
     sim.relays = [add_relay(sim, f"own{index}", rng.randrange(3)) for index in range(rng.choice([1, 2, 2, 2, 3]))]
     if rng.random() < 0.3:
         rng.choice(sim.relays).max_results = 10
+    sim.bank.fault_chance = rng.choice([0.2, 0.6])
+    sim.world.wallet.holds_funds = rng.random() < 0.7
+    sim.approver.delays = [1, 1, 10, 10 * MINUTE]
     far = [add_relay(sim, f"far{index}", rng.randrange(2)) for index in range(2)]
     for name in ("owner", "ann", "bob", "cyd", "dee"):
         person = Correspondent(sim.world, name, sim.relays)
@@ -132,7 +105,9 @@ def draw_cast(sim):
 
 def draw_settings(rng):
     """Limits that often bind, yet let a backlog drain within days."""
-    return {
+    top_ups = {"top_up.below_sats": 2000, "top_up.add_sats": 1500, "top_up.daily_sats": 4500}
+    return (top_ups if rng.random() < 0.4 else {}) | {
+        "owner.autonomy": rng.choice(["supervised", "bounded", "autonomous"]),
         "wallet.poll_seconds": HOUR,
         "schedule.heartbeat_seconds": rng.choice([6, 12]) * HOUR,
         "state.save_seconds": rng.choice([300, 300, HOUR]),
@@ -141,5 +116,5 @@ def draw_settings(rng):
         "limits.daily_sats": rng.choice([1500, 20_000, 20_000]),
         "limits.strangers_daily_sats": rng.choice([1000, 5000, 5000]),
         "limits.strangers_daily_share": rng.choice([0.1, 1]),
-        "limits.sender_ticks_per_day": rng.choice([4, 10, 10]),
+        "limits.sender_ticks_per_day": rng.choice([1, 2, 4, 10]),
     }

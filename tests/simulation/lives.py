@@ -12,7 +12,6 @@ from dormouse.host.registry import Registry
 from dormouse.nostr.events import Event
 from tests.simulation.pace import LOOK_SECONDS
 
-BEFORE, AFTER = "before", "after"
 REVIVAL_RETRY_SECONDS = 20 * MINUTE
 
 
@@ -26,9 +25,11 @@ class Fate:
 
 @dataclass(frozen=True)
 class Crash:
-    commit: int
-    side: str
+    """A step is a commit that writes, or the daemon's effect on a relay, a wallet, a payee or the model."""
+
+    step: int
     fate: Fate
+    before_commit: bool = False  # in place of the first commit from that step on
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ class Lives:
         self._sim = sim
         self.all = [Life(1, sim.world.machine)]
         self.commits = 0
+        self.steps = 0
         self.written = {}  # by event id
+        self._own_copies = set()
         self.crash = None
         self.disk_is_full = False
         self._fate = None
@@ -98,6 +101,16 @@ class Lives:
         self._fate = fate
         self.current.runs[-1][1] = anyio.current_time()
         self.current.machine.host.stop()
+
+    def has_written(self, event):
+        return event.id in self.written or event.id in self._own_copies
+
+    def step(self, words):
+        """It has had its effect, and the daemon has not heard of that yet."""
+        if self.is_up:
+            self.steps += 1
+            if self.crash and not self.crash.before_commit and self.steps >= self.crash.step:
+                self._crash(f"after {words}")
 
     def nudge(self):
         """Stands in for the look that the host takes twice a second."""
@@ -161,7 +174,8 @@ class Lives:
             error.sqlite_errorcode = sqlite3.SQLITE_FULL
             raise error
         self.commits += 1
-        if self._crashes(BEFORE):
+        if self.is_up and self.crash and self.crash.before_commit and self.steps + 1 >= self.crash.step:
+            self._crash("before a commit")
             return
         commit()
         life = self.current
@@ -171,18 +185,13 @@ class Lives:
             if self.is_up and life.value("SELECT stood_down FROM agents"):
                 self._sim.tell("stood_down", life)
                 self.kill(Fate(MINUTE, disk_lost=True))  # its message says to revive it by force
-                return
-        self._crashes(AFTER)
+            self.step("a commit")
 
-    def _crashes(self, side):
-        crash = self.crash
-        if crash is None or self.commits < crash.commit or side != crash.side:
-            return False
-        self.crash = None
-        self._sim.note(f"crash {side} commit {self.commits}")
-        self._sim.count(f"crashes {side} a commit")
+    def _crash(self, when):
+        crash, self.crash = self.crash, None
+        self._sim.note(f"crash {when}, at step {self.steps}")
+        self._sim.count(f"crashes {when}")
         self.kill(crash.fate)
-        return True
 
     def _read_outbox(self, life):
         for row in life.db.execute("SELECT * FROM outbox WHERE seq > ? ORDER BY seq", (life.outbox_seq,)).fetchall():
@@ -190,6 +199,7 @@ class Lives:
             event = Event.from_stored(row["event"])
             if event.id not in self.written:
                 own_copy = row["own_copy"] and Event.from_stored(row["own_copy"]).id
+                self._own_copies.add(own_copy)
                 now = anyio.current_time()
                 self.written[event.id] = Written(event, own_copy, row["reader"], life, self.commits, now)
                 self._sim.note(f"commit {self.commits} queues {event.id[:8]}, kind {event.kind}")

@@ -1,5 +1,6 @@
 """All that is changed to make virtual days cheap. None of it changes a rule."""
 
+import gc
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
@@ -9,7 +10,8 @@ import pytest
 from dormouse.agent import heartbeat
 from dormouse.clock import HOUR, MINUTE
 from dormouse.invoices import Invoice
-from dormouse.nostr import connection, curve, dm, pool
+from dormouse.nostr import connection, curve, dm, pool, zaps
+from dormouse.wallet import lnurl
 from tests.support import fakes
 
 LOOK_SECONDS = 6 * HOUR  # the operator's commands wake the host, as its next look would
@@ -24,21 +26,39 @@ _STRETCHED = [
 
 @contextmanager
 def quickened(*, real_timers):
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, _rare_collections():
         # The cryptography is real, but each result is worked out once.
         patch.setattr(dm, "unwrap", cache(dm.unwrap))
         patch.setattr(curve, "verify", cache(curve.verify))
         patch.setattr(curve.KeyPair, "shared_x", _once_for_each_pair(curve.KeyPair.shared_x))
-        patch.setattr(fakes, "sign_invoice", _unsigned_invoice)
+        invoices = _UnsignedInvoices()
+        patch.setattr(fakes, "sign_invoice", invoices.make)
+        for module in (lnurl, zaps):
+            patch.setattr(module, "parse_invoice", invoices.__getitem__)
         for module, name, seconds in () if real_timers else _STRETCHED:
             patch.setattr(module, name, seconds)
         yield
 
 
-def _unsigned_invoice(preimage, amount_msat, memo, now, expiry_seconds, hashed_description, network):
-    """The daemon only passes its own invoices on, and encoding a real one costs as much as a whole message."""
-    payment_hash = sha256(preimage).hexdigest()
-    return Invoice(f"lnbcrt{payment_hash}", payment_hash, amount_msat, network, now, now + expiry_seconds, memo, None)
+@contextmanager
+def _rare_collections():
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
+
+
+class _UnsignedInvoices(dict):
+    """Encoding or decoding a real invoice costs as much as a whole message."""
+
+    def make(self, preimage, amount_msat, memo, now, expiry_seconds, description_hash, network):
+        payment_hash = sha256(preimage).hexdigest()
+        text, expires_at = f"lnbcrt{payment_hash}", now + expiry_seconds
+        memo = None if description_hash else memo
+        self[text] = Invoice(text, payment_hash, amount_msat, network, now, expires_at, memo, description_hash)
+        return self[text]
 
 
 def _once_for_each_pair(shared_x):

@@ -5,7 +5,7 @@ import os
 import tempfile
 import traceback
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
@@ -14,33 +14,34 @@ from dormouse.waiting import owned_tasks
 from tests.simulation import scenarios
 from tests.simulation.chance import seeded
 from tests.simulation.checks import CHECKS
-from tests.simulation.lives import AFTER, BEFORE, Crash, Fate
+from tests.simulation.lives import Crash, Fate
 from tests.simulation.pace import quickened
 from tests.simulation.simulation import Report, Simulation
 from tests.support.virtual_time import run_virtual
 from tests.support.world import World
 
 MEMORY_DISK = "/dev/shm"
+KEPT, LOST, STALE = DISKS = ("kept", "lost", "stale")
 
 
 @dataclass(frozen=True)
 class Case:
-    """A long run; or, with `commit`, the short scenario with a crash there (0 for none)."""
+    """A long run; or a short story with a crash after `step` (0 for none)."""
 
-    seed: int
+    seed: int = 0
     days: int = 3
     real_timers: bool = False
-    commit: int | None = None
-    side: str = AFTER
-    disk_lost: bool = False
+    story: str | None = None
+    step: int = 0
+    disk: str = KEPT  # a stale one is lost too, and relays have taken no snapshot for a while
 
     @property
     def command(self):
         words = ["python -m tests.simulation --seed", self.seed]
-        if self.commit is None:
-            words += ["--days", self.days, "--real-timers" * self.real_timers]
+        if self.story:
+            words += ["--story", self.story, "--step", self.step, "--disk", self.disk]
         else:
-            words += ["--commit", self.commit, "--side", self.side, "--disk-lost" * self.disk_lost]
+            words += ["--days", self.days, "--real-timers" * self.real_timers]
         return " ".join(str(word) for word in words if word != "")
 
     def explain(self, report):
@@ -62,15 +63,10 @@ def run(case):
     return report
 
 
-def sweep(seed):
-    """The short scenario with a crash on each side of each commit, on a disk that lasts and one that is lost."""
-    commits = run(Case(seed, commit=0)).counts[scenarios.STORY_COMMITS]
-    return [
-        Case(seed, commit=commit, side=side, disk_lost=disk_lost)
-        for commit in range(1, commits + 1)
-        for side in (BEFORE, AFTER)
-        for disk_lost in (False, True)
-    ]
+def sweep(story, disk, seed=0):
+    """The story with a crash after each of its steps in turn."""
+    case = Case(seed, story=story, disk=disk)
+    return [replace(case, step=step) for step in range(1, run(case).counts[scenarios.STORY_STEPS] + 1)]
 
 
 async def _run(case, folder, report):
@@ -80,13 +76,14 @@ async def _run(case, folder, report):
             stack.enter_context(closing(sim.lives))
             _listen_to_log(sim, stack)
             sim.checks = [check(sim, stack) for check in CHECKS]
-            if case.commit is None:
-                await scenarios.days_of_trouble(sim, case.days)
-            else:
-                crash = Crash(case.commit, case.side, Fate(disk_lost=case.disk_lost)) if case.commit else None
-                await scenarios.short_story(sim, crash)
-            await scenarios.calm_ending(sim)
-            sim.tell("ended")
+            with sim.scope:
+                if case.story:
+                    sim.lives.crash = Crash(case.step, Fate(disk_lost=case.disk != KEPT)) if case.step else None
+                    await scenarios.short_story(sim, case.story, stale=case.disk == STALE)
+                else:
+                    await scenarios.days_of_trouble(sim, case.days)
+                await scenarios.calm_ending(sim)
+                sim.tell("ended")
             sim.count("commits", sim.lives.commits)
             sim.count("virtual hours", int(anyio.current_time() // 3600))
 

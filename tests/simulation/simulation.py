@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from contextlib import contextmanager
 
 import anyio
 
@@ -9,10 +10,15 @@ from dormouse.agent.state import format as state_format
 from dormouse.config.parsing import apply
 from dormouse.config.settings import Sections
 from dormouse.nostr import kinds
+from dormouse.schedules import parse_schedule
+from dormouse.store.goals import add as add_goal
 from dormouse.waiting import Changes
-from tests.simulation.cast import ScriptedModel
+from tests.simulation.bank import LIGHTNING_ADDRESS, Bank
 from tests.simulation.lives import Lives
+from tests.simulation.model import RENT, ScriptedModel
+from tests.simulation.owner import Owner
 from tests.simulation.troubles import Troubles
+from tests.support.world import NAME
 
 
 class Simulation:
@@ -21,18 +27,22 @@ class Simulation:
         self.rng = random.Random(f"actions {seed}")
         self.note, self.count, self.require = report.note, report.count, report.require
         self.clock = world.machine.clock  # the daemon's, on whichever machine it runs
-        self.model = world.model = ScriptedModel()
+        self.model = world.model = ScriptedModel(self)
         self.lives = Lives(self)
+        self.bank = Bank(self, seed)
+        self.approver = Owner(self)
+        self.scope = anyio.CancelScope()  # of the scenario
         self.troubles = Troubles()
         self.checks = []
         self.relays = []  # the agent's own
         self.people = []  # the owner first
         self.messages = []
-        self.limits = None
+        self.settings = None
         self.arrivals = {}  # (relay, event id) -> when the relay first stored it
         self.days_begun_early = set()  # the daemon's clock showed this day, and was then set back
         self.is_calm = False
         self._faulty = set()
+        self._refuses_state = False
         self._calmed = Changes()
         world.network.relays.clear()
 
@@ -44,12 +54,15 @@ class Simulation:
         for check in self.checks:
             getattr(check, hook)(*arguments)
 
-    def spawn(self, settings, goals=()):
-        self.limits = Sections(**apply({}, settings)).limits
+    def spawn(self, settings, goals=(), rent_hours=None):
+        self.settings = Sections(**apply({}, settings))
         for relay in self.world.network.relays.values():
             self._watch_arrivals(relay)
         own = {"nostr.relays": [relay.url for relay in self.relays], "owner.npub": self.owner.keys.npub}
-        self.world.spawn(own | settings, goals)
+        self.world.spawn(own | settings | {"profile.lud16": LIGHTNING_ADDRESS}, goals)
+        if rent_hours:
+            with self.world.machine.registry.changing(NAME) as tx:
+                add_goal(tx, RENT, int(self.clock()), schedule=parse_schedule(f"every {rent_hours} hours"))
         self.world.tasks.start_soon(self.lives.run)
 
     def for_a_while(self, part, fault, seconds, words):
@@ -65,6 +78,12 @@ class Simulation:
             self._faulty.add(part)
             self.note(f"for {seconds:.0f} s: {words}")
             self.world.tasks.start_soon(last)
+
+    @contextmanager
+    def state_refused(self):
+        self._refuses_state = True
+        yield
+        self._refuses_state = False
 
     @property
     def is_faultless(self):
@@ -86,10 +105,15 @@ class Simulation:
         add = relay.add
 
         def watched(event):
+            if self._refuses_state and event.kind == kinds.AGENT_STATE:
+                return False, "error: not now"
             accepted, words = add(event)
             if accepted and not words:
                 self.arrivals[relay, event.id] = anyio.current_time()
                 self.note(f"{relay.url} stores {event.id[:8]}, kind {event.kind}")
+                self.approver.notice(relay, event)
+                if event.pubkey == self.world.keys.pubkey or self.lives.has_written(event):
+                    self.lives.step("an event")
             return accepted, words
 
         relay.add = watched

@@ -5,29 +5,45 @@ from contextlib import contextmanager
 import anyio
 
 from dormouse.clock import MINUTE
-from tests.simulation.actions import people, relays
+from tests.simulation.actions import money, people, relays
 from tests.simulation.actions.spells import changed, some_seconds
-from tests.simulation.lives import AFTER, BEFORE, Crash, Fate
+from tests.simulation.lives import Crash, Fate
 from tests.simulation.troubles import BOTH
 from tests.support.world import NAME
 
-COMMITS_AHEAD = 14  # about what one message takes from arrival to its last receipt
+STEPS_AHEAD = 10  # about what one message takes from arrival to its last receipt
 
 
 def _fate(sim):
     return Fate(sim.rng.choice([1, some_seconds(sim.rng)]), disk_lost=sim.rng.random() < 0.35)
 
 
-async def crash_at_a_commit(sim):
-    commit = sim.lives.commits + sim.rng.randint(1, sim.rng.choice([COMMITS_AHEAD, 3 * COMMITS_AHEAD]))
-    sim.lives.crash = Crash(commit, sim.rng.choice([BEFORE, AFTER]), _fate(sim))
-    await people.write(sim)
+async def crash_at_a_step(sim):
+    step = sim.lives.steps + sim.rng.randint(1, sim.rng.choice([STEPS_AHEAD, 3 * STEPS_AHEAD]))
+    sim.lives.crash = Crash(step, _fate(sim), before_commit=sim.rng.random() < 0.5)
+    await _give_work(sim)
+
+
+async def _give_work(sim):
+    await sim.rng.choice([people.write, people.write, money.ask_for_a_payment, money.ask_for_a_payment, money.zap])(sim)
+
+
+async def lose_the_disk_behind_a_stale_snapshot(sim):
+    """Relays take everything but the state, so the revival begins from before this work."""
+    seconds = sim.rng.choice([5, 30])
+    sim.for_a_while("state", sim.state_refused(), seconds + 1, "no relay takes the state")
+    await _give_work(sim)
+    await anyio.sleep(sim.rng.uniform(0, seconds))
+    if sim.lives.is_up:
+        sim.note("kill -9")
+        sim.count("kills between steps")
+        sim.lives.kill(Fate(sim.rng.choice([1, some_seconds(sim.rng)]), disk_lost=True))
 
 
 async def kill(sim):
     if sim.lives.is_up:
         sim.note("kill -9")
-        sim.count("kills between commits")
+        sim.count("kills between steps")
         sim.lives.kill(_fate(sim))
 
 
@@ -35,11 +51,11 @@ async def lose_the_disk_in_an_outage(sim):
     """The hardest revival: one relay missed the latest work, and then another may be missing itself."""
     before, after = (sim.rng.choice(sim.relays) for _ in range(2))
     relays.afflict(sim, before, {"down": True}, BOTH, 20)
-    await people.write(sim)
+    await _give_work(sim)
     await anyio.sleep(sim.rng.uniform(0, 19))
     if sim.lives.is_up:
         sim.note("kill -9")
-        sim.count("kills between commits")
+        sim.count("kills between steps")
         sim.lives.kill(Fate(20, disk_lost=True))
         await anyio.sleep(19)
         relays.afflict(sim, after, {"down": True}, BOTH, some_seconds(sim.rng))
@@ -99,9 +115,10 @@ async def start_an_old_home(sim):
 
 
 ACTIONS = {
-    crash_at_a_commit: 5,
+    crash_at_a_step: 5,
     kill: 1,
     lose_the_disk_in_an_outage: 1.2,
+    lose_the_disk_behind_a_stale_snapshot: 2,
     stop: 1.2,
     fill_the_disk: 0.5,
     pause: 1.5,

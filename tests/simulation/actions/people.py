@@ -35,12 +35,16 @@ def send(sim, person, kind, text, relays):
     return as_event
 
 
+def some_relays(sim):
+    return sim.rng.sample(sim.relays, sim.rng.randint(1, len(sim.relays)))
+
+
 def _write(sim):
     rng = sim.rng
     kind = rng.choice(_KINDS)
     is_command = kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM) and rng.random() < 0.25
     text = rng.choice(_COMMANDS if is_command else _TEXTS)
-    return send(sim, rng.choice(sim.people), kind, text, rng.sample(sim.relays, rng.randint(1, len(sim.relays))))
+    return send(sim, rng.choice(sim.people), kind, text, some_relays(sim))
 
 
 async def write(sim):
@@ -60,8 +64,7 @@ async def write_and_resend(sim):
 
 async def repeat_oneself(sim):
     """The same words as a new message, which is owed its own answer."""
-    if sim.messages:
-        last = sim.messages[-1]
+    if sim.messages and not (last := sim.messages[-1]).is_zap and last.token not in sim.bank.orders:
         send(sim, last.writer, last.kind, last.text, sim.relays)
 
 

@@ -10,7 +10,7 @@ async def break_the_wallet(sim):
 
 
 async def break_the_model(sim):
-    fault = sim.rng.choice([{"down": True}, {"latency": 90}])
+    fault = sim.rng.choice([{"down": True}, {"latency": 90}, {"chokes_on_results": True}])
     sim.for_a_while("model", changed(sim.model, **fault), some_seconds(sim.rng), f"the model has {fault}")
     sim.count("model faults")
 

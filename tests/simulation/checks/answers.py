@@ -17,6 +17,7 @@ class Answer:
 
     parts: list = field(default_factory=list)  # of lives.Written
     words: list = field(default_factory=list)
+    tags: tuple = ()
     missing: list = field(default_factory=list)  # the parts that the reader cannot see
 
     @property
@@ -39,9 +40,10 @@ def answers_by_message(sim):
     for written in sim.lives.written.values():
         if reader := readers.get(written.reader):
             text, tags = _read(reader, written.event)
-            if parents := [tag[1] for tag in tags if tag[0] == "e"]:
+            if parents := [tag[1] for tag in tags if tag[0] in ("e", "payment_hash")]:
                 answer = found[parents[-1]][written.commit]
                 answer.parts.append(written)
+                answer.tags = tags
                 answer.words += text.split()
                 if not any((relay, written.event.id) in sim.arrivals for relay in reader.looks_at(written.event.kind)):
                     answer.missing.append(written)
@@ -60,6 +62,8 @@ class Answers(Check):
         self._all_was_stored_first()
         for message, answers in answers_by_message(self.sim).items():
             seen = [answer for answer in answers if answer.is_seen]
+            if not seen and message.is_zap and excuses.for_a_nameless_zap(self.sim, message):
+                continue
             if not self.sim.require(seen, "unanswered", f"{message} has no answer; {len(answers)} were written"):
                 continue
             self.sim.count("messages answered")
@@ -78,15 +82,17 @@ class Answers(Check):
 
     def _fits(self, message, answer):
         sim, text = self.sim, " ".join(answer.words)
-        if message.text.startswith("/ping"):
+        if message.is_zap:
+            is_right = "Thank you for the zap" in text or text in sim.model.answers[message.token]
+        elif message.text.startswith("/ping"):
             is_right = text == f"pong {message.token}"
         else:
             is_right = len(answer.parts) == 1 if message.is_command else text in sim.model.answers[message.token]
         sim.require(is_right, "wrong answer", f"{message} got {text[:60]!r}")
         ways = {(part.reader, part.event.kind) for part in answer.parts}
-        sim.require(
-            ways == {(message.writer.pubkey, message.kind)}, "wrong answer", f"{message} was answered as {ways}"
-        )
+        allowed = (kinds.GIFT_WRAP, kinds.LEGACY_DM) if message.is_zap else (message.kind,)
+        is_right = any(ways == {(message.writer.pubkey, kind)} for kind in allowed)
+        sim.require(is_right, "wrong answer", f"{message} was answered as {ways}")
 
     def _all_was_stored_first(self):
         """Answers are found through the outbox, so nothing may reach a reader by another way."""

@@ -12,6 +12,12 @@ class Check:
     def logged(self, record):
         pass
 
+    def sent(self, sending):
+        """The agent's wallet has taken a payment on."""
+
+    def topped_up(self, sending):
+        """The master wallet has."""
+
     def revived(self, life, position, heads, began):
         """`heads` has the position that each relay held when the revival `began`."""
 

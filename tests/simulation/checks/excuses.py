@@ -1,4 +1,4 @@
-"""The only cases in which an answer may be doubled or cut short. Each needs a lost disk.
+"""The only cases in which something may be doubled, cut short or left nameless. Each needs a lost disk.
 
 An answer's record is the answer itself, or the agent's own copy of a wrapped one, on one of the agent's relays.
 Each function returns the excuse, or None.
@@ -7,11 +7,14 @@ Each function returns the excuse, or None.
 import json
 
 from dormouse.clock import MINUTE
+from dormouse.nostr import kinds
 from tests.simulation.troubles import READING
 
 RECORD_UNREACHABLE = "its record lay only on relays that could not be read"
 RECORD_UNSENT = "the disk was lost before the agent's relays had its record"
 PARTS_UNSENT = "the disk was lost between its parts"
+INVOICE_LOST = "the disk was lost before a relay had its invoice or its receipt"
+TOP_UP_UNSEEN = "the first was still on its way, and not in the snapshot"
 
 # The longest rest before a relay is dialled again, then the longest before it is asked again, and some slack.
 RECOVERY_SECONDS = 11 * MINUTE
@@ -40,6 +43,27 @@ def for_cutting_short(sim, answer):
         (relay, event_id) in sim.arrivals for relay in sim.relays for event_id in missing
     )
     return PARTS_UNSENT if was_lost and not survived else None
+
+
+def for_a_nameless_zap(sim, zap):
+    """The money counts all the same."""
+    if zap.issuer is None or sim.lives.current.value("SELECT max(who) FROM ledger WHERE ref = ?", zap.id):
+        return None
+    later = sim.lives.all[zap.issuer.number :]
+    was_lost = any(all(row["payment_hash"] != zap.id for row in life.first["invoices"]) for life in later)
+    receipts = (event for relay in sim.relays for event in relay.query({"kinds": [kinds.ZAP_RECEIPT]}))
+    return INVOICE_LOST if was_lost and not any(zap.id in event.tag("bolt11") for event in receipts) else None
+
+
+def for_topping_up_again(sim, first, second):
+    """A wallet lists only what has settled. The money stays the operator's."""
+    if first.life is second.life or any(row["payment_hash"] == first.hash for row in second.life.first["payments"]):
+        return None
+    return TOP_UP_UNSEEN if second.at - first.at < first.payment.fault.pending_for + MINUTE else None
+
+
+def for_paying_again(sim, bill, first, second):
+    return None
 
 
 def _began_knowing(life, message):

@@ -11,7 +11,8 @@ class Health(Check):
     def logged(self, record):
         words = record.getMessage()
         if record.levelno >= logging.ERROR:
-            self.sim.require(any(each in words for each in _EXPECTED), "daemon", f"it logged: {words}")
+            if not self.sim.require(any(each in words for each in _EXPECTED), "daemon", f"it logged: {words}"):
+                self.sim.scope.cancel()  # it could be restarted, and fail again, for days
             self.sim.count("messages parked", "is parked" in words)
 
     def ended(self):

@@ -1,10 +1,14 @@
-"""No tick is admitted while paused, without funds, or past a daily limit. Worked out from the ledger's rows."""
+"""No tick is admitted while paused or without funds, and no tick or payment past a daily limit."""
 
 from collections import Counter
 
 from dormouse.clock import DAY
 from dormouse.managed import PAUSED_KEY
+from dormouse.wallet.base import MIN_FEE_RESERVE_MSAT
 from tests.simulation.checks.base import Check
+
+PAYMENT = "payment"
+_ADMISSIONS = f"SELECT count(*) FROM ledger WHERE seq > ? AND kind = 'reserve' AND why != '{PAYMENT}'"
 
 
 class Limits(Check):
@@ -16,10 +20,11 @@ class Limits(Check):
         first_seq = max((row["seq"] for row in life.first["ledger"]), default=0)
         seq, wallet_before = self._before.get(life, (first_seq, 0))
         last_seq, wallet, owed, reserved = life.db.execute(
-            "SELECT (SELECT coalesce(max(seq), 0) FROM ledger), wallet_msat, owed_msat, reserved_msat FROM agents"
+            "SELECT (SELECT coalesce(max(seq), 0) FROM ledger), wallet_msat, owed_msat, reserved_msat - paying_msat "
+            "FROM agents"
         ).fetchone()
         self._before[life] = last_seq, wallet
-        if last_seq > seq and life.value("SELECT count(*) FROM ledger WHERE seq > ? AND kind = 'reserve'", seq):
+        if last_seq > seq and life.value(_ADMISSIONS, seq):
             paused = life.value("SELECT count(*) FROM memory WHERE key = ? AND value = 'true'", PAUSED_KEY)
             self.sim.require(not paused, "limits", "a tick was admitted while paused")
             # One commit can hold an admission and then the news of a withdrawal.
@@ -31,10 +36,18 @@ class Limits(Check):
 
     def _days_hold(self, rows):
         sim = self.sim
-        limits = sim.limits
+        limits = sim.settings.limits
         admitted = {}
+        # A payment that its wallet called failed for a while gives its room back, and then takes it regardless.
+        settled = {each.hash for each in sim.bank.sendings if not (each.has_failed or each.payment.fault.failed_for)}
         for row in sorted(rows, key=lambda row: row["seq"]):
-            if row["kind"] == "reserve":
+            if row["why"] == PAYMENT:
+                if row["kind"] == "reserve" and row["ref"] in settled and row["ref"] not in admitted:
+                    amount_msat = row["reserved_msat"] - MIN_FEE_RESERVE_MSAT
+                    admitted[row["ref"]] = [dict(row) | {"reserved_msat": amount_msat, "who": ""}]
+            elif "of credit" in row["why"]:
+                continue  # the sender paid for it
+            elif row["kind"] == "reserve":
                 admitted.setdefault(row["ref"], []).append(row)
             elif row["kind"] == "release":
                 admitted[row["ref"]].pop()

@@ -10,6 +10,7 @@ import pytest
 
 from dormouse.agent.state import manager
 from dormouse.clock import DAY
+from tests.simulation.cast import is_tiny
 from tests.simulation.checks.base import Check
 from tests.simulation.lives import dump
 from tests.simulation.troubles import READING
@@ -67,10 +68,11 @@ class Revival(Check):
         """After the calm, losing the disk would lose nothing."""
         sim, life = self.sim, self.sim.lives.current
         latest = tuple(life.db.execute("SELECT epoch, writer, number FROM agents").fetchone())
-        for relay in sim.relays:
+        # Beside a roomier relay, one that takes only tiny events is not sent the state.
+        for relay in [relay for relay in sim.relays if not is_tiny(relay)] or sim.relays:
             sim.require(sim.head_on(relay) == latest, "unsaved", f"{relay.url} has {sim.head_on(relay)}, not {latest}")
         saved, _ = self._saved.get(latest, (None, 0))
-        for table in ("ledger", "turns", "inbox", "outbox") if saved else ():
+        for table in ("ledger", "turns", "inbox", "outbox", "payments", "credits", "approvals") if saved else ():
             rows = life.db.execute(f"SELECT * FROM {table}").fetchall()
             sim.require(rows == saved[table], "unsaved", f"{table} has changed since the last snapshot")
 

@@ -23,6 +23,7 @@ MAX_UNPACKED_BYTES = 256 * 1024 * 1024
 _PLAINTEXT_SIZES = (40_960, 32_768, 24_576, 16_384, 12_288, 8192, 6144, 4096, 3072, 2560, 2048, 1536, 1024)
 _EVENT_OVERHEAD_BYTES = 500
 _ENVELOPE_BYTES = 160
+_JSON = json.JSONEncoder(separators=(",", ":"), sort_keys=True)
 
 
 class NewerFormatError(DormouseError):
@@ -73,7 +74,7 @@ def _data_bytes(plaintext_bytes: int) -> int:
 
 
 def encode(value: Any) -> bytes:
-    return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()
+    return _JSON.encode(value).encode()
 
 
 def digest(record: bytes) -> bytes:

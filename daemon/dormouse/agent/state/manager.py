@@ -19,7 +19,7 @@ from dormouse.waiting import owned_tasks
 YIELD_SECONDS = 10  # the longest that a routine save waits for replies to go first
 URGENT_GAP_SECONDS = 1  # a burst of payments is one save
 LIMITS_PATIENCE_SECONDS = 2
-SMALL_ROOM_BYTES = 6000  # one relay below this does not make the others take ten times the events
+ROOM_RATIO = 6  # a relay that is smaller still does not make the others take that many times the events
 STRAGGLERS_SECONDS = 3
 TOO_LARGE_RETRY_SECONDS = 600  # on top of the routine: finding a relay's limit costs some refused events
 AUDITS_PATIENCE_SECONDS = 3  # a twin that runs elsewhere learns of this life only from its first save
@@ -155,8 +155,8 @@ class StateManager:
                 for mirror in self.mirrors:
                     if mirror.is_checked:
                         tasks.start_soon(ask, mirror)
-        roomy = [room for room in rooms if room >= SMALL_ROOM_BYTES]
-        return min(roomy) if roomy else max(rooms, default=state_format.room_within(RelayLimits()))
+        most = max(rooms, default=state_format.room_within(RelayLimits()))
+        return min((room for room in rooms if room * ROOM_RATIO >= most), default=most)
 
 
 def _is_active(tx: Tx) -> bool:
