@@ -1,18 +1,43 @@
 """Bugs of the kind that the simulation looks for, each in its smallest form: seeds change as actions are added."""
 
-import anyio
+import json
 
-from dormouse.clock import DAY, HOUR
+import anyio
+import pytest
+
+from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.model.base import Completion, ToolCall
 from dormouse.nostr import kinds
-from tests.support.world import RELAY, in_world
+from dormouse.nostr.keys import Keys
+from dormouse.nostr.zaps import make_receipt, make_request
+from dormouse.schedules import parse_schedule
+from dormouse.store import goals
+from tests.state.aids import TWO, head_of, remember, state_refused
+from tests.support.world import NAME, RELAY, in_world
 
 SLOW_SAVES = {"nostr.relays": [RELAY], "state.save_seconds": HOUR}
+SHOP = "shop@pay.example"
 
 
 def reader_of(world, relay):
     person = world.person()
     person.publish(kinds.RELAY_LIST, tags=[["r", relay.url]])
     return person
+
+
+def pays_the_shop(world, then=lambda: "done"):
+    def script(messages, tools):
+        if messages[-1].role == "tool":
+            return then()
+        return Completion("", (ToolCall("call", "pay", json.dumps({"to": SHOP, "sats": 50})),))
+
+    world.web.lightning_address(SHOP)
+    world.model.script = script
+
+
+def add_daily_goal(world):
+    with world.machine.registry.changing(NAME) as tx:
+        goals.add(tx, "Pay the shop", int(world.clock()), schedule=parse_schedule("every 24 hours"))
 
 
 async def lose_the_disk(world):
@@ -66,3 +91,100 @@ async def test_a_payment_is_booked_though_the_last_listing_was_made_while_the_cl
     world.machine.start()
     await anyio.sleep(5)
     assert sum(row["wallet_msat"] for row in world.machine.rows("ledger")) == 70_021_000
+
+
+@pytest.mark.parametrize("kind", [kinds.CHAT, kinds.LEGACY_DM])
+@pytest.mark.parametrize("waits_in_the_snapshot", [False, True])
+@in_world
+async def test_an_order_dated_after_the_revival_by_a_fast_clock_is_not_paid_again(world, kind, waits_in_the_snapshot):
+    pays_the_shop(world)
+    await world.live(SLOW_SAVES | {"owner.autonomy": "autonomous"}, funds=70_000)
+    world.model.latency = 5
+    world.owner.dm("pay the shop", kind=kind, created_at=int(world.clock()) + 5 * MINUTE)
+    if waits_in_the_snapshot:
+        world.wallet.receive(1)
+        await anyio.sleep(2)
+    with state_refused(world.relay):
+        await anyio.sleep(7)
+        await world.machine.crash()
+    assert (len(world.wallet.sent), world.owner.texts()) == (1, [])
+
+    await lose_the_disk(world)
+    assert len(world.wallet.sent) == 1
+    assert "may be paid already" in world.owner.texts()[0]
+
+
+@in_world
+async def test_an_approval_dated_after_the_revival_by_a_fast_clock_is_not_paid_again(world):
+    pays_the_shop(world)
+    await world.live(SLOW_SAVES | {"owner.autonomy": "supervised"}, funds=70_000)
+    world.owner.dm("pay the shop")
+    await anyio.sleep(5)
+    [approval] = world.machine.rows("approvals")
+    world.wallet.on_sent = lambda _: world.machine.kill()
+    with state_refused(world.relay):
+        world.owner.dm(f"/approve {approval['id']}", created_at=int(world.clock()) + 5 * MINUTE)
+        await world.machine.ended()
+
+    await lose_the_disk(world)
+    assert len(world.wallet.sent) == 1
+    assert "may be paid already" in world.owner.texts()[-1]
+
+
+@in_world
+async def test_a_goal_that_falls_due_just_after_a_revival_on_a_slow_clock_is_not_paid_again(world):
+    pays_the_shop(world)
+    await world.live(SLOW_SAVES | {"schedule.heartbeat_seconds": 60}, funds=70_000)
+    add_daily_goal(world)
+    await anyio.sleep(3)
+    with state_refused(world.relay):
+        await anyio.sleep(70)
+        await world.machine.crash()
+    assert len(world.wallet.sent) == 1
+
+    machine = world.new_machine()
+    machine.clock.jump(-5 * MINUTE)
+    await machine.revive([RELAY])
+    machine.start()
+    await anyio.sleep(7 * MINUTE)
+    assert (len(world.wallet.sent), len(machine.rows("approvals"))) == (1, 1)
+
+
+@in_world
+async def test_a_heartbeat_that_pays_and_then_fails_does_not_pay_again_at_the_next_beat(world):
+    pays_the_shop(world, then=lambda: 1 / 0)
+    await world.live({"schedule.heartbeat_seconds": 60}, funds=70_000)
+    add_daily_goal(world)
+    await anyio.sleep(4 * MINUTE)
+    assert len(world.wallet.sent) == 1
+
+
+@in_world
+async def test_a_zap_that_came_while_the_wallet_was_down_is_credited_after_a_revival_hours_later(world):
+    server, alice = Keys.generate(), world.person()
+    world.machine.look_seconds = HOUR
+    world.web.lightning_address("pip@zaps.example", world.wallet, signer=server.pubkey)
+    await world.live({"profile.lud16": "pip@zaps.example", "wallet.poll_seconds": HOUR}, funds=70_000)
+    world.wallet.down = True
+    request = make_request(alice.keys, world.keys.pubkey, 500_000, [RELAY], int(world.clock())).to_json()
+    invoice = world.wallet.issue(500_000, hashed_description=request)
+    world.wallet.settle(invoice)
+    alice.send(make_receipt(server, request, invoice.bolt11, int(world.clock())))
+    await anyio.sleep(2 * HOUR)
+    await world.machine.stop()
+    world.machine.start()
+    await anyio.sleep(10)
+
+    world.wallet.down, world.wallet.pushes = False, False
+    await lose_the_disk(world)
+    assert [(row["pubkey"], row["msat"]) for row in world.machine.rows("credits")] == [(alice.pubkey, 500_000)]
+
+
+@in_world
+async def test_of_two_small_relays_both_get_the_state(world):
+    world.relay.faults.information = {"limitation": {"max_content_length": 8196}}
+    smaller = world.network.add(TWO, information={"limitation": {"max_content_length": 4096}})
+    await world.live(funds=70_000)
+    remember(world.machine, 20_000)
+    await anyio.sleep(10)
+    assert head_of(smaller).content == head_of(world.relay).content

@@ -12,7 +12,7 @@ from dormouse.agent.money.standing import Standing, announce, update_state
 from dormouse.config.settings import Settings
 from dormouse.lifecycle import LifecycleState
 from dormouse.managed import current_trace_id
-from dormouse.store import history, inbox, outbox, people
+from dormouse.store import goals, history, inbox, outbox, payments, people
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
@@ -71,10 +71,17 @@ def count_error(tx: Tx, trigger_id: str, description: str, settings: Settings, t
     cost_msat = reservations.abandon(tx, trigger, settings, now)
     if trigger.kind is TriggerKind.HEARTBEAT:
         inbox.remove(tx, trigger_id)  # the next beat is its retry
+        if _may_have_paid(tx, trigger):  # unless that would pay again
+            goals.mark_worked(tx, [goal.id for goal in goals.active(tx) if goal.is_due(now)], now)
     else:  # its steps stay, so that a retry repeats nothing that they did
         inbox.update(tx, trigger_id, parked=description)
     history.add(tx, Happening(now, trigger.kind, trigger.sender, "parked", description, cost_msat, trace_id))
     return False
+
+
+def _may_have_paid(tx: Tx, trigger: Trigger) -> bool:
+    outcomes = (result["outcome"] for step in json.loads(trigger.steps) for result in step["results"])
+    return bool(payments.spent_by(tx, trigger.id)) or "needs approval" in outcomes
 
 
 class Endings:

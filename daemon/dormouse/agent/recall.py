@@ -1,9 +1,14 @@
-"""After a revival: learns from the agent's own published replies what the snapshot does not know was answered."""
+"""After a revival: learns from the agent's own published replies what the snapshot does not know was answered.
+
+It also moves `revived_at` past every message of the owner's that the relays already hold, whatever clock dated
+it, because a payment that such a message orders or approves may have been made.
+"""
 
 from collections.abc import Callable, Sequence
 
 import anyio
 
+from dormouse.agent import intake
 from dormouse.agent.context import Context
 from dormouse.agent.money import reservations
 from dormouse.agent.rates import retry_seconds
@@ -12,6 +17,7 @@ from dormouse.clock import DAY, HOUR, MINUTE
 from dormouse.config.settings import Settings
 from dormouse.errors import RelayError
 from dormouse.nostr import kinds
+from dormouse.nostr.dm import DirectMessage, open_dm
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.store import agents, inbox, outbox, snapshots
@@ -79,14 +85,29 @@ class Recall:
             {"kinds": [kinds.LEGACY_DM], "authors": me, "since": since},
             {"kinds": [kinds.GIFT_WRAP], "#p": me, "since": max(0, since - 2 * DAY - HOUR)},
         ]
+        if context.owner:
+            filters.append({"kinds": [kinds.LEGACY_DM], "authors": [context.owner], "#p": me, "since": since})
         try:
             for wanted in filters:
                 async for events in context.relays.history(url, wanted):
                     replies = [(found, event) for event in events if (found := self._answered(event))]
                     self._on_queued(await context.store.change(self._take_up, replies, context.now()))
+                    if orders := [found for event in events if (found := self._from_owner(event))]:
+                        await context.store.run(_date_revival_after, orders)
         except RelayError:
             return False
         return True
+
+    def _from_owner(self, event: Event) -> DirectMessage | None:
+        context = self._context
+        if not context.owner or event.kind not in (kinds.GIFT_WRAP, kinds.LEGACY_DM):
+            return None
+        try:
+            message = open_dm(context.keys, event)
+        except InvalidEventError:
+            return None
+        is_taken = message and message.created_at <= context.now() + intake.MAX_AHEAD_SECONDS
+        return message if message and is_taken and message.sender == context.owner else None
 
     def _answered(self, event: Event) -> Trigger | None:
         try:
@@ -107,6 +128,16 @@ class Recall:
                 letters.append(Letter(trigger.sender, event))
                 outbox.add(tx, letters[-1], now)
         return letters
+
+
+def _date_revival_after(tx: Tx, orders: list[DirectMessage]) -> None:
+    for order in orders:
+        tx.execute(
+            "UPDATE agents SET revived_at = max(revived_at, :at) "
+            "WHERE id = :agent AND NOT EXISTS (SELECT 1 FROM seen WHERE agent = :agent AND seen.id = :id)",
+            at=order.created_at,
+            id=order.id,
+        )
 
 
 def _mark_answered(tx: Tx, trigger: Trigger, settings: Settings, now: int) -> bool:

@@ -59,10 +59,9 @@ class Desk:
 
     async def approve(self, code: str) -> str:
         """Returns what came of the action."""
-        context = self.context
         with suppress(WalletError):  # a payment is refused then, and a post needs no wallet
             await self.read_wallet()
-        result = await approving.approve(self._parts.means, code, said_at=context.now())
+        result = await approving.approve(self._parts.means, code, said_at=None)
 
         def finish(tx: Tx) -> None:
             if result.effect:

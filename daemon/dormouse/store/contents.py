@@ -49,6 +49,7 @@ _ROWS = {
     "approvals": "",
     "payments": "",
     "invoices": "",
+    "zaps": "",
     "credits": "",
     "spending": "AND day >= :today",
     "seen": "AND created_at >= :horizon AND created_at < :seen_end",

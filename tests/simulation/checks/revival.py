@@ -15,7 +15,7 @@ from tests.simulation.checks.base import Check
 from tests.simulation.lives import dump
 from tests.simulation.troubles import READING
 
-TABLES_LEFT_BEHIND = {"history", "zaps", "packs", "heads", "sqlite_sequence"}
+TABLES_LEFT_BEHIND = {"history", "packs", "heads", "sqlite_sequence"}
 COLUMNS_LEFT_BEHIND = {
     "agents": {
         *("epoch", "writer", "number", "saved_at", "recall_since", "scrub", "revived_at"),  # of one life

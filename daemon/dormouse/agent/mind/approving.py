@@ -40,8 +40,11 @@ async def ask(use: Use, action: Action, reason: str) -> Result:
     return Result(told, letters=letters, effect=lambda tx: approvals.add(tx, approval), outcome="needs approval")
 
 
-async def approve(means: Means, code: str, *, said_at: int) -> Result:
-    """The caller commits the result. Run again after a crash, it finishes what it began and repeats nothing."""
+async def approve(means: Means, code: str, *, said_at: int | None) -> Result:
+    """The caller commits the result. Run again after a crash, it finishes what it began and repeats nothing.
+
+    `said_at` is the date of the owner's message; None at the terminal, where no earlier life can have heard it.
+    """
     context = means.context
     approval = await context.store.change(_take, clean_code(code), said_at, context.now())
     key = _key_of(approval)
@@ -111,7 +114,7 @@ def _find(tx: Tx, code: str) -> Approval:
     raise NotFoundError("No approval has that ID. It is the six characters after /approve in the request.")
 
 
-def _take(tx: Tx, code: str, said_at: int, now: int) -> Approval:
+def _take(tx: Tx, code: str, said_at: int | None, now: int) -> Approval:
     approval = _find(tx, code)
     if approval.state in (DONE, DENIED):
         raise UsageError(f"{code} has been {approval.state} already.")
@@ -119,7 +122,8 @@ def _take(tx: Tx, code: str, said_at: int, now: int) -> Approval:
         return approval
     if approval.expires_at <= now:
         raise UsageError(f"{code} has expired. Ask for the action again if you still want it.")
-    if isinstance(load_action(approval.action), Pay) and said_at < (agents.load(tx).revived_at or 0):
+    may_be_repeat = said_at is not None and said_at <= (agents.load(tx).revived_at or -1)
+    if may_be_repeat and isinstance(load_action(approval.action), Pay):
         raise UsageError(
             f"You approved {code} before I was revived, so it may be paid already. "
             f"Look at /ledger, and send /approve {code} again if it is not."

@@ -7,6 +7,7 @@ from dormouse.agent.mind.conversations import after_a_pause, person_of
 from dormouse.agent.mind.policy import Cause, Situation
 from dormouse.agent.mind.prompt import Prompt, Recollection
 from dormouse.agent.money.admission import is_stranger
+from dormouse.clock import MINUTE
 from dormouse.config.settings import Settings
 from dormouse.lifecycle import LifecycleState
 from dormouse.store import goals, notes, people
@@ -14,6 +15,8 @@ from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.goals import Goal, Priority
 from dormouse.store.inbox import Trigger, TriggerKind
+
+CLOCKS_APART_SECONDS = 20 * MINUTE  # an earlier life's clock may have been ten minutes fast, and this one as slow
 
 
 def cause_of(trigger: Trigger, settings: Settings) -> Cause:
@@ -46,7 +49,7 @@ def recollect(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, now
 
 def situation_of(trigger: Trigger, prompt: Prompt, agent: AgentRow, settings: Settings) -> Situation:
     cause = cause_of(trigger, settings)
-    dates = [goal.due_at for goal in prompt.goals] if cause is Cause.HEARTBEAT else []
+    dates = [goal.due_at - CLOCKS_APART_SECONDS for goal in prompt.goals] if cause is Cause.HEARTBEAT else []
     return Situation(
         cause,
         settings.owner.autonomy,

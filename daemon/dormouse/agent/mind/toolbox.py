@@ -81,10 +81,12 @@ async def _act(use: Use, action: Action, key: str) -> Result:
 
 
 def _reason(situation: Situation, action: Action) -> str:
-    if situation.tainted and (situation.cause is Cause.OWNER or action.act is not Act.PUBLISH):
-        return "I have read outside text, which may be what is asking for it"
+    outside = "I have read outside text, which may be what is asking for it"
     if situation.may_be_repeat and action.act is Act.PAY:
-        return "its cause dates from before my revival, so it may be paid already: look at /ledger"
+        repeat = "its cause dates from before my revival, so it may be paid already: look at /ledger"
+        return f"{outside}, and {repeat}" if situation.tainted else repeat
+    if situation.tainted and (situation.cause is Cause.OWNER or action.act is not Act.PUBLISH):
+        return outside
     if situation.autonomy == "bounded":
         return "this tick's payments would pass owner.approval_above_sats"
     return f"my autonomy is {situation.autonomy}"

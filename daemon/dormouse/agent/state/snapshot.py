@@ -16,7 +16,7 @@ from dormouse.clock import HOUR
 from dormouse.config.secrets import Secrets
 from dormouse.config.settings import Settings
 from dormouse.errors import DormouseError
-from dormouse.nostr.keys import Keys
+from dormouse.nostr.keys import Keys, parse_pubkey
 from dormouse.nostr.relay_types import RelayLimits
 from dormouse.store import agents, contents, snapshots
 from dormouse.store.connection import Tx
@@ -142,10 +142,17 @@ def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
         writer=secrets.token_hex(8),
         number=0,
         key_shown=True,
-        revived_at=now,
+        revived_at=max(now, _latest_order(tx, snapshot)),
         saved_at=snapshot.saved_at,
         recall_since=recall_since,
     )
+
+
+def _latest_order(tx: Tx, snapshot: Snapshot) -> int:
+    """What the owner has waiting came before the revival, though their clock may date it later."""
+    owner = snapshot.header["settings"].get("owner", {}).get("npub")
+    sql = "SELECT coalesce(max(created_at), 0) FROM inbox WHERE agent = :agent AND sender = :owner"
+    return int(tx.value(sql, owner=owner and parse_pubkey(owner)))
 
 
 def _recall_since(snapshot: Snapshot, horizon: int, now: int) -> int:
