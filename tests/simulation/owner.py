@@ -1,5 +1,6 @@
 """The owner answers requests for approval. They trust the agent, and look at the wallet only when it says to."""
 
+import random
 import re
 
 import anyio
@@ -14,7 +15,8 @@ WARNING = "may be paid already"
 
 
 class Owner:
-    def __init__(self, sim):
+    def __init__(self, sim, seed):
+        self._rng = random.Random(f"owner {seed}")
         self._sim = sim
         self._read = set()
         self._bills = {}  # by the approval's code
@@ -37,10 +39,10 @@ class Owner:
     async def _answer(self, code, was_warned):
         sim = self._sim
         # Once refused, they do not try again within the same minute.
-        await anyio.sleep(max(sim.rng.choice(self.delays), 60 * was_warned))
+        await anyio.sleep(max(self._rng.choice(self.delays), 60 * was_warned))
         await anyio.sleep_until(1 - sim.owner.skew)  # or a slow clock dates it before the agent's birth
         self.is_thinking -= 1
         verb = "deny" if was_warned and sim.bank.paid(self._bills.get(code)) else "approve"
         sim.count("approvals denied, on a warning after a revival", verb == "deny")
-        kind = sim.rng.choice([kinds.GIFT_WRAP, kinds.LEGACY_DM])
+        kind = self._rng.choice([kinds.GIFT_WRAP, kinds.LEGACY_DM])
         people.send(sim, sim.owner, kind, f"/{verb} {code}", sim.relays)

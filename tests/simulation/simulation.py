@@ -30,7 +30,7 @@ class Simulation:
         self.model = world.model = ScriptedModel(self)
         self.lives = Lives(self)
         self.bank = Bank(self, seed)
-        self.approver = Owner(self)
+        self.approver = Owner(self, seed)
         self.scope = anyio.CancelScope()  # of the scenario
         self.troubles = Troubles()
         self.checks = []

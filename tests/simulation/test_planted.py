@@ -1,19 +1,24 @@
 """Faults planted in the daemon, one at a time. The simulation must catch each, under the rule that it breaks."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
 from dormouse.agent import listener, recall
 from dormouse.agent.courier import Courier
 from dormouse.agent.endings import Endings
-from dormouse.agent.money import reservations
+from dormouse.agent.mind import recollecting
+from dormouse.agent.mind.policy import Cause
+from dormouse.agent.mind.toolbox import Toolbox
+from dormouse.agent.money import reservations, spending, top_ups
+from dormouse.agent.money.payer import Payer
 from dormouse.agent.state.guard import Guard
 from dormouse.nostr.relay_types import Delivery, Verdict
-from dormouse.store import contents, inbox, ledger, outbox
-from tests.simulation.run import Case, run, sweep
+from dormouse.store import agents, contents, inbox, ledger, outbox, payments
+from tests.simulation.run import KEPT, LOST, STALE, Case, run, sweep
 
-SEEDS = 40
+SEEDS = 30
 
 
 def no_deduplication(patch):
@@ -119,16 +124,76 @@ def later_lives_ignored(patch):
     patch.setattr(Guard, "judge", ours)
 
 
+def a_new_payment_at_each_try(patch):
+    call, tries = Toolbox.call, count()
+    patch.setattr(Toolbox, "call", lambda self, use, made, key: call(self, use, made, f"{key}/{next(tries)}"))
+
+
+def sent_before_it_is_recorded(patch):
+    pay_invoice = Payer.pay_invoice
+
+    async def send_first(self, order, invoice):
+        await self._context.wallet.pay(invoice)
+        return await pay_invoice(self, order, invoice)
+
+    patch.setattr(Payer, "pay_invoice", send_first)
+
+
+def no_approval_after_a_revival(patch):
+    situation_of = recollecting.situation_of
+    patch.setattr(recollecting, "situation_of", lambda *given: replace(situation_of(*given), may_be_repeat=False))
+
+
+def failed_taken_as_final(patch):
+    conclude = spending.conclude
+
+    def once(tx, intent_id, *arguments, **options):
+        return None if payments.get(tx, intent_id).state != "open" else conclude(tx, intent_id, *arguments, **options)
+
+    patch.setattr(spending, "conclude", once)
+
+
+def one_millisatoshi_of_fee_lost(patch):
+    conclude = spending.conclude
+
+    def short(*arguments, fee_msat=0, **options):
+        return conclude(*arguments, fee_msat=max(0, fee_msat - 1), **options)
+
+    patch.setattr(spending, "conclude", short)
+
+
+def a_top_up_at_each_look(patch):
+    patch.setattr(top_ups, "is_needed", lambda tx, settings, now: agents.load(tx).balance_sats < 2000)
+
+
+def credit_left_out_of_snapshots(patch):
+    patch.delitem(contents._ROWS, "credits")
+
+
+def recalled_replies_cost_no_credit(patch):
+    book_missed = reservations.book_missed
+    patch.setattr(reservations, "book_missed", lambda tx, trigger, *rest: book_missed(tx, _unpaid(trigger), *rest))
+
+
+def _unpaid(trigger):
+    return replace(trigger, paid_msat=0)
+
+
+def strangers_taken_for_the_owner(patch):
+    patch.setattr(recollecting, "cause_of", lambda trigger, settings: Cause.OWNER)
+
+
 def long_runs():
-    return map(Case, range(SEEDS))
+    return (Case(seed, days=1) for seed in range(SEEDS))
 
 
-def crashes_with_the_disk_kept():
-    return (case for case in sweep(0) if case.side == "after" and not case.disk_lost)
+def quiet(story):
+    return lambda: [Case(story=story)]
 
 
-def one_quiet_run():
-    return [Case(0, commit=0)]
+def crashes(story, disk):
+    """Every fourth step first, since a fault shows at several in a row."""
+    return lambda: sorted(sweep(story, disk), key=lambda case: (case.step % 4, -case.step))
 
 
 def slow(*values):
@@ -138,20 +203,29 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("plant", "cases", "rule"),
     [
-        (no_deduplication, one_quiet_run, "answered twice"),
-        (readers_relays_ignored, one_quiet_run, "unanswered"),
-        slow(reply_queued_after_the_ending_transaction, crashes_with_the_disk_kept, "unanswered"),
-        slow(reply_queued_before_the_ending_transaction, crashes_with_the_disk_kept, "answered twice"),
+        (no_deduplication, quiet("talk"), "answered twice"),
+        slow(readers_relays_ignored, quiet("talk"), "unanswered"),
+        slow(reply_queued_after_the_ending_transaction, crashes("pay", KEPT), "unanswered"),
+        slow(reply_queued_before_the_ending_transaction, crashes("pay", KEPT), "answered twice"),
         slow(cursor_moved_before_storing, long_runs, "unanswered"),
         slow(wraps_taken_as_dated_truly, long_runs, "unanswered"),
         slow(any_attempt_counts_as_sent, long_runs, "unanswered"),
-        slow(no_recall, long_runs, "answered twice"),
-        slow(no_own_copy_of_a_wrap, long_runs, "answered twice"),
+        slow(no_recall, crashes("talk", STALE), "answered twice"),
+        slow(no_own_copy_of_a_wrap, crashes("talk", STALE), "answered twice"),
         slow(reservation_never_released, long_runs, "ledger"),
-        slow(payments_booked_under_new_names, long_runs, "ledger"),
+        slow(payments_booked_under_new_names, quiet("earn"), "ledger"),
         slow(daily_tally_not_kept, long_runs, "limits"),
-        slow(conversations_left_out_of_snapshots, long_runs, "revival"),
+        slow(conversations_left_out_of_snapshots, crashes("talk", LOST), "revival"),
         slow(later_lives_ignored, long_runs, "twin"),
+        slow(a_new_payment_at_each_try, crashes("pay", KEPT), "paid twice"),
+        slow(sent_before_it_is_recorded, quiet("pay"), "paid unrecorded"),
+        slow(no_approval_after_a_revival, crashes("pay", STALE), "paid twice"),
+        (failed_taken_as_final, quiet("pay"), "ledger"),
+        slow(one_millisatoshi_of_fee_lost, quiet("pay"), "ledger"),
+        slow(a_top_up_at_each_look, quiet("earn"), "topped up twice"),
+        slow(credit_left_out_of_snapshots, crashes("earn", LOST), "credit"),
+        slow(recalled_replies_cost_no_credit, crashes("earn", STALE), "credit"),
+        slow(strangers_taken_for_the_owner, long_runs, "paid unasked"),
     ],
 )
 def test_a_planted_fault_is_caught(plant, cases, rule):

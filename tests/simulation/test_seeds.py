@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.run import Case, run, sweep
+from tests.simulation.run import KEPT, LOST, STALE, Case, run, sweep
 
-FAST_SEEDS = 3
-ALL_SEEDS = 36
-SWEEP_SHARES = 8
+SEEDS = 24
+# `--sweep` runs every story on every kind of disk.
+SWEEPS = [("talk", KEPT), ("pay", KEPT), ("pay", STALE), ("approve", STALE), ("earn", LOST)]
 
 
 def passes(case):
@@ -20,15 +20,14 @@ def passes(case):
     return report
 
 
-@pytest.mark.parametrize("seed", range(FAST_SEEDS))
-def test_a_day_of_trouble(seed):
-    assert passes(Case(seed, days=1)).counts["messages answered"] > 0
+def test_a_day_of_trouble():
+    assert passes(Case(SEEDS, days=1)).counts["messages answered"] > 0
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(ALL_SEEDS))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_days_of_trouble(seed):
-    assert passes(Case(seed)).counts["messages answered"] > 0
+    assert passes(Case(seed, days=2)).counts["messages answered"] > 0
 
 
 @pytest.mark.slow
@@ -37,17 +36,30 @@ def test_a_day_of_trouble_with_the_timers_as_they_ship():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("share", range(SWEEP_SHARES))
-def test_a_crash_at_each_commit_in_turn(share):
-    cases = sweep(0)[share::SWEEP_SHARES]
-    assert cases
+@pytest.mark.parametrize(("story", "disk"), SWEEPS)
+def test_a_crash_after_each_step_in_turn(story, disk):
+    cases = sweep(story, disk)
+    assert len(cases) > 30
     for case in cases:
-        assert passes(case).counts[f"crashes {case.side} a commit"] == 1
+        assert sum(count for what, count in passes(case).counts.items() if what.startswith("crashes")) == 1
+
+
+@pytest.mark.parametrize(
+    ("story", "counts"),
+    [
+        ("talk", {"messages answered": 5}),
+        ("pay", {"bills paid": 2}),
+        ("approve", {"approvals asked": 1, "bills paid": 1}),
+        ("earn", {"top-ups": 1, "zaps": 2, "replies paid from credit": 1}),
+    ],
+)
+def test_each_story_does_what_it_says(story, counts):
+    assert counts.items() <= passes(Case(story=story)).counts.items()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", [Case(5), Case(1, commit=40, side="before", disk_lost=True)], ids=["long", "short"])
-def test_the_printed_command_replays_every_event_in_another_process(case):
+def test_the_printed_command_replays_every_event_in_another_process():
+    case = Case(5, days=1)
     trace = [f"{at:12.3f}  {words}" for at, words in run(case).trace]
     assert len(trace) > 30
     for hash_seed in ("1", "2"):

@@ -251,7 +251,7 @@ async def test_a_tiny_relay_is_sent_nothing_too_large_and_does_not_shrink_the_ot
     remember(world.machine, 70_000)
     await anyio.sleep(30)
     assert (at_tiny, len(state_events(world.relay))) == ([], 3)
-    assert f"{TWO} has not taken the state" in json.dumps(world.status()["problems"])
+    assert f"{TWO} has not taken the state" in json.dumps(world.status()["warnings"])
 
 
 @in_world
@@ -261,10 +261,10 @@ async def test_saving_recovers_from_refusals_that_only_sounded_like_a_size_limit
     remember(world.machine, 500_000)
     world.relay.faults.refuse_events = "error: the database is too large"
     await anyio.sleep(60)
-    assert "too large for the event size" in json.dumps(world.status()["problems"])
+    assert "too large for the event size" in json.dumps(world.status()["warnings"])
     world.relay.heal()
     await anyio.sleep(1000)
-    assert world.status()["problems"] == []
+    assert world.status()["warnings"] == []
     assert memories_on(world, world.relay) == memories(world.machine)
 
 

@@ -92,7 +92,7 @@ class Recall:
                 async for events in context.relays.history(url, wanted):
                     replies = [(found, event) for event in events if (found := self._answered(event))]
                     self._on_queued(await context.store.change(self._take_up, replies, context.now()))
-                    if orders := [found for event in events if (found := self._from_owner(event))]:
+                    if orders := list(filter(None, map(self._from_owner, events))):
                         await context.store.run(_date_revival_after, orders)
         except RelayError:
             return False

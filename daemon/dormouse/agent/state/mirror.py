@@ -24,7 +24,7 @@ from dormouse.waiting import Signal
 AUDIT_SECONDS = 6 * HOUR  # relays drop events without saying so
 TAKEOVER_AUDIT_SECONDS = MINUTE  # an earlier life may write over a part before it sees this one's head
 
-_TOO_LARGE = re.compile(r"large|too (long|big)|size|less than|characters", re.IGNORECASE)
+_TOO_LARGE = re.compile(r"large|too (long|big)|size|less than|characters|bytes", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
