@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 
 from tests.simulation.run import DISKS, KEPT, Case, run, sweep
-from tests.simulation.scenarios import STORIES
+from tests.simulation.stories import STORIES
 
 
 def _arguments():

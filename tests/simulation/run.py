@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 
 from dormouse.waiting import owned_tasks
-from tests.simulation import scenarios
+from tests.simulation import scenarios, stories
 from tests.simulation.chance import seeded
 from tests.simulation.checks import CHECKS
 from tests.simulation.lives import Crash, Fate
@@ -66,7 +66,7 @@ def run(case):
 def sweep(story, disk, seed=0):
     """The story with a crash after each of its steps in turn."""
     case = Case(seed, story=story, disk=disk)
-    return [replace(case, step=step) for step in range(1, run(case).counts[scenarios.STORY_STEPS] + 1)]
+    return [replace(case, step=step) for step in range(1, run(case).counts[stories.STORY_STEPS] + 1)]
 
 
 async def _run(case, folder, report):
@@ -79,7 +79,7 @@ async def _run(case, folder, report):
             with sim.scope:
                 if case.story:
                     sim.lives.crash = Crash(case.step, Fate(disk_lost=case.disk != KEPT)) if case.step else None
-                    await scenarios.short_story(sim, case.story, stale=case.disk == STALE)
+                    await stories.short_story(sim, case.story, stale=case.disk == STALE)
                 else:
                     await scenarios.days_of_trouble(sim, case.days)
                 await scenarios.calm_ending(sim)

@@ -18,8 +18,6 @@ from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.store import agents, contents, inbox, ledger, outbox, payments
 from tests.simulation.run import KEPT, LOST, STALE, Case, run, sweep
 
-SEEDS = 30
-
 
 def no_deduplication(patch):
     patch.setattr(inbox, "mark_seen", lambda tx, trigger_id, created_at: inbox.get(tx, trigger_id) is None)
@@ -78,13 +76,14 @@ def no_own_copy_of_a_wrap(patch):
 
 
 def any_attempt_counts_as_sent(patch):
-    send = Courier._send
+    publish = Courier._publish
 
-    async def hopefully(*arguments):
-        await send(*arguments)
+    async def hopefully(self, event, holders, urls, beside=()):
+        await publish(self, event, holders, urls, beside)
+        holders.update(urls)
         return Delivery(Verdict.ACCEPTED, "")
 
-    patch.setattr(Courier, "_send", hopefully)
+    patch.setattr(Courier, "_publish", hopefully)
 
 
 def readers_relays_ignored(patch):
@@ -183,17 +182,13 @@ def strangers_taken_for_the_owner(patch):
     patch.setattr(recollecting, "cause_of", lambda trigger, settings: Cause.OWNER)
 
 
-def long_runs():
-    return (Case(seed, days=1) for seed in range(SEEDS))
-
-
 def quiet(story):
     return lambda: [Case(story=story)]
 
 
-def crashes(story, disk):
-    """Every fourth step first, since a fault shows at several in a row."""
-    return lambda: sorted(sweep(story, disk), key=lambda case: (case.step % 4, -case.step))
+def crashes(story, disk, near):
+    """Every step is tried, but those first that lie near where the fault was last seen."""
+    return lambda: sorted(sweep(story, disk), key=lambda case: abs(case.step - near))
 
 
 def slow(*values):
@@ -205,27 +200,27 @@ def slow(*values):
     [
         (no_deduplication, quiet("talk"), "answered twice"),
         slow(readers_relays_ignored, quiet("talk"), "unanswered"),
-        slow(reply_queued_after_the_ending_transaction, crashes("pay", KEPT), "unanswered"),
-        slow(reply_queued_before_the_ending_transaction, crashes("pay", KEPT), "answered twice"),
-        slow(cursor_moved_before_storing, long_runs, "unanswered"),
-        slow(wraps_taken_as_dated_truly, long_runs, "unanswered"),
-        slow(any_attempt_counts_as_sent, long_runs, "unanswered"),
-        slow(no_recall, crashes("talk", STALE), "answered twice"),
-        slow(no_own_copy_of_a_wrap, crashes("talk", STALE), "answered twice"),
-        slow(reservation_never_released, long_runs, "ledger"),
+        slow(reply_queued_after_the_ending_transaction, crashes("pay", KEPT, 50), "unanswered"),
+        slow(reply_queued_before_the_ending_transaction, crashes("pay", KEPT, 50), "answered twice"),
+        slow(cursor_moved_before_storing, crashes("weather", KEPT, 20), "unanswered"),
+        slow(wraps_taken_as_dated_truly, quiet("weather"), "unanswered"),
+        slow(any_attempt_counts_as_sent, quiet("weather"), "unanswered"),
+        slow(no_recall, crashes("talk", STALE, 76), "answered twice"),
+        slow(no_own_copy_of_a_wrap, crashes("talk", STALE, 68), "answered twice"),
+        slow(reservation_never_released, quiet("weather"), "ledger"),
         slow(payments_booked_under_new_names, quiet("earn"), "ledger"),
-        slow(daily_tally_not_kept, long_runs, "limits"),
-        slow(conversations_left_out_of_snapshots, crashes("talk", LOST), "revival"),
-        slow(later_lives_ignored, long_runs, "twin"),
-        slow(a_new_payment_at_each_try, crashes("pay", KEPT), "paid twice"),
+        slow(daily_tally_not_kept, quiet("weather"), "limits"),
+        slow(conversations_left_out_of_snapshots, crashes("talk", LOST, 80), "revival"),
+        slow(later_lives_ignored, quiet("weather"), "twin"),
+        slow(a_new_payment_at_each_try, crashes("pay", KEPT, 42), "paid twice"),
         slow(sent_before_it_is_recorded, quiet("pay"), "paid unrecorded"),
-        slow(no_approval_after_a_revival, crashes("pay", STALE), "paid twice"),
+        slow(no_approval_after_a_revival, crashes("pay", STALE, 44), "paid twice"),
         (failed_taken_as_final, quiet("pay"), "ledger"),
         slow(one_millisatoshi_of_fee_lost, quiet("pay"), "ledger"),
         slow(a_top_up_at_each_look, quiet("earn"), "topped up twice"),
-        slow(credit_left_out_of_snapshots, crashes("earn", LOST), "credit"),
-        slow(recalled_replies_cost_no_credit, crashes("earn", STALE), "credit"),
-        slow(strangers_taken_for_the_owner, long_runs, "paid unasked"),
+        slow(credit_left_out_of_snapshots, crashes("earn", LOST, 48), "credit"),
+        slow(recalled_replies_cost_no_credit, crashes("earn", STALE, 40), "credit"),
+        slow(strangers_taken_for_the_owner, quiet("weather"), "paid unasked"),
     ],
 )
 def test_a_planted_fault_is_caught(plant, cases, rule):

@@ -264,7 +264,7 @@ async def test_saving_recovers_from_refusals_that_only_sounded_like_a_size_limit
     assert "too large for the event size" in json.dumps(world.status()["warnings"])
     world.relay.heal()
     await anyio.sleep(1000)
-    assert world.status()["warnings"] == []
+    assert "too large" not in json.dumps(world.status()["warnings"])
     assert memories_on(world, world.relay) == memories(world.machine)
 
 

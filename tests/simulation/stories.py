@@ -1,0 +1,119 @@
+"""Short, fixed scenarios. They are cheap enough to be run once for each of their steps, with a crash there."""
+
+import anyio
+
+from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.nostr import kinds
+from tests.simulation import cast
+from tests.simulation.actions import machine, money, people, relays
+from tests.simulation.actions.spells import changed
+from tests.simulation.lives import Fate
+from tests.simulation.troubles import WRITING
+from tests.support.fakes import Fault
+
+STORY_STEPS = "steps before the calm"
+
+
+async def talk(sim, fall_behind):
+    """One of everything, quickly: asleep, woken, each kind of message, a tool, a long answer and a clean stop."""
+    sim.relays = [cast.add_relay(sim, "own")]
+    far = cast.add_relay(sim, "far")
+    far.faults.information = {"limitation": {"max_content_length": 4096}}
+    far.faults.latency = 0.1
+    sim.people = owner, ann = [cast.Correspondent(sim.world, name, sim.relays) for name in ("owner", "ann")]
+    ann.publish_lists([far], [far], on=sim.relays)
+    sim.spawn({"wallet.poll_seconds": HOUR, "schedule.heartbeat_seconds": DAY, "state.save_seconds": 15})
+    await anyio.sleep(5)
+    fall_behind()
+    people.send(sim, owner, kinds.GIFT_WRAP, "{} post this", sim.relays)
+    people.send(sim, ann, kinds.LEGACY_DM, "/ping {}", sim.relays)
+    await anyio.sleep(5)
+    money.pay(sim, 50_000)
+    await anyio.sleep(5)
+    for kind, text in [(kinds.GIFT_WRAP, "{}"), (kinds.LEGACY_DM, "{} long"), (kinds.NOTE, "{}")]:
+        people.send(sim, ann, kind, text, sim.relays)
+    await anyio.sleep(30)
+    if sim.lives.is_up:
+        sim.lives.stop(Fate())
+    await anyio.sleep(10)
+
+
+async def _open_for_business(sim, settings, funds, rent_hours=None):
+    """The owner's clock is ahead, so what they write before a revival can be dated after it."""
+    sim.relays = [cast.add_relay(sim, "own")]
+    sim.people = [cast.Correspondent(sim.world, name, sim.relays) for name in ("owner", "ann")]
+    quiet = {"wallet.poll_seconds": HOUR, "schedule.heartbeat_seconds": DAY}
+    money.pay(sim, funds)
+    sim.owner.skew = 5 * MINUTE
+    sim.spawn(quiet | settings, rent_hours=rent_hours)
+    await anyio.sleep(0.5)
+
+
+async def pay(sim, fall_behind):
+    """A heartbeat pays the rent, and the wallet's answer is lost. The owner's order fails, and then settles."""
+    sim.world.wallet.faults = [Fault(answer_lost=True, pending_for=3), Fault(failed_for=3)]
+    await _open_for_business(sim, {"owner.autonomy": "autonomous"}, 50_000, rent_hours=48)
+    fall_behind()
+    await anyio.sleep(20)
+    money.order(sim, sim.owner, kinds.LEGACY_DM, sim.relays)
+    await anyio.sleep(20)
+
+
+async def approve(sim, fall_behind):
+    """The owner orders a payment, and approves it."""
+    await _open_for_business(sim, {"owner.autonomy": "supervised"}, 50_000)
+    sim.approver.delays = [5]
+    money.order(sim, sim.owner, kinds.LEGACY_DM, sim.relays)
+    await anyio.sleep(4)
+    fall_behind()
+    await anyio.sleep(20)
+
+
+async def earn(sim, fall_behind):
+    """A top-up wakes the agent. A stranger with no free replies zaps it both ways, and spends the credit."""
+    top_ups = {"top_up.below_sats": 2000, "top_up.add_sats": 5000, "top_up.daily_sats": 20_000}
+    sim.bank.master.faults = [Fault(answer_lost=True, pending_for=3)]
+    await _open_for_business(sim, top_ups | {"limits.sender_ticks_per_day": 0}, 21)
+    fall_behind()
+    await anyio.sleep(15)
+    ann = sim.people[1]
+    money.zap_outside(sim, ann, 500, "{}", sim.relays)()
+    await anyio.sleep(10)
+    await money.zap_the_daemon(sim, ann, 21, "")
+    await anyio.sleep(10)
+
+
+async def weather(sim, fall_behind):
+    """Hours of downtime, a model and a relay that fail, a stranger at their limit, a move, and the old home again."""
+    await _open_for_business(sim, {"limits.sender_ticks_per_day": 2, "owner.autonomy": "autonomous"}, 50_000)
+    ann, [relay] = sim.people[1], sim.relays
+    if sim.lives.is_up:
+        sim.lives.stop(Fate(3 * HOUR))
+    await anyio.sleep(10)
+    money.order(sim, ann, kinds.LEGACY_DM, sim.relays)
+    people.send(sim, ann, kinds.GIFT_WRAP, "{}", sim.relays)
+    await anyio.sleep(3 * HOUR - 15)
+    sim.for_a_while("model", changed(sim.model, down=True), 10, "the model is down")
+    await anyio.sleep(10)
+    people.send(sim, ann, kinds.NOTE, "{}", sim.relays)
+    relays.afflict(sim, relay, {"refuse_events": "error: not now"}, [WRITING], MINUTE)
+    await anyio.sleep(3 * MINUTE)
+    if sim.lives.is_up:
+        sim.lives.stop(Fate(disk_lost=True))
+    await anyio.sleep(10)
+    await machine.start_an_old_home(sim)
+    fall_behind()
+
+
+STORIES = {story.__name__: story for story in (talk, pay, approve, earn, weather)}
+
+
+async def short_story(sim, name, *, stale):
+    """With `stale`, relays take no snapshot from the story's `fall_behind()` to its end."""
+
+    def fall_behind():
+        if stale:
+            sim.for_a_while("state", sim.state_refused(), DAY, "no relay takes the state")
+
+    await STORIES[name](sim, fall_behind)
+    sim.count(STORY_STEPS, sim.lives.steps)
