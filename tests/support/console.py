@@ -37,6 +37,7 @@ class Console:
         self.wallet = None
         self.proxy_url = None
         self.port = 0
+        self.pubkeys = ()  # of the agents to run, if not all
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -103,7 +104,7 @@ class Console:
                 open_model=lambda *given: self.model or real.open_model(*given),
                 open_wallet=lambda *given: self.wallet or real.open_wallet(*given),
             )
-            self.host = Host(services, run_id=str(anyio.current_time()), look_seconds=0.05)
+            self.host = Host(services, pubkeys=self.pubkeys, run_id=str(anyio.current_time()), look_seconds=0.05)
             tasks.start_soon(self.host.run)
             async with serve_console(self.host, "127.0.0.1", self.port, self.proxy_url) as login:
                 yield login

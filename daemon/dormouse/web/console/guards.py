@@ -61,7 +61,8 @@ def check_host(headers: Mapping[str, str], url: str | None) -> None:
 
 def check_origin(headers: Mapping[str, str], url: str | None) -> None:
     """A script such as curl sends neither header, and only the token decides."""
-    own = (None, url, f"http://{headers.get('host', '').lower()}")
+    host = headers.get("host", "").lower()
+    own = (None, url) if url and host == urlsplit(url).netloc else (None, url, f"http://{host}")
     if headers.get("origin") not in own or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "Only the console's own pages may call it. Behind a proxy, run with --console-url.")
 

@@ -32,7 +32,7 @@ export function approvals(subject) {
       h(
         "div",
         {},
-        h("p", { id: `approval-${approval.id}`, class: "words" }, approval.description),
+        h("p", { id: `approval-${approval.id}`, class: "words" }, withLineEnds(approval.description)),
         h("p", { class: "note" }, `${approval.id} · until `, time(approval.expires_at)),
       ),
       h("div", { class: "buttons" }, button("Deny", "danger"), button("Approve", "primary")),
@@ -45,4 +45,12 @@ export function approvals(subject) {
       show(agent.approvals);
     },
   };
+}
+
+/**
+ * A description quotes others' words as JSON, on one line, so that they cannot pass for the daemon's.
+ * @param {string} description
+ */
+function withLineEnds(description) {
+  return description.replace(/\\./g, (escaped) => (escaped === "\\n" ? " ↵ " : escaped));
 }

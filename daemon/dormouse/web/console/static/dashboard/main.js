@@ -9,7 +9,7 @@ import { roster } from "./roster.js";
 const LIST_MS = 2000;
 
 start((main) => {
-  const stage = h("div", { class: "stage" });
+  const stage = h("div", { class: "stage", tabindex: -1 });
   const list = roster((name) => {
     if (name !== chosenAgent()) chooseAgent(name, { remember: true });
     follow();
@@ -27,7 +27,7 @@ start((main) => {
     page?.stop();
     page = name ? agentPage(name, () => watching.refresh()) : undefined;
     replace(stage, page?.element ?? welcome());
-    stage.scrollTop = 0;
+    main.scrollTop = 0;
   }
 
   const watching = watch(
@@ -39,7 +39,8 @@ start((main) => {
     { everyMs: LIST_MS },
   );
   addEventListener("popstate", follow);
-  replace(main, list.element, stage);
+  const skip = h("button", { class: "skip", onclick: () => stage.focus() }, "Skip the list of agents");
+  replace(main, skip, list.element, stage);
 });
 
 function welcome() {

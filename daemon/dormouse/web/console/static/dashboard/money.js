@@ -4,7 +4,7 @@ import { watch } from "../shared/api.js";
 import { h, replace } from "../shared/dom.js";
 import { drawChart } from "./chart.js";
 import { card, rows, write } from "./parts.js";
-import { date, exact, isAwake, moment, rough, unit } from "./words.js";
+import { date, exact, moment, rough, unit } from "./words.js";
 
 const CHART_MS = 20_000; // and whenever the balance moves
 const SPANS = ["Hour", "Day", "Week", "Month"];
@@ -28,7 +28,7 @@ export function money(subject) {
 
   const buttons = SPANS.map((name) => h("button", { onclick: () => choose(name.toLowerCase()) }, name));
   const keys = ["Balance", "Earned", "Spent"].map((name) => h("span", { class: `key ${name.toLowerCase()}` }, name));
-  const legend = h("p", { class: "legend note" }, keys);
+  const legend = h("p", { class: "legend note" }, keys, h("span", { class: "key asleep" }, "Sleep line"));
   const reading = h("p", { class: "reading note", "aria-live": "polite" });
   const plot = h("div", {
     class: "plot",
@@ -128,7 +128,7 @@ export function money(subject) {
  * @param {Status} status
  */
 function foretell({ planned, measured, now }, status) {
-  if (!isAwake(status) || status.sats_to_wake) {
+  if (status.sats_to_wake) {
     return [["asleep", "Asleep.", `It wakes with ${exact(status.sats_to_wake)} more ${unit(status)}.`]];
   }
   /** @param {Forecast} forecast */

@@ -103,9 +103,11 @@ export function roster(choose) {
      * @param {string | undefined} name of the chosen one
      */
     show(all, name) {
+      const isNew = name !== chosen;
       agents = all;
       chosen = name;
       draw();
+      if (isNew) list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     },
   };
 }

@@ -49,12 +49,12 @@ export function ticks(subject) {
  */
 function folded(history, money) {
   /** @param {Happening} each */
-  const gist = (each) => JSON.stringify([each.trigger, each.sender, each.outcome, each.detail]);
+  const kind = (each) => JSON.stringify([each.trigger, each.sender, each.outcome, each.detail]);
   /** @type {Row[]} */
   const found = [];
   for (const each of history.toReversed()) {
     const later = found.at(-1);
-    if (later && !each.steps && !each.cost_msat && gist(later) === gist(each)) later.times++;
+    if (later && !each.steps && !each.cost_msat && kind(later) === kind(each)) later.times++;
     else found.push({ ...each, times: 1, money });
   }
   return found;
@@ -64,6 +64,7 @@ function folded(history, money) {
 function row(tick) {
   const state = tick.trigger === "lifecycle" ? STATES[/** @type {Status["state"]} */ (tick.outcome)] : undefined;
   const title = TRIGGERS[tick.trigger] ?? tick.trigger[0].toUpperCase() + tick.trigger.slice(1);
+  const gist = tick.steps ? counted(tick.steps, "step") : tick.detail;
   const cost = `${exact(tick.cost_msat / 1000)} ${tick.money}`;
   const summary = h(
     "summary",
@@ -76,7 +77,7 @@ function row(tick) {
       tick.times > 1 && ` × ${tick.times}`,
     ),
     h("span", { class: `badge ${state?.tone ?? TONES[tick.outcome] ?? "plain"}` }, state?.label ?? tick.outcome),
-    h("span", { class: "note" }, time(tick.at), tick.steps > 0 && ` · ${counted(tick.steps, "step")}`),
+    h("span", { class: "note" }, time(tick.at), gist && [" · ", h("bdi", {}, gist)]),
     h("span", { class: "note" }, tick.cost_msat > 0 && cost),
   );
   const calls = tick.tools.map(({ name, outcome }) =>
