@@ -56,6 +56,7 @@ class Agent(ManagedAgent):
         self.context = context
         self.failure: Exception | None = None
         self.ended = anyio.Event()
+        self.saved_at_shutdown = False
         self._tasks = tasks
         self._with_heartbeat = heartbeat
         self._life = anyio.CancelScope()
@@ -190,14 +191,13 @@ class Agent(ManagedAgent):
 
     async def _flush(self, timeout_seconds: float) -> None:
         context = self.context
-        saved = False
         with anyio.move_on_after(timeout_seconds * 0.9):
             if context.sole_writer:
                 await self._courier.load()
                 with anyio.move_on_after(timeout_seconds * OUTBOX_SHARE):
                     await self._courier.wait_idle()
-                saved = await self._state.flush()
-        if not saved:
+                self.saved_at_shutdown = await self._state.flush()
+        if not self.saved_at_shutdown:
             context.log.warning(
                 "No relay has the latest state. It is safe in this home, and goes out at the next start"
             )

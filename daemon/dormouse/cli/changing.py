@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from dormouse.cli import options as o
+from dormouse.cli.completion import setting_keys
 from dormouse.cli.output import is_interactive, note, result
 from dormouse.errors import UsageError
 
@@ -16,7 +17,12 @@ def config(
     agent: o.AgentArgument,
     assignments: Annotated[
         list[str] | None,
-        Argument(metavar="[KEY=VALUE]...", help="KEY= alone restores the default.", show_default=False),
+        Argument(
+            metavar="[KEY=VALUE]...",
+            help="KEY= alone restores the default.",
+            show_default=False,
+            autocompletion=setting_keys,
+        ),
     ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,

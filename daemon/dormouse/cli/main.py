@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from dormouse.cli import changing, console, demo, doctor, goals, making, money, owning, records, running, showing
+from dormouse.cli import (
+    changing,
+    console,
+    demo,
+    doctor,
+    goals,
+    handover,
+    making,
+    money,
+    owning,
+    records,
+    running,
+    showing,
+)
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 from dormouse.errors import DormouseError, describe, first_error
@@ -61,6 +74,7 @@ for _command in (
     changing.resume,
     changing.retry,
     changing.key,
+    handover.handover,
     making.revive,
     making.export,
     making.import_,

@@ -5,13 +5,19 @@ from typing import Annotated
 from typer import Option
 
 from dormouse.cli import options as o
+from dormouse.cli.completion import one_of
 from dormouse.cli.output import print_json, result, say, table
 from dormouse.errors import DormouseError, UsageError
 from dormouse.lifecycle import LifecycleState
 
 
 def list_(
-    state: Annotated[str | None, Option("--state", metavar="STATE", help="Only the agents in this state.")] = None,
+    state: Annotated[
+        str | None,
+        Option(
+            "--state", metavar="STATE", help="Only the agents in this state.", autocompletion=one_of(LifecycleState)
+        ),
+    ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:

@@ -15,6 +15,7 @@ from dormouse.agent.state.guard import StoodDownError
 from dormouse.clock import MINUTE
 from dormouse.config.secrets import Secrets
 from dormouse.errors import DormouseError, NotFoundError, StorageError, UsageError, describe
+from dormouse.host import handover
 from dormouse.host.identity import Identity, load_identity
 from dormouse.host.services import Services
 from dormouse.store import agents
@@ -48,6 +49,7 @@ class Supervisor:
         self._marks: object = None
         self._changed = Signal()
         self._stopping = False
+        self._leaving = False
         self._tasks: TaskGroup | None = None
         self.agent: Agent | None = None
         self.failure: Exception | None = None
@@ -119,6 +121,8 @@ class Supervisor:
                     self.failure = error
                 await agent.shutdown(self._shutdown_seconds)
                 self.failure = agent.failure or self.failure
+                if self._leaving:
+                    await self.store.run(handover.conclude, saved=agent.saved_at_shutdown)
         except Exception as error:  # whatever it is, the other agents go on
             self.failure = error
         finally:
@@ -135,7 +139,8 @@ class Supervisor:
             raise StoodDownError(row.stood_down)
         identity = self._load(row)
         context = self._services.context_for(row.id, identity)
-        await self.store.run(agents.update, settings=json.dumps(identity.written))
+        await self.store.run(agents.update, settings=json.dumps(identity.written), leaving=False)
+        self._leaving = False
         agent = Agent(context, tasks, heartbeat=heartbeat)
         await agent.startup()
 
@@ -172,13 +177,17 @@ class Supervisor:
         return identity
 
     async def _follow_changes(self, agent: Agent) -> None:
-        """Returns when the agent must stop: for good, after a failure, or to start on new settings."""
+        """Returns when the agent must stop: for good, after a failure, to move, or to start on new settings."""
         running_on = self.identity
         while not self._stopping:
             await self._changed.wait()
             if self._stopping or agent.ended.is_set():
                 return
-            if self._load(await self.store.run(agents.load)) != running_on:
+            row = await self.store.run(agents.load)
+            if row.leaving:
+                self._leaving = True
+                return
+            if self._load(row) != running_on:
                 self._log.info("The settings have changed; starting again with them")
                 return
             await agent.refresh()

@@ -51,6 +51,7 @@ class AgentRow:
     scrub: bool  # someone asked to be forgotten, and chunks on relays may still hold their words
     recall_since: int | None  # after a revival: replies from this time on may be missing from the snapshot
     stood_down: str | None
+    leaving: bool  # while a handover is under way
     revision: int  # raised by commands, so that a running daemon looks again
     report: str  # what the daemon last saw of relays, wallet and model, as JSON
 

@@ -44,6 +44,7 @@ CREATE TABLE agents (
     scrub INTEGER NOT NULL DEFAULT 0,
     recall_since INTEGER,
     stood_down TEXT,
+    leaving INTEGER NOT NULL DEFAULT 0,
     revision INTEGER NOT NULL DEFAULT 0,
     report TEXT NOT NULL DEFAULT '{{}}'
 );
