@@ -16,6 +16,7 @@ from dormouse.agent.money.prepaid import leave_other_provider
 from dormouse.agent.money.survival import Survival
 from dormouse.agent.money.treasury import Treasury
 from dormouse.agent.parts import Parts
+from dormouse.agent.skills.timetable import Timetable
 from dormouse.agent.state.manager import StateManager
 from dormouse.agent.ticks import Ticks
 from dormouse.errors import RelayError, WalletError, first_error
@@ -68,6 +69,7 @@ class Agent(ManagedAgent):
         self._executor = Executor(parts, self, Ticks(parts, Commands(parts, self)))
         self._treasury = Treasury(context, self._executor.arrived, self._courier.queued)
         self._survival = Survival(context, parts.payer, parts.outreach)
+        self._timetable = Timetable(context, self._executor.arrived)
         self._listener = Listener(context, self._executor)
         self._courier.on_own_copy = self._listener.expect_echo
         self._listener.on_queued = self._courier.queued
@@ -81,6 +83,7 @@ class Agent(ManagedAgent):
         await self._executor.load()
         await self._courier.load()
         self.parts.payer.look_again()
+        self._timetable.look_again()
         self.context.wallet_hint.set()
         self.context.opportunity.set()
         self.context.save_soon()
@@ -161,6 +164,7 @@ class Agent(ManagedAgent):
         await self._survival.look()
         await self._treasury.refresh()  # a top-up may have come
         await context.store.run(beat, context.settings, context.now(), regardless=True)
+        await self._timetable.look()
         self._executor.arrived(NOBODY)
         await self._executor.wait_idle()
         with anyio.move_on_after(ONCE_FLUSH_SECONDS):
@@ -229,3 +233,4 @@ class Agent(ManagedAgent):
                     tasks.start_soon(mcp.run)
                 if self._with_heartbeat:
                     tasks.start_soon(run_heartbeat, self.context, self._executor)
+                    tasks.start_soon(self._timetable.run)

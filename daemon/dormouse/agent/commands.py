@@ -11,10 +11,11 @@ from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import is_stranger
 from dormouse.agent.outreach import MAX_INVOICE_SATS
 from dormouse.agent.parts import Parts
+from dormouse.agent.skills.offering import help_text
 from dormouse.errors import UsageError
 from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.schedules import parse_schedule
-from dormouse.store import agents, approvals, goals, inbox, ledger
+from dormouse.store import agents, approvals, goals, inbox, ledger, skills
 from dormouse.store.connection import Tx
 from dormouse.store.goals import Priority
 from dormouse.store.inbox import Trigger
@@ -97,7 +98,9 @@ class Commands:
         return not is_stranger(trigger.sender, self._context.settings)
 
     async def _help(self, trigger: Trigger, argument: str) -> Answer:
-        return Answer(HELP + (OWNER_HELP if self._is_owners(trigger) else ""), "/help")
+        is_owners, library = self._is_owners(trigger), await self._context.store.run(skills.library)
+        offered = help_text(library, self._context.settings, for_owner=is_owners)
+        return Answer(HELP + offered + (OWNER_HELP if is_owners else ""), "/help")
 
     async def _ping(self, trigger: Trigger, argument: str) -> Answer:
         return Answer(f"pong {argument}", "/ping")

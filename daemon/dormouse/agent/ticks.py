@@ -18,10 +18,13 @@ from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import Refusal
 from dormouse.agent.money.standing import Standing, announce, update_state
 from dormouse.agent.parts import Parts
+from dormouse.agent.skills.answering import SkillCalls
+from dormouse.agent.skills.as_tools import tools_of
 from dormouse.errors import DormouseError, RelayError, StorageError
 from dormouse.lifecycle import LifecycleState
 from dormouse.managed import current_trace_id
 from dormouse.model.base import ContextOverflowError, ModelError, PromptRefusedError
+from dormouse.skills.graph import Library
 from dormouse.store import agents, goals, inbox, people
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import Trigger, TriggerKind
@@ -49,12 +52,15 @@ class Ticks:
         self._parts = parts
         self._context = parts.context
         self._commands = commands
+        self._skills = SkillCalls(parts)
 
     async def answer_free(self, trigger: Trigger) -> None:
         if trigger.kind is TriggerKind.ZAP:
             await self._answer(trigger, Answer(wording.thanks(trigger.amount_msat, self._context.settings), "thanks"))
         elif trigger.kind is TriggerKind.OVERSIZE:
             await self._answer(trigger, Answer(wording.too_long(intake.MAX_MESSAGE_CHARS), "too long"))
+        elif call := self._skills.find(trigger, await self._skills.library_for(trigger)):
+            await self._skills.handle(call)
         else:
             try:
                 await self._answer(trigger, await self._commands.run(trigger))
@@ -66,6 +72,9 @@ class Ticks:
     async def think(self, trigger: Trigger) -> Refusal | None:
         """Runs the trigger through the model, or says why not."""
         context, outages = self._context, self._parts.outages
+        library = await self._skills.library_for(trigger)
+        if call := self._skills.find(trigger, library):
+            return await self._skills.handle(call)
         if not await self._prepare(trigger):
             return None
         outage = Refusal.MODEL_DOWN if anyio.current_time() < outages.retry_at else None
@@ -78,7 +87,7 @@ class Ticks:
         if not isinstance(admitted, _Admitted):
             return admitted
         try:
-            await self._run(admitted)
+            await self._run(admitted, library)
         except UnaffordableError as error:
             if error.refusal is Refusal.TICK_LIMIT and trigger.kind is not TriggerKind.HEARTBEAT:
                 await self._answer(trigger, Answer(wording.TOO_DEAR, error.refusal))
@@ -152,11 +161,12 @@ class Ticks:
         if (trigger := inbox.get(tx, trigger_id)) and trigger.steps == "[]":
             reservations.release(tx, trigger, self._context.settings, self._context.now())
 
-    async def _run(self, admitted: _Admitted) -> None:
+    async def _run(self, admitted: _Admitted, library: Library) -> None:
         parts, context, trigger = self._parts, self._context, admitted.trigger
         goal_ids = [goal.id for goal in admitted.prompt.goals]
         use = Use(parts.means, parts.outreach, trigger, admitted.situation, [*admitted.prompt.given], goal_ids)
-        thinker = Thinker(use, admitted.prompt, parts.toolbox, parts.meter, frugal=admitted.is_low)
+        toolbox = parts.toolbox.with_skills(tools_of(parts, library))
+        thinker = Thinker(use, admitted.prompt, toolbox, parts.meter, frugal=admitted.is_low)
         thought = await thinker.think()
         await parts.outages.answered()
         if thought.lacks_tools and trigger.kind is TriggerKind.HEARTBEAT:

@@ -20,6 +20,7 @@ from dormouse.cli import (
     records,
     running,
     showing,
+    skills,
 )
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
@@ -32,6 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 goal = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list or remove an agent's goals.")
+skill = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, run, list, export or remove skills.")
 
 
 def _show_version(asked: bool) -> None:
@@ -87,6 +89,12 @@ goal.command("add")(goals.add)
 goal.command("list")(goals.list_)
 goal.command("remove")(goals.remove)
 app.add_typer(goal, name="goal")
+skill.command("add")(skills.add)
+skill.command("run")(skills.run)
+skill.command("list")(skills.list_)
+skill.command("export")(skills.export)
+skill.command("remove")(skills.remove)
+app.add_typer(skill, name="skill")
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What the operator does for an agent that needs its wallet or relays, whether or not a daemon runs."""
 
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 
 import anyio
@@ -13,9 +14,13 @@ from dormouse.agent.money.readings import FUNDS_MEMO
 from dormouse.agent.money.spending import Order, PaymentRefusedError, payable_sats, spendable_msat
 from dormouse.agent.money.treasury import Treasury
 from dormouse.agent.parts import Parts
+from dormouse.agent.skills.trials import Trial
 from dormouse.errors import UsageError, WalletError
 from dormouse.invoices import Invoice
-from dormouse.store import agents, payments
+from dormouse.skills.graph import Library, Skill
+from dormouse.skills.nesting import is_paid
+from dormouse.skills.runs import Run
+from dormouse.store import agents, payments, skill_runs
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.payments import OPEN, Intent, Purpose
@@ -70,6 +75,22 @@ class Desk:
 
         await self._parts.outreach.send(result.letters, finish)
         return result.text
+
+    async def run_skill(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Run:
+        trial = Trial(self._parts, skill, library, inputs)
+        if is_paid(skill, library):
+            try:
+                await self.read_wallet()
+            except WalletError as error:
+                self.context.wallet_problem = str(error)
+        await trial.begin(skill_runs.COMMAND_LINE)
+        try:
+            await trial.finish()
+        except anyio.get_cancelled_exc_class():  # Ctrl-C
+            with anyio.move_on_after(OUTCOME_PATIENCE_SECONDS, shield=True):
+                await trial.close()
+            raise
+        return trial.run
 
     async def _pay(self, purpose: Purpose, target: Target, sats: int | None, comment: str) -> Intent:
         payer, store = self._parts.payer, self.context.store

@@ -1,7 +1,7 @@
 """A skill's inputs, from what people type."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from dormouse.errors import UsageError
 from dormouse.skills.checks import message_input
@@ -47,6 +47,17 @@ def read_line(skill: Skill, line: str) -> dict[str, str]:
     if not inputs or len(words) > len(inputs) or _ASSIGNMENT.search(line):
         raise UsageError("Give each input as NAME=VALUE." if inputs else "It takes no input.")
     return dict(zip(inputs, words, strict=False))
+
+
+def read_words(skill: Skill, words: Sequence[str]) -> dict[str, str]:
+    """From a shell, which has already found where each value ends."""
+    pairs = [word.partition("=") for word in words]
+    if not all(equals and port_name(name) in skill.inputs for name, equals, _ in pairs):
+        return read_line(skill, " ".join(words))
+    values = {port_name(name): value for name, _, value in pairs}
+    if len(values) < len(pairs):
+        raise UsageError("An input is given twice.")
+    return values
 
 
 def usage(skill: Skill) -> str:

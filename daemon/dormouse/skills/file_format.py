@@ -15,6 +15,7 @@ from dormouse.skills.values import storable
 VERSION = 1
 
 _ID = re.compile(r"[\w-]{1,64}")
+_BEYOND_ASCII = re.compile(r"[^ -~]+")
 _TOP_KEYS = ("version", "name", "description", "price_sats", "private", "schedule", "default", "blocks", "links")
 _BLOCK_KEYS = ("id", "type", "name", "config", "position")
 
@@ -77,9 +78,13 @@ def dump_skill(skill: Skill) -> str:
     def shown(value: object) -> str:
         if value and isinstance(value, list):
             return "[\n" + ",\n".join(f"    {shown(item)}" for item in value) + "\n  ]"
-        return json.dumps(value, ensure_ascii=False)
+        return _BEYOND_ASCII.sub(_printable, json.dumps(value, ensure_ascii=False))
 
     return "{\n" + ",\n".join(f'  "{key}": {shown(value)}' for key, value in to_json(skill).items()) + "\n}\n"
+
+
+def _printable(found: re.Match[str]) -> str:
+    return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f")
 
 
 def _block_json(block: Block) -> dict[str, Any]:

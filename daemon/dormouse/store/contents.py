@@ -51,6 +51,8 @@ _ROWS = {
     "invoices": "",
     "zaps": "",
     "credits": "",
+    "skills": "",
+    "skill_steps": "",
     "spending": "AND day >= :today",
     "seen": "AND created_at >= :horizon AND created_at < :seen_end",
     "ledger": "AND seq > :ledger_start",

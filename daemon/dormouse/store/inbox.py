@@ -20,6 +20,8 @@ class TriggerKind(StrEnum):
     MENTION = "mention"
     ZAP = "zap"
     HEARTBEAT = "heartbeat"
+    ORDER = "order"  # a call of a priced skill, out of line until it is paid for
+    TRIAL = "skill run"  # the operator's, which whoever started it runs
 
 
 @dataclass(frozen=True, slots=True, repr=False)  # it holds DM text
@@ -40,6 +42,8 @@ class Trigger:
     background: str | None = None  # the thread above a mention, once it has been read
     steps: str = "[]"
     errors: int = 0
+    skill: str | None = None  # once it is known to be for one
+    invoice_hash: str | None = None  # of an order
 
     @property
     def cost_msat(self) -> int:
@@ -53,13 +57,18 @@ class Trigger:
 
 _COLUMNS = tuple(field.name for field in fields(Trigger))
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM inbox WHERE agent = :agent"
+_IN_LINE = "parked IS NULL AND kind NOT IN ('order', 'skill run')"
 _UNMARKED = (
     "agent = :agent AND sender = :sender AND parked IS NULL AND kind IN ('dm', 'mention') AND skipped IS NOT :reason"
 )
 
 
+def _trigger(row: sqlite3.Row) -> Trigger:
+    return Trigger(**{**dict(row), "kind": TriggerKind(row["kind"])})
+
+
 def _first(rows: list[sqlite3.Row]) -> Trigger | None:
-    return Trigger(**{**dict(rows[0]), "kind": TriggerKind(rows[0]["kind"])}) if rows else None
+    return _trigger(rows[0]) if rows else None
 
 
 def mark_seen(tx: Tx, trigger_id: str, created_at: int) -> bool:
@@ -92,7 +101,7 @@ def next_from(tx: Tx, sender: str, *, thinking: bool = True, zaps: bool = True) 
     """The sender's oldest trigger. Without `thinking` only free ones, and with `zaps` any zap beside them."""
     return _first(
         tx.rows(
-            f"{_SELECT} AND sender = :sender AND parked IS NULL "
+            f"{_SELECT} AND sender = :sender AND {_IN_LINE} "
             "AND (:thinking OR kind IN ('command', 'oversize') OR kind = 'zap' AND (:zaps OR size = 0)) "
             "ORDER BY created_at, seq LIMIT 1",
             sender=sender,
@@ -100,6 +109,12 @@ def next_from(tx: Tx, sender: str, *, thinking: bool = True, zaps: bool = True) 
             zaps=zaps,
         )
     )
+
+
+def of_kind(tx: Tx, kind: TriggerKind, *, received_before: int = 2**62) -> list[Trigger]:
+    """Oldest first."""
+    sql = f"{_SELECT} AND kind = :kind AND received_at < :line ORDER BY seq"
+    return list(map(_trigger, tx.rows(sql, kind=kind, line=received_before)))
 
 
 def senders(tx: Tx) -> list[str]:
@@ -136,7 +151,7 @@ def mark_skipped(tx: Tx, sender: str, reason: str) -> list[TriggerKind]:
 def words_before(tx: Tx, trigger: Trigger) -> list[str]:
     """The ids of the messages that the same sender wrote earlier and that still wait."""
     rows = tx.rows(
-        "SELECT id FROM inbox WHERE agent = :agent AND sender = :sender AND kind IN ('dm', 'mention') "
+        "SELECT id FROM inbox WHERE agent = :agent AND sender = :sender AND kind IN ('dm', 'mention', 'order') "
         "AND (created_at, seq) < (SELECT created_at, seq FROM inbox WHERE agent = :agent AND id = :id)",
         sender=trigger.sender,
         id=trigger.id,
@@ -157,7 +172,7 @@ def unpark(tx: Tx) -> int:
 
 
 def count_waiting(tx: Tx) -> int:
-    return int(tx.value("SELECT count(*) FROM inbox WHERE agent = :agent AND sender != '' AND parked IS NULL"))
+    return int(tx.value(f"SELECT count(*) FROM inbox WHERE agent = :agent AND sender != '' AND {_IN_LINE}"))
 
 
 def load_of_strangers(tx: Tx, owner: str) -> tuple[int, int]:

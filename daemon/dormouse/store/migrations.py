@@ -75,6 +75,8 @@ CREATE TABLE inbox (
     steps TEXT NOT NULL DEFAULT '[]',
     text TEXT NOT NULL,
     thread TEXT,
+    skill TEXT,
+    invoice_hash TEXT,
     UNIQUE (agent, id)
 );
 CREATE INDEX inbox_order ON inbox (agent, sender, created_at, seq, size);
@@ -226,6 +228,23 @@ CREATE TABLE history (
     tools TEXT NOT NULL
 );
 CREATE INDEX history_order ON history (agent);
+CREATE TABLE skills ({_AGENT}, name TEXT NOT NULL, due_at INTEGER, definition TEXT NOT NULL, PRIMARY KEY (agent, name));
+CREATE TABLE skill_steps (
+    {_AGENT}, cause TEXT NOT NULL, key TEXT NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
+    PRIMARY KEY (agent, cause, key)
+);
+CREATE TRIGGER skill_steps_ended AFTER DELETE ON inbox BEGIN
+    DELETE FROM skill_steps WHERE agent = old.agent AND cause = old.id; END;
+CREATE TABLE skill_runs (
+    seq INTEGER PRIMARY KEY, {_AGENT},
+    id TEXT NOT NULL,
+    skill TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    state TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (agent, id)
+);
 CREATE TABLE play_payments (
     {_AGENT}, payment_hash TEXT NOT NULL, amount_msat INTEGER NOT NULL, settled_at INTEGER NOT NULL,
     memo TEXT NOT NULL, PRIMARY KEY (agent, payment_hash)

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from dormouse.agent.context import Context
 from dormouse.agent.money import reservations
@@ -44,27 +45,37 @@ class Meter:
         self._prepaid = prepaid
 
     async def complete(
-        self, trigger: Trigger, messages: Sequence[Message], tools: Sequence[ToolSpec], *, frugal: bool
+        self,
+        trigger: Trigger,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec],
+        *,
+        frugal: bool,
+        cover: Callable[[int], Awaitable[None]] | None = None,
     ) -> Metered:
-        """Raises ModelError, or UnaffordableError if the most that the call can cost does not fit the limits."""
+        """Raises ModelError, or UnaffordableError if the most that the call can cost does not fit the limits.
+
+        `cover` reserves that much in place of the meter, for a caller with other calls under way.
+        """
         context = self._context
+        cover = cover or partial(self._cover, trigger)
         settings = context.settings.model
         name = (context.settings.low_balance.model if frugal else None) or settings.name or ""
         model = context.frugal_model if frugal else context.model
         if self._prepaid:
             most_msat = await self._prepaid.node.max_cost_msat(name, messages, tools, settings.max_tokens)
-            await self._cover(trigger, most_msat)
+            await cover(most_msat)
             try:
                 return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
             except OutOfCreditError as error:  # the node's own figure, once; it took nothing
                 most_msat = max(most_msat, error.needed_msat or 0)
-                await self._cover(trigger, most_msat)
+                await cover(most_msat)
                 return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
         if not settings.is_metered:
             return Metered(await model.complete(messages, tools, settings.max_tokens), None)
         # No token is shorter than a byte.
         most_tokens = len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode())
-        await self._cover(trigger, priced_msat(settings, most_tokens + FRAMING_TOKENS, settings.max_tokens))
+        await cover(priced_msat(settings, most_tokens + FRAMING_TOKENS, settings.max_tokens))
         completion = await model.complete(messages, tools, settings.max_tokens)
         if not completion.prompt_tokens:  # the server does not count, so the usual four bytes a token stand in
             return Metered(completion, priced_msat(settings, most_tokens // 4, len(completion.text.encode()) // 4))

@@ -83,7 +83,7 @@ class Thinker:
         self._exchange: list[Message] = []
         self._is_squeezed = False
         self._steps: list[dict[str, Any]] = json.loads(use.trigger.steps)
-        self._spent_msat = use.trigger.spent_msat
+        use.spent_msat = use.trigger.spent_msat
         self._tools: list[dict[str, str]] = []
         self._calls_made: set[tuple[str, str]] = set()
         self._has_repeated = False  # a model that repeats itself will not stop
@@ -135,7 +135,7 @@ class Thinker:
         with suppress(ModelError, UnaffordableError):  # the turns are kept, and the next reply tries again
             if old:
                 metered = await self._complete(prompts.summary_prompt(summary, old, context.settings), ())
-                await context.store.run(inbox.update, trigger.id, spent_msat=self._spent_msat)
+                await context.store.run(inbox.update, trigger.id, spent_msat=self._use.spent_msat)
                 untrusted = any(turn.untrusted for turn in [*old, *([summary] if summary else ())])
                 if text := finished_text(metered.completion.text, cut_off=metered.completion.cut_off):
                     new = Turn("summary", text[: prompts.budget_bytes(context.settings)], untrusted)
@@ -176,7 +176,7 @@ class Thinker:
     async def _complete(self, messages: list[Message], specs: Sequence[ToolSpec]) -> Metered:
         metered = await self._meter.complete(self._use.trigger, messages, specs, frugal=self._frugal)
         if metered.cost_msat is not None:
-            self._spent_msat = (self._spent_msat or 0) + metered.cost_msat
+            self._use.spent_msat = (self._use.spent_msat or 0) + metered.cost_msat
         return metered
 
     async def _run_calls(self, step: dict[str, Any], number: int) -> None:
@@ -216,7 +216,7 @@ class Thinker:
             self._context.save_soon()
 
     def _record(self, tx: Tx, steps: str) -> None:
-        inbox.update(tx, self._use.trigger.id, steps=steps, spent_msat=self._spent_msat)
+        inbox.update(tx, self._use.trigger.id, steps=steps, spent_msat=self._use.spent_msat)
 
     def _take_in(self, call: ToolCall, result: dict[str, Any]) -> None:
         use = self._use

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from dormouse.agent.mind import acting_tools, approving, reading_tools
 from dormouse.agent.mind.actions import Action, Pay, Result
@@ -20,22 +21,32 @@ BUILT_IN = (*acting_tools.TOOLS, *reading_tools.TOOLS)
 
 
 class Toolbox:
-    def __init__(self, outside_tools: Callable[[], Iterable[OutsideTool]]) -> None:
+    def __init__(self, outside_tools: Callable[[], Iterable[OutsideTool]], skills: Iterable[Tool] = ()) -> None:
         self._outside_tools = outside_tools
+        taken = {tool.name for tool in BUILT_IN}
+        renamed = (replace(tool, name=f"skill_{tool.name}") if tool.name in taken else tool for tool in skills)
+        self._skills = {tool.name: tool for tool in renamed}
+
+    def with_skills(self, skills: Iterable[Tool]) -> "Toolbox":
+        return Toolbox(self._outside_tools, skills)
 
     def offered(self, situation: Situation) -> dict[str, Tool]:
         """An outside tool cannot take the name of a built-in one."""
-        tools = {tool.name: tool for tool in BUILT_IN}
+        tools = {tool.name: tool for tool in BUILT_IN} | self._skills
         for outside in self._outside_tools():
             tools.setdefault(outside.name, from_outside(outside))
         return {name: tool for name, tool in tools.items() if rule(tool.act, situation) is not Ruling.REFUSE}
 
     def is_echo(self, name: str) -> bool:
         """Whether the tool gives back what the model itself wrote."""
-        return name == acting_tools.recall.name
+        return name == acting_tools.recall.name or name in self._skills
 
     def knows(self, name: str) -> bool:
-        return any(tool.name == name for tool in BUILT_IN) or any(tool.name == name for tool in self._outside_tools())
+        return name in {
+            *self._skills,
+            *(tool.name for tool in BUILT_IN),
+            *(tool.name for tool in self._outside_tools()),
+        }
 
     async def call(self, use: Use, call: ToolCall, key: str) -> Result:
         """`key` names this call among all of the agent's, so that a payment made by it is made once."""

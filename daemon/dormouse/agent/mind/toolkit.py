@@ -28,6 +28,7 @@ class Use:
     shown: list[str]  # the text that the model has been given, less what it wrote itself after reading outside text
     goal_ids: Collection[int] = ()  # those in its prompt
     counts: dict[str, int] = field(default_factory=dict)
+    spent_msat: int | None = None  # on the model so far, by the tick and by the skills that it has run
 
     @property
     def person(self) -> str:

@@ -11,6 +11,7 @@ from dormouse.agent.money import readings, zapping
 from dormouse.agent.money.readings import Reading
 from dormouse.agent.money.standing import Standing, announce, update_state
 from dormouse.agent.rates import PerMinute, retry_seconds
+from dormouse.agent.skills import orders
 from dormouse.errors import WalletError
 from dormouse.lifecycle import LifecycleState
 from dormouse.store import agents, invoices
@@ -30,7 +31,7 @@ class _Booked:
     standing: Standing
     new: list[Payment]
     receipts: list[Letter]
-    zappers: list[str]
+    senders: list[str]  # whose zap or order is now paid
 
 
 class Treasury:
@@ -139,13 +140,14 @@ class Treasury:
             return None
         standing = update_state(tx, context.settings, reading.at)
         receipts = zapping.issue_receipts(tx, context.keys, context.own_relays, reading.at)
-        return _Booked(standing, new, receipts, zapping.confirm(tx, context.settings, reading.at))
+        zappers = zapping.confirm(tx, context.settings, reading.at)
+        return _Booked(standing, new, receipts, zappers + orders.release_paid(tx, reading.at))
 
     def _act_on(self, booked: _Booked) -> None:
         context = self._context
         if income_msat := sum(payment.amount_msat for payment in booked.new if payment.amount_msat > 0):
             context.log.info("Received %s", wording.sats(income_msat // MSAT_PER_SAT, context.settings))
-        if booked.new or booked.zappers:
+        if booked.new or booked.senders:
             context.save_soon()
         if booked.standing.agent.wallet_msat != self._last_msat:
             self._last_msat = booked.standing.agent.wallet_msat
@@ -154,7 +156,7 @@ class Treasury:
         announce(context, booked.standing)
         self._set_problem(None)
         self._on_letters(booked.receipts)
-        for sender in booked.zappers:
+        for sender in booked.senders:
             self._on_trigger(sender)
 
     def _set_problem(self, problem: str | None) -> None:

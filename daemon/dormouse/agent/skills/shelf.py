@@ -1,0 +1,48 @@
+"""Saving and removing an agent's skills."""
+
+from dataclasses import replace
+
+from dormouse.errors import AlreadyExistsError, UsageError
+from dormouse.schedules import parse_schedule
+from dormouse.skills import limits
+from dormouse.skills.checks import check_for_saving
+from dormouse.skills.file_format import dump_skill, parse_skill
+from dormouse.skills.graph import Skill, clean_name, plain_name
+from dormouse.store import skill_runs, skills
+from dormouse.store.connection import Tx
+
+
+def save(tx: Tx, skill: Skill, zone: str, now: int, *, replacing: str | None = None) -> Skill:
+    """Returns it as stored. `replacing` names the skill that it takes the place of, if that exists."""
+    skill = replace(skill, name=clean_name(skill.name))
+    others, due_dates = skills.library(tx), skills.due_dates(tx)
+    old = others.pop(plain_name(replacing or ""), None)
+    if skill.name in others:
+        raise AlreadyExistsError(f"The agent already has a skill named {skill.name}.")
+    check_for_saving(skill, others)
+    if skill.default and (rival := next((other for other in others.values() if other.default), None)):
+        raise UsageError(f'The skill {rival.name} already answers plain DMs. Only one can be the "default".')
+    due_at = None
+    if skill.schedule:
+        schedule = parse_schedule(skill.schedule, zone)
+        skill = replace(skill, schedule=str(schedule))
+        due_at = due_dates[old.name] if old and old.schedule == skill.schedule else schedule.next_after(now)
+    if old and old.name != skill.name:
+        remove(tx, old.name)
+    definition = dump_skill(skill)
+    skill = parse_skill(definition.encode())  # what is stored can be exported and added again
+    skills.put(tx, skill.name, definition, due_at)
+    count, size = skills.size(tx)
+    if count > limits.MAX_SKILLS or size > limits.MAX_LIBRARY_BYTES:
+        raise UsageError(
+            f"An agent has at most {limits.MAX_SKILLS} skills, of {limits.MAX_LIBRARY_BYTES:,} bytes in all. "
+            "Remove one first."
+        )
+    return skill
+
+
+def remove(tx: Tx, name: str) -> Skill:
+    skill = skills.get(tx, name)
+    skills.remove(tx, skill.name)
+    skill_runs.remove_of(tx, skill.name)
+    return skill

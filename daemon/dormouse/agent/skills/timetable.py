@@ -1,0 +1,63 @@
+"""Adds a trigger when a scheduled skill is due. Turns that were missed collapse into one."""
+
+from collections.abc import Callable
+
+from dormouse.agent.context import Context
+from dormouse.agent.skills import trials
+from dormouse.agent.skills.powers import log_errors
+from dormouse.clock import MINUTE
+from dormouse.schedules import Every, parse_schedule
+from dormouse.store import inbox, skills
+from dormouse.store.connection import Tx
+from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
+from dormouse.waiting import Signal
+
+LONGEST_SLEEP_SECONDS = MINUTE  # the loop's timers stand still while the machine is suspended
+
+
+def add_due(tx: Tx, now: int) -> tuple[bool, list[int]]:
+    """Returns whether any was due, and when each is next."""
+    due_dates = skills.due_dates(tx)
+    is_due = False
+    for name, due_at in due_dates.items():
+        schedule = parse_schedule(skills.get(tx, name).schedule)
+        following = schedule.next_after(now)
+        if due_at <= now:
+            is_due = True
+            if not any(waiting.skill == name for waiting in inbox.of_kind(tx, TriggerKind.HEARTBEAT)):
+                inbox.add(tx, Trigger(f"{name}@{due_at}", TriggerKind.HEARTBEAT, NOBODY, due_at, skill=name), now)
+            if isinstance(schedule, Every):  # on the same grid, so that lateness never adds up
+                following -= (now - due_at) % schedule.seconds
+        if not now < due_at <= following:  # also one left far off by a clock that was ahead
+            due_dates[name] = following
+            skills.set_due(tx, name, following)
+    return is_due, list(due_dates.values())
+
+
+class Timetable:
+    """With no scheduled skill and no run under way, it does nothing until `look_again`."""
+
+    def __init__(self, context: Context, on_trigger: Callable[[str], None]) -> None:
+        self._context = context
+        self._on_trigger = on_trigger
+        self._changed = Signal()
+
+    def look_again(self) -> None:
+        self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            seconds = min((at - self._context.clock() for at in await self.look()), default=None)
+            await self._changed.wait(seconds if seconds is None else min(seconds, LONGEST_SLEEP_SECONDS))
+
+    async def look(self) -> list[int]:
+        """Returns the times at which there will be more to do."""
+        context, now = self._context, self._context.now()
+        (is_due, due_dates), (cut_off, deadlines) = await context.store.run(
+            lambda tx: (add_due(tx, now), trials.sweep(tx, context.settings, now))
+        )
+        log_errors(context, *cut_off)
+        if is_due:
+            context.store.changed.set()
+            self._on_trigger(NOBODY)
+        return due_dates + deadlines

@@ -1,0 +1,188 @@
+"""Commands for an agent's skills."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from dormouse.cli import options as o
+from dormouse.cli.at_desk import at_desk
+from dormouse.cli.output import exact_sats, note, print_json, result, say, table
+from dormouse.errors import AlreadyExistsError, UsageError
+
+if TYPE_CHECKING:
+    from dormouse.skills.graph import Library, Skill
+
+SkillArgument = Annotated[str, Argument(metavar="SKILL", help="As `skill list` shows it.", show_default=False)]
+
+
+def add(
+    agent: o.AgentArgument,
+    file: Annotated[
+        Path | None, Argument(metavar="FILE", help="A skill file, or - for standard input.", show_default=False)
+    ] = None,
+    template: Annotated[str | None, Option(metavar="NAME", help="In place of a file: ask or calculator.")] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Save it under this name.")] = None,
+    replacing: Annotated[bool, Option("--replace", "--force", help="Replace a skill of the same name.")] = False,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Add a skill from a file or a template."""
+    from dataclasses import replace
+
+    from dormouse.agent.skills import shelf
+    from dormouse.host.status import settings_of
+    from dormouse.store import skills
+
+    registry = o.open_registry(home)
+    settings, _ = settings_of(registry.home, registry.get(agent))
+    skill = _read(file, template)
+    skill = replace(skill, name=name or skill.name)
+    try:
+        with registry.changing(agent) as tx:
+            old = skill.name if replacing else None
+            skill = shelf.save(tx, skill, settings.schedule.timezone, registry.now(), replacing=old)
+            row = _row(skill, skills.library(tx))
+    except AlreadyExistsError as error:
+        raise AlreadyExistsError(f"{error} Use --replace, or --name for another name.") from None
+    lines = [f"Added {skill.name}. In a DM: {row['usage']}"]
+    if not (row["public"] or skill.private):
+        lines.append(
+            "Only you and its schedule can run it, because strangers may not make an agent post or read pages."
+        )
+    if skill.schedule:
+        lines.append(f"It runs {skill.schedule}.")
+    if skill.default:
+        lines.append("It now answers plain DMs in place of the model.")
+    result(as_json, row, "\n".join(lines))
+
+
+def run(
+    agent: o.AgentArgument,
+    skill: SkillArgument,
+    words: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE...]", show_default=False)] = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Run a skill as its owner, and show its outputs."""
+    from dormouse.agent.skills.offering import error_text, outputs_text
+    from dormouse.skills.arguments import complete_inputs, read_words, usage
+    from dormouse.skills.runs import Run, RunState
+    from dormouse.store import skills
+
+    registry = o.open_registry(home)
+    with registry.reading(agent) as tx:
+        found, library = skills.get(tx, skill), skills.library(tx)
+    try:
+        inputs = complete_inputs(found, read_words(found, words or []))
+    except UsageError as error:
+        ended = Run("", found.name, {}, registry.now())
+        ended.end(RunState.ERROR, f"{error} Write: {usage(found).removeprefix('/')}")
+    else:
+        ended = at_desk(registry, agent, lambda desk: desk.run_skill(found, library, inputs))
+    problem = error_text(ended, for_owner=True) if ended.error else None
+    if as_json:
+        facts = {"block": ended.error_block, "cost_sats": exact_sats(ended.cost_msat)}
+        print_json({"state": ended.state, "outputs": ended.outputs, "error": problem, **facts})
+    elif not problem:
+        say(outputs_text(ended, found) or "Done.")
+    if problem:
+        note(f"Error: {problem}")
+        raise Exit(1)
+
+
+def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
+    """Show the agent's skills."""
+    from dormouse.store import skills
+
+    with o.open_registry(home).reading(agent) as tx:
+        library = skills.library(tx)
+    rows = [_row(skill, library) for skill in library.values()]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        cells = [
+            (
+                row["usage"],
+                "anyone" if row["public"] else "owner",
+                f"{row['price_sats']:,}" if row["price_sats"] else "free",
+                "; ".join(filter(None, ["on call", row["schedule"], "plain DMs" if row["default"] else ""])),
+                row["description"],
+            )
+            for row in rows
+        ]
+        table(("SKILL", "FOR", "PRICE", "RUNS", "DESCRIPTION"), cells, right=("PRICE",))
+    else:
+        say(f"No skills yet. Try `dormouse skill add {agent} --template calculator`.")
+
+
+def export(
+    agent: o.AgentArgument,
+    skill: SkillArgument,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Print a skill's file, which `skill add` reads."""
+    from dormouse.skills.file_format import dump_skill
+    from dormouse.store import skills
+
+    with o.open_registry(home).reading(agent) as tx:
+        found = skills.get(tx, skill)
+    sys.stdout.buffer.write(dump_skill(found).encode())  # UTF-8, whatever the terminal's encoding
+
+
+def remove(
+    agent: o.AgentArgument, skill: SkillArgument, home: o.HomeOption = None, as_json: o.JsonOption = False
+) -> None:
+    """Remove a skill and its stored runs."""
+    from dormouse.agent.skills import shelf
+    from dormouse.skills.nesting import inner_names
+    from dormouse.store import skills
+
+    with o.open_registry(home).changing(agent) as tx:
+        name = shelf.remove(tx, skill).name
+        users = [other.name for other in skills.library(tx).values() if name in inner_names(other)]
+    if users:
+        note(f"These skills run it, and will fail until it is back: {', '.join(users)}.")
+    result(as_json, {"removed": name}, f"Removed {name}.")
+
+
+def _read(file: Path | None, template: str | None) -> "Skill":
+    from dormouse.skills.file_format import parse_skill
+    from dormouse.skills.graph import plain_name
+    from dormouse.skills.limits import MAX_FILE_BYTES
+    from dormouse.skills.templates import TEMPLATES
+
+    if file is None or template is not None:
+        for title, skill in TEMPLATES.items():
+            if file is None and plain_name(template or "") in (skill.name, plain_name(title)):
+                return skill
+        raise UsageError(f"Give a FILE, or --template {' or '.join(skill.name for skill in TEMPLATES.values())}.")
+    if str(file) == "-":
+        return parse_skill(sys.stdin.buffer.read(MAX_FILE_BYTES + 1))
+    try:
+        with file.open("rb") as stream:
+            return parse_skill(stream.read(MAX_FILE_BYTES + 1))
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _row(skill: "Skill", library: "Library") -> dict[str, Any]:
+    from dormouse.agent.skills.offering import is_open
+    from dormouse.skills.arguments import usage
+    from dormouse.skills.nesting import is_paid
+
+    return {
+        "name": skill.name,
+        "description": skill.description,
+        "usage": usage(skill),
+        "inputs": list(skill.inputs),
+        "outputs": list(skill.outputs),
+        "price_sats": skill.price_sats,
+        "private": skill.private,
+        "public": is_open(skill, library),
+        "uses_model": is_paid(skill, library),
+        "schedule": skill.schedule or None,
+        "default": skill.default,
+    }

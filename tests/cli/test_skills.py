@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from dormouse.skills.file_format import dump_skill
+from tests.skills.graphs import divide, through
+
+
+@pytest.fixture
+def file(tmp_path):
+    path = tmp_path / "divide.json"
+    path.write_text(dump_skill(divide()))
+    return path
+
+
+def test_a_skill_is_added_run_listed_exported_and_removed(dormouse, file):
+    dormouse.spawn()
+    dormouse.run("skill", "add", "pip", file)
+    assert "--replace" in dormouse.run("skill", "add", "pip", file, code=5).err
+    dormouse.run("skill", "add", "pip", file, "--replace")
+
+    done = dormouse.json("skill", "run", "pip", "Divide", "a=0.3", "b=0.1")
+    assert (done["state"], done["outputs"], done["error"]) == ("completed", {"result": "3"}, None)
+    exported = dormouse.run("skill", "export", "pip", "divide").out
+    assert json.loads(exported) == json.loads(file.read_text())
+    dormouse.run("skill", "add", "pip", "-", "--name", "copy", input=exported)
+    dormouse.run("skill", "remove", "pip", "divide")
+    assert [row["name"] for row in dormouse.json("skill", "list", "pip")] == ["copy"]
+    for command in ("run", "export", "remove"):
+        dormouse.run("skill", command, "pip", "divide", code=6)
+
+
+def test_a_run_that_fails_exits_1_and_says_why(dormouse, file):
+    dormouse.spawn()
+    dormouse.run("skill", "add", "pip", file)
+
+    for words, error in (
+        (["a=6"], "missing"),
+        (["a=six", "b=1"], "not a number"),
+        (["a=6", "b=0"], "division by zero"),
+    ):
+        failed = dormouse.json("skill", "run", "pip", "divide", *words, code=1)
+        assert (failed["state"], failed["outputs"], error in failed["error"]) == ("error", {}, True)
+
+
+def test_a_bad_file_exits_2_and_replaces_nothing(dormouse, file):
+    dormouse.spawn()
+    dormouse.run("skill", "add", "pip", file)
+    file.write_text(file.read_text().replace("c.b", "c.x"))
+
+    assert "missing a link to b" in dormouse.run("skill", "add", "pip", file, "--replace", code=2).err
+    assert "Cannot read" in dormouse.run("skill", "add", "pip", file.parent, code=2).err
+    assert dormouse.run("skill", "run", "pip", "divide", "6", "3").out == "2\n"
+
+
+def test_a_paid_block_passes_the_gate_and_the_ledger_with_no_daemon(dormouse):
+    dormouse.spawn()
+    dormouse.run("skill", "add", "pip", "--template", "Question and answer")
+
+    assert "asleep" in dormouse.json("skill", "run", "pip", "ask", "hello", code=1)["error"]
+    dormouse.run("fund", "pip", 100_000)
+    assert dormouse.run("skill", "run", "pip", "ask", "my", "name", "is", "Ada").out.startswith("Nice to meet you, Ada")
+    assert dormouse.json("status", "pip")["owed_sats"] == 100
+
+
+def test_an_output_cannot_steer_the_terminal(dormouse):
+    dormouse.spawn()
+    dormouse.run("skill", "add", "pip", "-", input=dump_skill(through("echo", "either", "first", "value")))
+
+    out = dormouse.run("skill", "run", "pip", "echo", "a\x1b[2Jb").out
+
+    assert ("\x1b" in out, "[2Jb" in out) == (False, True)
+
+
+@pytest.mark.real
+def test_help_does_not_import_skills():
+    code = "import sys, dormouse.cli.main; print([name for name in sys.modules if name.startswith('dormouse.skills')])"
+
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
