@@ -2,12 +2,9 @@
 
 import json
 import os
-import pty
-import select
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,6 +12,7 @@ import pytest
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import Keys
 from tests.support.real.tools import bare_environment
+from tests.support.terminal import at_a_terminal
 
 pytestmark = pytest.mark.real
 
@@ -98,39 +96,8 @@ def test_a_reader_that_leaves_early_causes_no_error_message(tmp_path):
         assert (process.stderr.read(), os.listdir(tmp_path)) == (b"", [])
 
 
-class Terminal:
-    def __init__(self, descriptor, process):
-        self.descriptor = descriptor
-        self.process = process
-        self._unread = b""
-
-    def read_until(self, words):
-        while words.encode() not in self._unread:
-            assert select.select([self.descriptor], [], [], 120)[0], self._unread
-            self._unread += os.read(self.descriptor, 4096)
-        before, _, self._unread = self._unread.partition(words.encode())
-        return before.decode()
-
-    def ask(self, line):
-        os.write(self.descriptor, f"{line}\n".encode())
-        return self.read_until("you> ")
-
-
-@contextmanager
-def at_a_terminal(folder):
-    ours, theirs = pty.openpty()
-    environment = bare_environment(folder, TMPDIR=str(folder), TERM="dumb")
-    with subprocess.Popen(DEMO, env=environment, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        try:
-            yield Terminal(ours, process)
-        finally:
-            process.kill()
-            os.close(ours)
-            os.close(theirs)
-
-
 def test_at_a_terminal_one_can_talk_it_to_sleep_zap_it_awake_and_leave_with_ctrl_d(tmp_path):
-    with at_a_terminal(tmp_path) as terminal:
+    with at_a_terminal(tmp_path, "demo") as terminal:
         terminal.read_until("your turn")
         terminal.read_until("you> ")
         assert "pip>" not in terminal.ask("  ")
@@ -150,7 +117,7 @@ def test_at_a_terminal_one_can_talk_it_to_sleep_zap_it_awake_and_leave_with_ctrl
 
 @pytest.mark.parametrize(("moment", "exit_code"), [("Active", 130), ("your turn", 0)])
 def test_ctrl_c_ends_it_and_leaves_nothing(moment, exit_code, tmp_path):
-    with at_a_terminal(tmp_path) as terminal:
+    with at_a_terminal(tmp_path, "demo") as terminal:
         terminal.read_until(moment)
         terminal.process.send_signal(signal.SIGINT)
         assert (terminal.process.wait(60), os.listdir(tmp_path)) == (exit_code, [])

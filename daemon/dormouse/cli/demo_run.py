@@ -22,6 +22,7 @@ from dormouse.sandbox.relay import EmbeddedRelay, serve_relay
 from dormouse.sandbox.stage import Stage
 from dormouse.sandbox.tour import SETTINGS, ZAP_SATS, Tour
 from dormouse.waiting import owned_tasks
+from dormouse.web.console.serving import serve_console
 
 
 async def run_demo(model_url: str | None, model: str | None, supplied: Secrets, as_json: bool) -> None:
@@ -51,7 +52,10 @@ async def run_demo(model_url: str | None, model: str | None, supplied: Secrets, 
                 if as_json:
                     print_json(record.to_json(stage.status()))
                 elif screen.paced:
-                    await _chat(stage, tour, screen)
+                    async with serve_console(stage.host, "127.0.0.1", 0) as login:
+                        await screen.step("console", "Watch it live in your browser:")
+                        screen.link(login.link)
+                        await _chat(stage, tour, screen)
     if not was_told:
         raise typer.Exit(130)
     if not as_json:

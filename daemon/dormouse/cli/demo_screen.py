@@ -56,6 +56,10 @@ class Screen:
     def act(self, text: str) -> None:
         self._row(Text(), Text(text))
 
+    def link(self, url: str) -> None:
+        """Not wrapped or indented, so that a terminal can make one link of it."""
+        print(url, flush=True)
+
     def message(self, speaker: str, text: str) -> None:
         text, invoices = _HOW_TO_PAY.subn("", text)
         words = Text("\n".join(map(printable, text.split("\n"))))

@@ -47,7 +47,7 @@ Status = dict[str, Any]
 
 
 class Stage:
-    _host: Host
+    host: Host
     _wallet: PlayWallet
 
     def __init__(
@@ -88,17 +88,17 @@ class Stage:
         stopped = anyio.Event()
 
         async def run() -> None:
-            await self._host.run()
+            await self.host.run()
             stopped.set()
 
         async with self._open_services(self._registry.home) as services, owned_tasks() as tasks:
             # The agent shares this very wallet, so that it hears of a payment at once.
             self._wallet = PlayWallet(AgentStore(services.database, self._registry.get(NAME).id), self._clock)
-            self._host = Host(replace(services, open_wallet=lambda *_: self._wallet), supplied=self._supplied)
+            self.host = Host(replace(services, open_wallet=lambda *_: self._wallet), supplied=self._supplied)
             tasks.start_soon(run)
             await self._until(self._is_listening)
             yield
-            self._host.stop()
+            self.host.stop()
             await stopped.wait()
 
     async def fund(self, amount_sats: int) -> None:
@@ -157,7 +157,7 @@ class Stage:
         return not (will_think or agent.reserved_msat or status["outbox"])
 
     def _reports(self) -> list[dict[str, Any]]:
-        return [supervisor.report() for supervisor in self._host.supervisors.values()]
+        return [supervisor.report() for supervisor in self.host.supervisors.values()]
 
     def _is_listening(self) -> bool:
         return any(relay["state"] == "listening" for report in self._reports() for relay in report.get("relays", ()))

@@ -26,7 +26,8 @@ export function roster(choose) {
   const count = h("span", { class: "muted" });
   const search = h("input", {
     type: "search",
-    placeholder: "Name or state",
+    placeholder: "Search",
+    title: "By name or state",
     "aria-label": "Find agents",
     oninput: anew,
   });
@@ -73,7 +74,7 @@ export function roster(choose) {
       "a",
       {
         id: `agent-${agent.name}`,
-        class: STATES[agent.state].tone,
+        class: agent.running ? STATES[agent.state].tone : "plain",
         href: `?agent=${encodeURIComponent(agent.name)}`,
         "aria-current": String(agent.isChosen),
         onclick,
