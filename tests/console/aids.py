@@ -1,6 +1,8 @@
-"""Ways to bring an agent of the `console` fixture into a state worth looking at."""
+"""Ways to reach a console, and to bring its agent into a state worth looking at."""
 
 import json
+
+import httpx
 
 from dormouse.config.secrets import Secrets
 from dormouse.model.base import Completion, ToolCall
@@ -58,3 +60,14 @@ def ask_to_pay(console, invoice):
 
 def stranger(console):
     return Visitor(console.relay, console.relay_url, console.status()["pubkey"], console.clock)
+
+
+def call(link, path, body=None):
+    url, token = link.strip().split("/#token=")
+    method, headers = "GET" if body is None else "POST", {"Authorization": f"Bearer {token}"}
+    return httpx.request(method, f"{url}/api{path}", json=body, headers=headers, timeout=60, trust_env=False)
+
+
+def link_shown_by(terminal):
+    terminal.read_until("http://127.0.0.1:")
+    return "http://127.0.0.1:" + terminal.read_until("\r")

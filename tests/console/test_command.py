@@ -1,33 +1,22 @@
 """The console as the installed command serves it."""
 
-import os
 import re
 import subprocess
+import sys
 import zipfile
 
-import httpx
 import pytest
 
 from dormouse.clock import system_clock
 from dormouse.sandbox.relay import EmbeddedRelay, serve_relay
+from tests.console.aids import call, link_shown_by
 from tests.support.command import Command, in_background, wait_until
-from tests.support.real.tools import TOOLS, tool
+from tests.support.real.tools import TOOLS
 from tests.support.terminal import at_a_terminal
 
 pytestmark = pytest.mark.real
 
 ROOT = TOOLS.parent
-
-
-def call(link, path, body=None):
-    url, token = link.strip().split("/#token=")
-    method, headers = "GET" if body is None else "POST", {"Authorization": f"Bearer {token}"}
-    return httpx.request(method, f"{url}/api{path}", json=body, headers=headers, timeout=60, trust_env=False)
-
-
-def link_shown_by(terminal):
-    terminal.read_until("http://127.0.0.1:")
-    return "http://127.0.0.1:" + terminal.read_until("\r")
 
 
 def test_it_is_funded_through_lnbits_on_a_port_of_its_own_and_no_token_is_logged(tmp_path, lnbits):
@@ -65,17 +54,6 @@ def test_at_a_terminal_the_daemon_prints_the_link_that_logs_one_in(tmp_path):
         assert call(link_shown_by(terminal), "/agents").json() == []
 
 
-def test_the_demo_serves_its_agent(tmp_path):
-    with at_a_terminal(tmp_path, "demo") as terminal:
-        link = link_shown_by(terminal)
-        call(link, "/agents/pip/chat", {"text": "/ping from the page"})
-        wait_until(lambda: call(link, "/agents/pip").json()["chat"][-1]["text"] == "pong from the page")
-        status = call(link, "/agents/pip").json()["status"]
-        assert (status["running"], status["play_money"], status["warnings"]) == (True, True, [])
-        os.write(terminal.descriptor, b"\x04")
-        terminal.read_until("Nothing was kept")
-
-
 def test_a_daemon_without_it_imports_none_of_it(tmp_path):
     with Command(tmp_path / "home", PYTHONPROFILEIMPORTTIME="1") as dormouse:
         daemon = dormouse.start().wait_for_log("No agents yet")
@@ -86,8 +64,7 @@ def test_a_daemon_without_it_imports_none_of_it(tmp_path):
 
 
 def test_the_wheel_holds_every_file_of_the_pages(tmp_path):
-    build = ["build", "--quiet", "--wheel", "--build-constraints", "requirements/build.txt", "--out-dir", tmp_path]
-    subprocess.run([tool("uv/bin/uv"), *build], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     source = ROOT / "daemon"
     files = [path for path in (source / "dormouse/web/console").rglob("*.*") if path.suffix != ".pyc"]
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

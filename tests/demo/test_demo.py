@@ -11,6 +11,7 @@ import pytest
 
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import Keys
+from tests.console.aids import call, link_shown_by
 from tests.support.real.tools import bare_environment
 from tests.support.terminal import at_a_terminal
 
@@ -98,6 +99,7 @@ def test_a_reader_that_leaves_early_causes_no_error_message(tmp_path):
 
 def test_at_a_terminal_one_can_talk_it_to_sleep_zap_it_awake_and_leave_with_ctrl_d(tmp_path):
     with at_a_terminal(tmp_path, "demo") as terminal:
+        link = link_shown_by(terminal)
         terminal.read_until("your turn")
         terminal.read_until("you> ")
         assert "pip>" not in terminal.ask("  ")
@@ -110,6 +112,8 @@ def test_at_a_terminal_one_can_talk_it_to_sleep_zap_it_awake_and_leave_with_ctrl
         assert "Hibernating" in terminal.ask("/zap 1")
         shown = terminal.ask("/ZAP 2,000 sats")
         assert "You're Ada." in shown and "Active  2,001 play sats" in shown
+        status = call(link, "/agents/pip").json()["status"]
+        assert (status["running"], status["play_money"], status["balance_sats"]) == (True, True, 2001)
         os.write(terminal.descriptor, b"\x04")
         terminal.read_until("Nothing was kept")
         assert (terminal.process.wait(60), os.listdir(tmp_path)) == (0, [])
