@@ -9,6 +9,7 @@ import pytest
 
 from dormouse.host.host import SHUTDOWN_SECONDS
 from dormouse.nostr.keys import Keys
+from dormouse.web.ports import Ports
 from tests.deploy.aids import ROOT, open_folder, run, started, succeed, wait_for_words
 from tests.deploy.dockerfile import Image
 from tests.support.real.tools import bare_environment, tool
@@ -18,12 +19,15 @@ pytestmark = pytest.mark.real
 RUN_OR_WAIT = ROOT / "deploy" / "run-or-wait.sh"
 
 
-def composed(folder, *, with_example):
-    shutil.copytree(ROOT / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("dormouse.env"))
+def composed(folder, *, with_example, choices=None):
+    shutil.copytree(ROOT / "deploy", folder / "deploy", ignore=shutil.ignore_patterns("dormouse.env", ".env"))
     if with_example:
         shutil.copy(folder / "deploy/dormouse.env.example", folder / "deploy/dormouse.env")
+        shutil.copy(folder / "deploy/.env.example", folder / "deploy/.env")
+    if choices:
+        (folder / "deploy/.env").write_text(choices)
     command = [tool("compose/bin/docker-compose"), "-f", folder / "deploy/compose.yaml", "config", "--format=json"]
-    return json.loads(succeed(command, env=bare_environment(folder)))["services"]["dormouse"]
+    return json.loads(succeed(command, env=bare_environment(folder)))["services"]
 
 
 def test_hadolint_finds_nothing():
@@ -31,16 +35,41 @@ def test_hadolint_finds_nothing():
 
 
 def test_compose_needs_no_environment_file_keeps_the_home_and_waits_out_a_shutdown(tmp_path):
-    service = composed(tmp_path, with_example=False)
+    services = composed(tmp_path, with_example=False)
+    service = services.pop("dormouse")
+    assert {name: other["scale"] for name, other in services.items()} == {"caddy": 0}
     assert int(service["stop_grace_period"].removesuffix("s")) > SHUTDOWN_SECONDS
     assert [(volume["type"], volume["target"]) for volume in service["volumes"]] == [("volume", "/data")]
+
+
+def test_a_domain_puts_caddy_in_front_and_nothing_else_faces_the_world(tmp_path):
+    choices = "DORMOUSE_DOMAIN=example.com\nCOMPOSE_PROFILES=lnbits,ollama\n"
+    services = composed(tmp_path, with_example=True, choices=choices)
+    ours, caddy = services["dormouse"]["environment"], services["caddy"]
+    ports = Ports.parse(
+        listen=ours["DORMOUSE_LISTEN"], public_url=ours["DORMOUSE_PUBLIC_URL"], metrics=ours["DORMOUSE_METRICS"]
+    )
+
+    assert (set(services), caddy["scale"]) == ({"dormouse", "caddy", "lnbits", "ollama"}, 1)
+    assert ports.public_url == "https://example.com"
+    assert caddy["environment"] == {
+        "DORMOUSE_DOMAIN": "example.com",
+        "DORMOUSE_UPSTREAM": f"dormouse:{ports.public[1]}",
+    }
+    assert os.path.isfile(caddy["volumes"][0]["source"])
+    assert {name for name, each in services.items() for port in each.get("ports", ()) if "host_ip" not in port} == {
+        "caddy"
+    }
+    assert all(any(volume["type"] == "volume" for volume in each["volumes"]) for each in services.values())
+    assert f"lnbits=={services['lnbits']['image'].rpartition(':v')[2]}" in (ROOT / "requirements/lnbits.in").read_text()
 
 
 @pytest.mark.timeout(600)
 def test_the_dockerfile_gives_an_agent_that_the_environment_alone_makes_and_revives(start_relay, nostr_tools, tmp_path):
     relay, keys, log = start_relay("rust-nostr"), Keys.generate(), tmp_path / "log"
-    service = composed(tmp_path, with_example=True)
+    service = composed(tmp_path, with_example=True)["dormouse"]
     variables = service["environment"] | {"DORMOUSE_NSEC": keys.nsec(), "DORMOUSE_NOSTR__RELAYS": relay.url}
+    variables |= dict.fromkeys(("DORMOUSE_LISTEN", "DORMOUSE_METRICS"), "127.0.0.1:0")  # no container's network here
     with open_folder() as folder:
         image = Image(folder)
         container, health = image.process(**variables), image.exec_forms["HEALTHCHECK"]

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from tests.e2e.aids import NO_LIMITS, Crowd, spawn_funded
-from tests.support.command import wait_until
+from tests.support.command import Daemon, wait_until
+from tests.support.forking import Forker
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 
@@ -16,17 +17,18 @@ BACKLOG = 5000
 MAX_GROWTH_MIB = 25
 
 
-def test_a_hundred_kills_under_traffic(dormouse, start_relay, model):
+def test_a_hundred_kills_under_traffic(dormouse, start_relay, model, tmp_path):
     relay = start_relay("rust-nostr", fast=True)
     pubkey = spawn_funded(dormouse, relay.url, *model.options, *NO_LIMITS)
     chance = random.Random(9)
 
-    with Crowd(relay.url, pubkey, size=20) as crowd:
-        for _ in range(KILLS):
+    with Crowd(relay.url, pubkey, size=20) as crowd, Forker(dormouse.environment) as forker:
+        for life in range(KILLS):
             crowd.send()
             crowd.send()  # of two in a row, at least one needs the model
             calls = len(model.prompts)
-            daemon = dormouse.start()
+            log_file = tmp_path / f"life-{life}.log"
+            daemon = Daemon(forker.start(log_file), log_file)
             # Kills are timed from what the daemon does, so that on a slow machine too they fall amid its work.
             match chance.choice(["starting", "thinking", "answering", "listening"]):
                 case "starting":
@@ -50,7 +52,7 @@ def test_a_hundred_kills_under_traffic(dormouse, start_relay, model):
     assert (status["tick_count"], status["owed_sats"]) == (crowd.ticks, 100 * crowd.ticks)
     assert status["balance_sats"] == 10_000_000 - status["owed_sats"], "nothing should stay reserved"
     assert (status["waiting"], status["outbox"], status["parked"]) == (0, 0, [])
-    print("MEASURED", len(crowd.expected), crowd.ticks, len(model.prompts), interrupted["tick_count"])
+    assert interrupted["tick_count"] > crowd.ticks / 4, "the killed daemons should have done much of the work"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
@@ -77,6 +79,6 @@ def test_five_thousand_messages_sent_during_downtime(dormouse, start_relay, mode
         assert daemon.stop() == 0
         crowd.assert_each_answered_once()
 
-    print("MEASURED", quiet_mib, busy_mib)
+    print(f"Peak memory: {quiet_mib:.0f} MiB when quiet, {busy_mib:.0f} MiB with the backlog")
     assert len(model.prompts) == crowd.ticks
     assert busy_mib - quiet_mib < MAX_GROWTH_MIB

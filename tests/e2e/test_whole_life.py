@@ -5,7 +5,10 @@ import re
 import shlex
 import shutil
 
+import httpx
 import pytest
+
+from tests.support.real.server import free_port
 
 pytestmark = pytest.mark.real
 
@@ -13,10 +16,13 @@ pytestmark = pytest.mark.real
 SHORT_RUNWAY = ["--heartbeat=28800", "--set=runway.hibernate_threshold_sats=1800", "--set=model.max_tokens=24"]
 
 
-def zap(lnbits, payer, wallet, person, pubkey, sats):
-    invoice = lnbits.invoice(wallet, sats)
-    lnbits.pay(payer, invoice)
-    person.zap(pubkey, invoice)
+def zap(lnbits, payer, person, profile, sats):
+    """As a client does it, starting from the address in the profile."""
+    name, domain = json.loads(profile["content"])["lud16"].split("@")
+    with httpx.Client(trust_env=False, timeout=60) as web:
+        callback = web.get(f"http://{domain}/.well-known/lnurlp/{name}").json()["callback"]
+        request = {"amount": sats * 1000, "nostr": person.zap_request(profile["pubkey"], sats)}
+        lnbits.pay(payer, web.get(callback, params=request).json()["pr"])
 
 
 def answers_to(person, question):
@@ -39,7 +45,8 @@ def test_spawn_fund_talk_run_low_sleep_zap_wake_lose_the_disk_revive(
         DORMOUSE_MODEL_KEY=llama.key,
     ).out
     nsec = dormouse.run("key", "pip").out.strip()
-    daemon = dormouse.start().listening()
+    port = free_port()
+    daemon = dormouse.start("--listen", port, "--public-url", f"http://127.0.0.1:{port}").listening()
     pubkey = dormouse.wait_for_status("pip", state="spawning", running=True)["pubkey"]
     for kind in (10002, 10050, 39200, 39201, 39202):
         alice.wait_for_events({"kinds": [kind], "authors": [pubkey]})
@@ -61,7 +68,8 @@ def test_spawn_fund_talk_run_low_sleep_zap_wake_lose_the_disk_revive(
     assert "Hibernating" in answers_to(owner, owner.send_dm(pubkey, "/status"))[0].text
     dormouse.wait_for_status("pip", state="hibernating", waiting=1, tick_count=4)
 
-    zap(lnbits, payer, wallet, fan, pubkey, 5000)
+    zap(lnbits, payer, fan, profile, 5000)
+    fan.wait_for_events({"kinds": [9735], "#p": [pubkey]})
     assert "5,000 sats" in fan.wait_for_dms()[0].text
     answers_to(alice, questions[-1])
     before = dormouse.wait_for_status("pip", state="active", wallet_sats=7150, owed_sats=500)
@@ -79,7 +87,8 @@ def test_spawn_fund_talk_run_low_sleep_zap_wake_lose_the_disk_revive(
     elsewhere.wait_for_status("pip", owed_sats=600, balance_sats=6550, waiting=0, outbox=0)
     assert revived.stop() == 0
 
-    assert sorted(dict(message.tags)["e"] for message in alice.dms()) == sorted(each.id for each in questions)
+    answered = [tag[1] for message in alice.dms() for tag in message.tags if tag[0] == "e"]
+    assert (sorted(answered), len(alice.dms())) == (sorted(each.id for each in questions), len(questions))
     assert len(fan.dms()) == 1
     assert lnbits.balance_msat(wallet) == 7_150_000  # thinking is owed, not taken from the wallet
     logs = daemon.log() + revived.log()

@@ -75,7 +75,10 @@ class Command:
     def start(self, *words, **variables):
         """`dormouse run`, in the background. It returns at once."""
         log_file = self.home.with_name(f"{self.home.name}-daemon-{len(self.daemons)}.log")
-        self.daemons.append(Daemon(["run", *map(str, words)], self._environment(variables), log_file))
+        with log_file.open("wb") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            process = subprocess.Popen([PROGRAM, "run", *map(str, words)], env=self._environment(variables), **streams)
+        self.daemons.append(Daemon(process, log_file))
         return self.daemons[-1]
 
     def wait_for_status(self, agent, **expected):
@@ -112,12 +115,9 @@ class Command:
 
 
 class Daemon:
-    def __init__(self, words, environment, log_file):
+    def __init__(self, process, log_file):
+        self.process = process
         self.log_file = log_file
-        with log_file.open("wb") as log:
-            self.process = subprocess.Popen(
-                [PROGRAM, *words], env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
 
     def log(self):
         return self.log_file.read_text(encoding="utf-8", errors="replace")

@@ -17,10 +17,10 @@ def absent(reason):
     pytest.skip(reason)
 
 
-def tool(path):
+def tool(path, installer="make tools"):
     """The file or folder at `path` under `.tools/`."""
     if not (TOOLS / path).exists():
-        absent(f".tools/{path} is missing: run `make tools`")
+        absent(f".tools/{path} is missing: run `{installer}`")
     return TOOLS / path
 
 

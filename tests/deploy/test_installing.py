@@ -1,0 +1,59 @@
+"""Dormouse as others get it: from a wheel and from a git URL, with nothing of the checkout in reach."""
+
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.deploy.aids import ROOT, succeed
+from tests.support.real.tools import bare_environment, system_program, tool
+
+pytestmark = pytest.mark.real
+
+PACKAGE = ROOT / "daemon/dormouse"
+BUILD = ["--build-constraints", ROOT / "requirements/build.txt"]
+
+
+def package_files(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {str(path.relative_to(folder)) for path in files}
+
+
+def as_wheel(folder):
+    """By way of a source archive, as a release is built."""
+    succeed([tool("uv/bin/uv"), "build", "--python", sys.executable, "--out-dir", folder, *BUILD, ROOT])
+    [wheel] = folder.glob("*.whl")
+    return wheel
+
+
+def as_git_url(folder):
+    """A repository of the files as they are now, less those that git ignores."""
+    git = system_program("git")
+    for name in ("README.md", "pyproject.toml", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "daemon", folder / "daemon")
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], [*author, "commit", "--message=Test"]):
+        succeed([git, *words], cwd=folder, env=bare_environment(folder))
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [as_wheel, as_git_url])
+def test_it_installs_with_every_file_and_its_demo_runs(source, tmp_path):
+    uv, environment = tool("uv/bin/uv"), tmp_path / "environment"
+    (tmp_path / "source").mkdir()
+    # Only the declared dependencies are installed, at their locked versions.
+    locked = [line.removesuffix("\\") for line in (ROOT / "requirements/runtime.txt").read_text().splitlines()]
+    (tmp_path / "locked.txt").write_text("\n".join(line for line in locked if "--hash" not in line))
+    succeed([uv, "venv", "--python", sys.executable, environment])
+    wanted = source(tmp_path / "source")
+    succeed([uv, "pip", "install", "--python", environment, "--constraints", "locked.txt", wanted], cwd=tmp_path)
+    shutil.rmtree(tmp_path / "source")
+
+    [installed] = environment.glob("lib/*/site-packages/dormouse")
+    assert package_files(installed) == package_files(PACKAGE)
+    assert {".js", ".css", ".html"} <= {os.path.splitext(name)[1] for name in package_files(installed)}
+    printed = succeed([environment / "bin/dormouse", "demo", "--json"], env=bare_environment(tmp_path), cwd=tmp_path)
+    assert json.loads(printed)["states"] == ["spawning", "active", "low_balance", "hibernating", "dormant", "active"]
