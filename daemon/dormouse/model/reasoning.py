@@ -7,6 +7,7 @@ _OPENING = rf"<{_TAG}\s*>|\[THINK\]|<\|channel\|>analysis"
 _CLOSING = rf"</{_TAG}\s*>|\[/THINK\]|<\|channel\|>final<\|message\|>"
 _MARK = re.compile(f"(?P<opening>{_OPENING})|{_CLOSING}", re.IGNORECASE)
 _CALL_OPENINGS = ("<tool_call>", "[TOOL_CALLS]", "<function=", "<|python_tag|>")
+_WRITTEN_CALL = re.compile(f"^(?:{'|'.join(map(re.escape, _CALL_OPENINGS))})", re.MULTILINE)
 
 
 def without_reasoning(text: str) -> str:
@@ -34,6 +35,11 @@ def starts_inside_reasoning(text: str) -> bool:
 
 def has_reasoning_marks(text: str) -> bool:
     return _MARK.search(text) is not None
+
+
+def without_written_call(text: str) -> str:
+    """A server that was offered no tools, or cannot parse its model's calls, passes one on as text."""
+    return _WRITTEN_CALL.split(text, maxsplit=1)[0]
 
 
 def without_unfinished_call(text: str) -> str:

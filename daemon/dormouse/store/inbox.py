@@ -11,6 +11,7 @@ NOBODY = ""
 """The sender of a heartbeat."""
 OPERATOR = "operator"
 """The sender of what is typed at `dormouse chat`."""
+KEPT_FOR_A_PAYER = 10  # not all, or one sat of credit would buy the whole inbox
 
 
 class TriggerKind(StrEnum):
@@ -185,11 +186,16 @@ def load_of_strangers(tx: Tx, owner: str) -> tuple[int, int]:
 
 
 def most_expendable(tx: Tx, owner: str) -> list[sqlite3.Row]:
-    """Strangers' unstarted triggers, those deepest in their own sender's pile first, then the newest."""
+    """Strangers' unstarted triggers, those deepest in their own sender's pile first, then the newest.
+
+    The first few of a sender who has credit go last, so that a crowd of fresh keys cannot push them out.
+    """
     return tx.rows(
         "SELECT id, size, row_number() OVER (PARTITION BY sender ORDER BY created_at, seq) AS depth FROM inbox "
         "WHERE agent = :agent AND sender NOT IN ('', 'operator', :owner) AND reserved_msat IS NULL "
-        "ORDER BY kind = 'zap', depth DESC, seq DESC",
+        "ORDER BY kind = 'zap', depth <= :few AND sender IN "
+        "(SELECT pubkey FROM credits WHERE agent = :agent AND msat > 0), depth DESC, seq DESC",
+        few=KEPT_FOR_A_PAYER,
         owner=owner,
     )
 

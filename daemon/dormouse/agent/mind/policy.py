@@ -42,6 +42,7 @@ class Situation:
     small_msat: int  # the most that a bounded heartbeat pays unasked
     tainted: bool = False  # it has read text from a stranger, a page or an outside tool, or something made from that
     may_be_repeat: bool = False  # its cause dates from before a revival, so an earlier life may have acted on it
+    has_browsed: bool = False  # this very tick has read a page or Nostr, so the owner has seen none of that text
 
 
 _LEAST_CAUSE = {
@@ -60,6 +61,8 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
     if situation.cause < _LEAST_CAUSE.get(act, Cause.HEARTBEAT):
         return Ruling.REFUSE
     if act is Act.TRACK_GOAL and _could_leak(situation):  # heartbeats read the progress, and they post unasked
+        return Ruling.REFUSE
+    if act is Act.OUTSIDE_FOR_OWNER and situation.has_browsed:  # such a tool may read files or send mail
         return Ruling.REFUSE
     return Ruling.ASK if _needs_approval(act, situation, tick_payments_msat) else Ruling.ALLOW
 

@@ -25,6 +25,7 @@ from dormouse.agent.mind.toolkit import Use
 from dormouse.agent.money.admission import Refusal, is_stranger
 from dormouse.errors import DormouseError, StorageError
 from dormouse.model.base import ContextOverflowError, Message, ModelError, ToolCall, ToolSpec
+from dormouse.model.reasoning import without_written_call
 from dormouse.nostr.events import clean_text
 from dormouse.store import inbox, people
 from dormouse.store.connection import Tx
@@ -35,6 +36,7 @@ MAX_CALLS_PER_STEP = 8
 SQUEEZED_RESULT_CHARS = 1000
 TURNS_AFTER_FOLDING = 12
 
+CALL_AS_TEXT = "the model wrote a tool call as text"
 CONTEXT_FULL = "the model's context is full"
 OUT_OF_TOKENS = "model.max_tokens ran out before the answer began"
 
@@ -110,7 +112,7 @@ class Thinker:
             step = self._steps[number]
             self._taint(step["tainted"])
             if not step["calls"]:
-                return self._thought(step["text"], OUT_OF_TOKENS if step["cut_off"] and not step["text"] else "")
+                return self._thought(step["text"], step["fault"])
             if must_answer:
                 break
             await self._run_calls(step, number)
@@ -162,9 +164,11 @@ class Thinker:
                 raise
             completion = (await self._complete(self._messages(), specs)).completion
         calls = [asdict(call) for call in completion.tool_calls[:MAX_CALLS_PER_STEP]]
-        text = finished_text(completion.text, cut_off=completion.cut_off)
+        prose = without_written_call(completion.text)
+        text = finished_text(prose, cut_off=completion.cut_off)
+        fault = CALL_AS_TEXT if prose != completion.text else OUT_OF_TOKENS if completion.cut_off and not text else ""
         self._lacks_tools |= completion.lacks_tools
-        step = {"text": text, "cut_off": completion.cut_off, "tainted": self._use.situation.tainted}
+        step = {"text": text, "fault": fault, "tainted": self._use.situation.tainted}
         self._steps.append(step | {"calls": calls, "results": []})
         await self._context.store.change(self._record, json.dumps(self._steps))
 
@@ -221,6 +225,8 @@ class Thinker:
     def _take_in(self, call: ToolCall, result: dict[str, Any]) -> None:
         use = self._use
         self._taint(result["untrusted"])
+        if result["untrusted"] and self._toolbox.may_browse(call.name):
+            use.situation = replace(use.situation, has_browsed=True)
         if result["outcome"] not in ("failed", "refused"):
             use.counts[call.name] = use.counts.get(call.name, 0) + 1
         if result["untrusted"] and result["outcome"] == "done" and not self._toolbox.is_echo(call.name):

@@ -41,6 +41,9 @@ class Toolbox:
         """Whether the tool gives back what the model itself wrote."""
         return name == acting_tools.recall.name or name in self._skills
 
+    def may_browse(self, name: str) -> bool:
+        return name in self._skills or any(tool.name == name for tool in reading_tools.TOOLS)
+
     def knows(self, name: str) -> bool:
         return name in {
             *self._skills,
