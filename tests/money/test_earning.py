@@ -279,6 +279,36 @@ async def test_paid_replies_are_outside_the_daily_limit_and_one_that_fails_is_re
     assert (len(world.model.prompts), credit_sats(world, alice)) == (4, 250)
 
 
+@in_world
+async def test_replies_sold_below_their_cost_cannot_drain_the_agent(world):
+    limits = {"limits.strangers_daily_sats": 0, "limits.tick_sats": 250}
+    await with_outside_address(world, limits | {"pricing.reply_sats": 1}, funds=RICH)
+    mallory, alice = world.person(), world.person()
+    zap_outside(mallory, 9)
+    await anyio.sleep(3)
+    write_in_order(mallory, *"abcdef")
+    await anyio.sleep(10)
+    alice.dm("hello")
+    await anyio.sleep(5)
+    assert (world.status()["owed_sats"], credit_sats(world, mallory)) == (300, 6)
+    assert ("each costs 100 sats and brings in 1 sat" in warnings(world), "sold today" in warnings(world)) == (
+        True,
+    ) * 2
+    assert not [text for person in (mallory, alice) for text in person.texts() if "lnbc" in text]
+
+
+@in_world
+async def test_an_agent_that_gives_nothing_away_goes_on_selling_after_a_refund(world):
+    await with_outside_address(world, {"limits.strangers_daily_sats": 0, "pricing.thanks_from_sats": 999}, funds=RICH)
+    world.model.script = lambda messages, tools: "" if messages[-1].content == "one" else "an answer"
+    alice = world.person()
+    zap_outside(alice, 150)
+    await anyio.sleep(3)
+    write_in_order(alice, "one", "two")
+    await anyio.sleep(10)
+    assert (alice.texts(), credit_sats(world, alice)) == (["an answer"], 0)
+
+
 @pytest.mark.parametrize(
     ("address", "reason"),
     [(None, "no Lightning address"), ("gone@zaps.example", "does not answer"), (OUTSIDE_ADDRESS, "no zap receipts")],

@@ -15,6 +15,7 @@ from tests.support.real.caddy import Caddy
 from tests.support.real.server import free_port
 from tests.support.real.tools import node_script
 from tests.support.routstr import MODEL, lnbits_routstr, serve_routstr
+from tests.support.scripted_http import Answer, scripted_server
 
 pytestmark = pytest.mark.real
 
@@ -23,6 +24,12 @@ pytestmark = pytest.mark.real
 def dormouse(tmp_path):
     with Command(tmp_path / "home") as command:
         yield command
+
+
+@pytest.fixture
+def webhook():
+    with in_background(scripted_server(Answer({}))) as server:
+        yield server
 
 
 def ask_for_zap_invoice(folder, caddy, **fields):
@@ -37,7 +44,7 @@ def ask_for_zap_invoice(folder, caddy, **fields):
 
 @pytest.mark.parametrize("kind", ["lnbits", "nwc"])
 def test_nostr_tools_zaps_a_dormant_agent_from_its_profile_alone(
-    dormouse, tmp_path, lnbits, nwc_service, start_relay, nostr_tools, kind
+    dormouse, tmp_path, lnbits, nwc_service, start_relay, nostr_tools, webhook, kind
 ):
     relay, fans_relay = start_relay("rust-nostr", fast=True), start_relay("rust-nostr")
     wallet, payer, fan = lnbits.new_wallet(), lnbits.new_wallet(), nostr_tools(relay.url)
@@ -46,11 +53,13 @@ def test_nostr_tools_zaps_a_dormant_agent_from_its_profile_alone(
     if kind == "nwc":
         options, secret = ["--nwc"], {"DORMOUSE_NWC_URI": nwc_service(relay.url, wallet, without=["pay_invoice"]).uri}
     settings = ["--set=runway.spawn_grace_seconds=0", "--set=network.allow_private=true"]  # for the fan's relay
+    settings.append(f"--set=owner.webhook_url={webhook.url}/alerts?token=t")
     agent = dormouse.json("spawn", "pip", "--relay", relay.url, *options, *settings, **secret)
 
     port = free_port()
     with Caddy(tmp_path / "caddy", port) as caddy:
         daemon = dormouse.start("--listen", port, "--public-url", caddy.url).wait_for_log("-> Dormant")
+        wait_until(lambda: webhook.requests)
         zap = ask_for_zap_invoice(
             tmp_path, caddy, nsec=fan.nsec, npub=agent["npub"], relay=relay.url, receiptRelay=fans_relay.url, sats=5000
         )
@@ -76,6 +85,8 @@ def test_nostr_tools_zaps_a_dormant_agent_from_its_profile_alone(
     tags = {tag[0]: tag[1] for tag in receipt["tags"]}
     assert (receipt["pubkey"], tags["P"], tags["bolt11"]) == (agent["pubkey"], fan.pubkey, zap["pr"])
     assert tags["description"] == zap["request"]
+    assert {request.target for request in webhook.requests} == {"/alerts?token=t"}
+    assert list(dict.fromkeys(request.body["event"] for request in webhook.requests)) == ["dormant", "woke"]
     assert "ERROR" not in daemon.log()
 
 

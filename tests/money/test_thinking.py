@@ -10,7 +10,18 @@ from dormouse.agent.money.prepaid import give_up_awaited
 from dormouse.clock import DAY, HOUR
 from dormouse.model.base import Completion
 from tests.agent.aids import RICH, crowd, restart
-from tests.money.aids import assert_books_agree, entries, live, move_to_new_machine, open_node, pass_time, row, warnings
+from tests.money.aids import (
+    assert_books_agree,
+    credit_sats,
+    entries,
+    invoice_in,
+    live,
+    move_to_new_machine,
+    open_node,
+    pass_time,
+    row,
+    warnings,
+)
 from tests.support.fakes import Fault
 from tests.support.routstr import MODEL, FakeRoutstr
 from tests.support.world import NAME, in_world
@@ -64,6 +75,22 @@ async def test_with_token_prices_a_tick_is_owed_at_its_true_cost_and_the_runway_
     status = world.status()
     assert (status["owed_sats"], status["daily_burn_sats"], status["state"]) == (14, 96 * 3, "active")
     assert_books_agree(world)
+
+
+@in_world
+async def test_someone_who_pays_the_price_that_they_were_told_is_answered_though_it_has_risen(world):
+    await live(world, PRICED | {"limits.sender_ticks_per_day": 0}, funds=RICH)
+    alice = world.person()
+    world.model.script = lambda *_: Completion("done", (), 10_000, 0)
+    await ask(world)
+    alice.dm("hello")
+    await anyio.sleep(5)
+    [notice] = alice.texts()
+    world.model.script = lambda *_: Completion("done", (), 30_000, 0)
+    await ask(world)
+    world.wallet.settle(invoice_in(notice))
+    await anyio.sleep(5)
+    assert ("15 sats each" in notice, alice.texts()[1:], credit_sats(world, alice)) == (True, ["done"], 0)
 
 
 @in_world

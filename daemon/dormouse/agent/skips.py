@@ -6,6 +6,7 @@ from dormouse.agent import wording
 from dormouse.agent.endings import Ending
 from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import Refusal, is_stranger, reply_price_sats
+from dormouse.agent.money.standing import today
 from dormouse.agent.parts import Parts
 from dormouse.agent.rates import PerMinute
 from dormouse.agent.ticks import Ticks
@@ -111,9 +112,10 @@ class Skips:
     async def _notice(self, sender: str, refusal: Refusal, agent: AgentRow) -> str:
         context, settings = self._context, self._context.settings
         stranger = sender if is_stranger(sender, settings) else None
+        is_selling = await context.store.run(reservations.sells_replies, agent, settings, today(agent, context.now()))
         if refusal.needs_funds:
             text, amount_sats = wording.asleep(agent, settings), wording.sats_to_wake(agent, settings)
-        elif stranger:
+        elif stranger and is_selling:
             price_sats = reply_price_sats(agent, settings)
             credit_sats = await context.store.run(ledger.credit_of, sender) // MSAT_PER_SAT
             text, amount_sats = wording.how_to_go_on(price_sats, settings), price_sats - min(0, credit_sats)

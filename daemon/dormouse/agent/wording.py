@@ -160,5 +160,5 @@ def ledger(agent: AgentRow, rows: Sequence[Entry], settings: Settings) -> str:
         f"{(row.wallet_msat + row.credit_msat - row.owed_msat) / MSAT_PER_SAT:+,.10g} {row.why}".strip()
         for row in rows
     ]
-    wallet, owed = (sats(msat // MSAT_PER_SAT, settings) for msat in (agent.wallet_msat, agent.owed_msat))
+    wallet, owed = (sats(max(0, msat) // MSAT_PER_SAT, settings) for msat in (agent.wallet_msat, agent.owed_msat))
     return "\n".join([f"Balance {sats(agent.balance_sats, settings)}: {wallet} in the wallet, {owed} owed.", *lines])

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dormouse.agent import wording
+from dormouse.agent.money.admission import reply_price_sats, tick_cost_msat
+from dormouse.agent.money.reservations import sells_replies
+from dormouse.agent.money.standing import today
 from dormouse.clock import DAY, MINUTE
 from dormouse.config.settings import Settings
 from dormouse.store import agents, ledger, payments, zaps
@@ -70,6 +73,13 @@ def problems(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, A
             f"Zap receipts from {settings.outside_address} name payments that the wallet does not have. "
             "Check that this address pays into the agent's wallet."
         )
+    if (price_msat := reply_price_sats(agent, settings) * MSAT_PER_SAT) < tick_cost_msat(agent, settings):
+        yield (
+            f"Paid replies lose money: each costs {sats(tick_cost_msat(agent, settings))} and brings in "
+            f"{sats(price_msat)}. Raise pricing.reply_sats."
+        )
+    if not sells_replies(tx, agent, settings, today(agent, now)):
+        yield "No more replies are sold today, because they have cost too much more than they brought in."
     if report.get("can_pay") is False and settings.model.is_prepaid:
         yield "The wallet connection may not pay, so no credit can be bought at the provider. Give it one that may."
     if problem := report.get("top_up_problem"):

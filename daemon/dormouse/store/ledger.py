@@ -13,7 +13,7 @@ from dormouse.store.connection import Tx
 
 TOTAL = "total"
 STRANGERS = "strangers"
-OVERRUN = "overrun"  # what paid replies cost beyond their price
+SALES_LOSS = "loss"  # what paid replies cost beyond their price
 PAID_THINKING = "paid"
 CREDIT_BOUGHT = "credit"
 TOP_UPS = "top-ups"

@@ -74,9 +74,23 @@ def reply_price_sats(agent: AgentRow, settings: Settings) -> int:
     )
 
 
+def charge_msat(agent: AgentRow, settings: Settings, credit_msat: int) -> int:
+    """What a reply takes from this much credit; 0 if it does not buy one."""
+    price_msat = least_msat = reply_price_sats(agent, settings) * MSAT_PER_SAT
+    if settings.model.is_metered and not settings.pricing.reply_sats:
+        # The price follows the measured cost, and may have risen since the sender was told it and paid.
+        least_msat = max(MSAT_PER_SAT, tick_cost_msat(agent, settings))
+    return min(price_msat, credit_msat) if credit_msat >= least_msat else 0
+
+
 def strangers_allowance_msat(settings: Settings, high_msat: int) -> int:
     limits = settings.limits
     return min(limits.strangers_daily_sats * MSAT_PER_SAT, round(high_msat * limits.strangers_daily_share))
+
+
+def bearable_loss_msat(settings: Settings, high_msat: int) -> int:
+    """On a day's paid replies. An agent that gives nothing away must still outlast one dear reply."""
+    return max(strangers_allowance_msat(settings, high_msat), settings.limits.tick_sats * MSAT_PER_SAT)
 
 
 def refusal_for(books: Books, settings: Settings, cost_msat: int, *, stranger: bool) -> Refusal | None:

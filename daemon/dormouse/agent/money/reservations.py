@@ -1,7 +1,7 @@
 """A tick's cost in the books: reserved at admission, raised before a dearer step, and settled or released once.
 
 A free tick counts against the day's limits from the moment it is reserved. One that a sender has paid for does
-not; only what it costs beyond its price does.
+not, but the day's loss on such replies has a bound of its own.
 """
 
 from dataclasses import replace
@@ -77,11 +77,9 @@ def settle(tx: Tx, trigger: Trigger, settings: Settings, now: int, *, delivered:
         _book(tx, trigger, EntryKind.THINKING, now, reserved_msat=-trigger.reserved_msat, owed_msat=cost_msat)
     _tally(tx, trigger, settings, ticks=0, msat=cost_msat - trigger.reserved_msat)
     if trigger.paid_msat:
-        ledger.tally(tx, trigger.reserved_day, ledger.PAID_THINKING, ticks=1, msat=cost_msat)
-        covered_msat = max(trigger.paid_msat, tick_cost_msat(agent, settings)) if delivered else 0
-        ledger.add_credit(tx, trigger.sender, 0 if delivered else trigger.paid_msat)
-        for who in (ledger.TOTAL, ledger.OVERRUN) if cost_msat > covered_msat else ():
-            ledger.tally(tx, trigger.reserved_day, who, ticks=0, msat=cost_msat - covered_msat)
+        _tally_sale(tx, trigger.reserved_day, cost_msat, trigger.paid_msat if delivered else 0)
+        if not delivered:
+            ledger.add_credit(tx, trigger.sender, trigger.paid_msat)
     average_msat = agent.average_tick_msat
     if trigger.spent_msat is not None:
         average_msat = (
@@ -120,6 +118,13 @@ def book_missed(tx: Tx, trigger: Trigger, settings: Settings, now: int) -> None:
     if not settings.model.is_prepaid:  # else the provider's own figure will show it
         _book(tx, trigger, EntryKind.THINKING, now, reserved_msat=0, owed_msat=cost_msat)
     _tally(tx, trigger, settings, ticks=1, msat=0 if settings.model.is_prepaid else cost_msat)
+    if trigger.paid_msat and trigger.reserved_day is not None:
+        _tally_sale(tx, trigger.reserved_day, cost_msat, trigger.paid_msat)
+
+
+def sells_replies(tx: Tx, agent: AgentRow, settings: Settings, day: int) -> bool:
+    """Replies that cost more than they bring in would be a way to drain the agent, were their loss not bounded."""
+    return ledger.spent(tx, day, ledger.SALES_LOSS).msat < admission.bearable_loss_msat(settings, agent.high_msat)
 
 
 def _books(tx: Tx, agent: AgentRow, trigger: Trigger, day: int) -> Books:
@@ -129,13 +134,19 @@ def _books(tx: Tx, agent: AgentRow, trigger: Trigger, day: int) -> Books:
 
 def _take_price(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, day: int) -> int:
     """What was taken from the sender's credit; 0 if it does not cover a reply."""
-    price_msat = admission.reply_price_sats(agent, settings) * MSAT_PER_SAT
-    # Replies that cost more than they bring in would be a way to drain the agent, were they not bounded too.
-    overrun = ledger.spent(tx, day, ledger.OVERRUN).msat > settings.limits.strangers_daily_sats * MSAT_PER_SAT
-    if overrun or not is_stranger(trigger.sender, settings) or ledger.credit_of(tx, trigger.sender) < price_msat:
+    if not (is_stranger(trigger.sender, settings) and sells_replies(tx, agent, settings, day)):
         return 0
+    price_msat = admission.charge_msat(agent, settings, ledger.credit_of(tx, trigger.sender))
     ledger.add_credit(tx, trigger.sender, -price_msat)
     return price_msat
+
+
+def _tally_sale(tx: Tx, day: int, cost_msat: int, price_msat: int) -> None:
+    """A gain makes up for the day's losses so far. A reply that was refunded was the agent's own spending."""
+    ledger.tally(tx, day, ledger.PAID_THINKING, ticks=1, msat=cost_msat)
+    ledger.tally(tx, day, ledger.SALES_LOSS, ticks=0, msat=cost_msat - price_msat)
+    if not price_msat:
+        ledger.tally(tx, day, ledger.TOTAL, ticks=0, msat=cost_msat)
 
 
 def _tally(tx: Tx, trigger: Trigger, settings: Settings, *, ticks: int, msat: int) -> None:
