@@ -31,6 +31,12 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._jumping.now
 
+    def call_at(self, when, callback, *args, context=None):
+        # A timer within the resolution fires with no time passing, so waiting out a rounding error would never end.
+        if when > self.time():
+            when = max(when, self.time() + 2 * self._clock_resolution)
+        return super().call_at(when, callback, *args, context=context)
+
 
 def run_virtual(async_fn, *args):
     return anyio.run(async_fn, *args, backend_options={"loop_factory": VirtualLoop})
