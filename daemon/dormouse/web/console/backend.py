@@ -9,6 +9,7 @@ from dormouse.agent.agent import Agent
 from dormouse.errors import DormouseError
 from dormouse.host.host import Host
 from dormouse.host.registry import Registry
+from dormouse.host.skill_service import SkillService
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 
@@ -20,8 +21,9 @@ THREADS = 4
 class Backend:
     """Its transactions have connections of their own, as a command's do, so a page never holds up a tick."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, skills: SkillService) -> None:
         self.host = host
+        self.skills = skills
         self.home = host.services.home
         self.registry = Registry(self.home, host.services.clock)
         self._threads = anyio.CapacityLimiter(THREADS)

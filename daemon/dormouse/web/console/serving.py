@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from dormouse.host.host import Host
+from dormouse.host.skill_service import open_skill_service
 from dormouse.web.console.backend import Backend
 from dormouse.web.console.dashboard import DASHBOARD
 from dormouse.web.console.login import Login, keep_login
@@ -21,7 +22,10 @@ async def serve_console(host: Host, address: str, port: int, url: str | None = N
     """`url` is where a proxy serves it, if one does."""
     shown = _LOOPBACK_OF.get(address, address)
     origin = f"http://[{shown}]" if ":" in shown else f"http://{shown}"
-    async with serve_http(Site(Backend(host), SECTIONS), address, port) as port:
+    async with (
+        open_skill_service(host) as skills,
+        serve_http(Site(Backend(host, skills), SECTIONS), address, port) as port,
+    ):
         yield keep_login(host.services.home, url or f"{origin}:{port}")
 
 

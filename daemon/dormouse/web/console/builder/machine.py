@@ -34,9 +34,11 @@ class Action(StrEnum):
     CANCEL = "cancel"
     BACK = "back"
     ACKNOWLEDGE = "acknowledge"
-    # A run's own two endings, which no person can ask for.
     COMPLETE = "complete"
     FAIL = "fail"
+
+
+RUN_ENDINGS = (Action.COMPLETE, Action.FAIL)  # the moves that no person can ask for
 
 
 @dataclass(frozen=True, slots=True)

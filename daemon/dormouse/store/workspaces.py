@@ -1,0 +1,49 @@
+"""What the builder keeps of each skill and draft. It stays on this machine."""
+
+from dataclasses import asdict, dataclass
+
+from dormouse.store.connection import Tx
+
+EMPTY_KEPT = 20  # a workspace with no blocks holds at most a name, so only the latest are kept
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class WorkspaceRow:
+    id: str
+    state: str
+    draft: str | None  # a skill file, while it is being edited
+    run_id: str | None
+    revision: int
+
+
+_COLUMNS = "id, state, draft, run_id, revision"
+
+
+def get(tx: Tx, workspace_id: str) -> WorkspaceRow | None:
+    rows = tx.rows(f"SELECT {_COLUMNS} FROM workspaces WHERE agent = :agent AND id = :id", id=workspace_id)
+    return WorkspaceRow(*rows[0]) if rows else None
+
+
+def latest_first(tx: Tx) -> list[WorkspaceRow]:
+    return [
+        WorkspaceRow(*row)
+        for row in tx.rows(f"SELECT {_COLUMNS} FROM workspaces WHERE agent = :agent ORDER BY rowid DESC")
+    ]
+
+
+def count_drafts(tx: Tx, *, besides: str) -> int:
+    sql = "SELECT count(*) FROM workspaces WHERE agent = :agent AND draft NOT NULL AND state != 'initial' AND id != :id"
+    return int(tx.value(sql, id=besides))
+
+
+def put(tx: Tx, row: WorkspaceRow) -> None:
+    tx.insert("workspaces", asdict(row), on_conflict="REPLACE")
+    tx.execute(
+        "DELETE FROM workspaces WHERE rowid IN (SELECT rowid FROM workspaces WHERE agent = :agent "
+        "AND state = 'initial' ORDER BY rowid DESC LIMIT -1 OFFSET :kept)",
+        kept=EMPTY_KEPT,
+    )
+
+
+def remove(tx: Tx, workspace_id: str) -> None:
+    tx.execute("DELETE FROM workspaces WHERE agent = :agent AND id = :id", id=workspace_id)

@@ -1,0 +1,106 @@
+"""The builder's part of the console's API."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import anyio
+from pydantic import Base64Bytes, Field
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from dormouse.errors import NotFoundError
+from dormouse.skills.file_format import dump_skill, from_json, parse_skill
+from dormouse.skills.graph import Skill, plain_name
+from dormouse.store import agents
+from dormouse.store.database import AgentStore
+from dormouse.web.console.api import Body, Call, Section, read_body
+from dormouse.web.console.backend import Backend
+from dormouse.web.console.builder import views
+from dormouse.web.console.builder.machine import RUN_ENDINGS, Action, NotNowError
+from dormouse.web.console.builder.workshop import RefusedError, Workshop
+from dormouse.web.console.builder.workspace import Workspace
+
+_WORKSPACE = "/agents/{agent}/workspaces/{id}"
+
+
+class _Move(Body):
+    revision: int | None = None
+    skill: dict[str, Any] | None = None
+    base64: Base64Bytes | None = None
+    inputs: dict[str, str] = Field(default_factory=dict)
+
+    def given_skill(self) -> Skill | None:
+        if self.base64 is not None:
+            return parse_skill(self.base64)
+        return None if self.skill is None else from_json(self.skill)
+
+
+class _Routes:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        # A move reads the state and then acts on it, so two clicks at once must take turns.
+        self._turns: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    async def catalog(self, request: Request) -> object:
+        return views.catalog_view()
+
+    async def entries(self, request: Request) -> object:
+        workshop = await self._workshop(request)
+        return [views.entry_view(each) for each in await workshop.everything()]
+
+    async def show(self, request: Request) -> object:
+        return views.workspace_view(await self._open(request))
+
+    async def file(self, request: Request) -> object:
+        skill = (await self._open(request)).skill
+        return {"filename": f"{plain_name(skill.name) or 'draft'}.json", "text": dump_skill(skill)}
+
+    async def run(self, request: Request) -> object:
+        if (run := (await self._open(request)).run) is None:
+            raise NotFoundError("This skill has not been run from the builder since it was saved.")
+        return asdict(run)
+
+    async def move(self, action: Action, request: Request) -> object:
+        body = await read_body(request, _Move)
+        workshop = await self._workshop(request)
+        async with self._turns[workshop.agent]:
+            at = await workshop.open(request.path_params["id"])
+            if body.revision not in (None, at.revision):
+                return _stayed(409, "This was changed in another window. It now shows that version.", at)
+            try:
+                return views.workspace_view(await workshop.move(at, action, body.given_skill(), body.inputs))
+            except NotNowError as error:
+                return _stayed(409, str(error), at)
+            except RefusedError as error:
+                return _stayed(422, str(error), at)
+
+    async def _open(self, request: Request) -> Workspace:
+        return await (await self._workshop(request)).open(request.path_params["id"])
+
+    async def _workshop(self, request: Request) -> Workshop:
+        backend = self._backend
+        agent = await backend.read(request.path_params["agent"], agents.load)
+        return Workshop(agent.name, AgentStore(backend.host.services.database, agent.id), backend.skills)
+
+
+def _stayed(status: int, reason: str, at: Workspace) -> JSONResponse:
+    return JSONResponse({"error": reason, "workspace": views.workspace_view(at)}, status)
+
+
+def _calls(backend: Backend) -> Sequence[Call]:
+    routes = _Routes(backend)
+    moves = [action for action in Action if action not in RUN_ENDINGS]
+    return [
+        Call("GET", "/blocks", routes.catalog),
+        Call("GET", "/agents/{agent}/workspaces", routes.entries),
+        Call("GET", _WORKSPACE, routes.show),
+        Call("GET", f"{_WORKSPACE}/file", routes.file),
+        Call("GET", f"{_WORKSPACE}/run", routes.run),
+        *(Call("POST", f"{_WORKSPACE}/{action}", partial(routes.move, action)) for action in moves),
+    ]
+
+
+BUILDER = Section("Builder", "/builder", "builder", _calls)

@@ -1,0 +1,101 @@
+"""The JSON that the builder's page draws."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from dormouse.agent.skills.offering import is_open
+from dormouse.skills import limits
+from dormouse.skills.arguments import usage
+from dormouse.skills.catalog import TYPES, catalog, label_of, ports_of
+from dormouse.skills.checks import problems
+from dormouse.skills.file_format import to_json
+from dormouse.skills.runs import Run
+from dormouse.skills.templates import TEMPLATES
+from dormouse.skills.values import PortType
+from dormouse.web.console.builder.machine import RUN_ENDINGS, allowed
+from dormouse.web.console.builder.workspace import Workspace
+
+Json = dict[str, Any]
+
+PREVIEW_CHARS = 280  # of each value; a running skill is asked for five times a second
+
+
+def catalog_view() -> Json:
+    return {
+        "blocks": catalog(),
+        "templates": [{"title": title, "skill": to_json(skill)} for title, skill in TEMPLATES.items()],
+        "fits": {source: [target for target in PortType if source.fits(target)] for source in PortType},
+        "limits": {
+            "file_bytes": limits.MAX_FILE_BYTES,
+            "name": limits.MAX_NAME_CHARS,
+            "description": limits.MAX_DESCRIPTION_CHARS,
+            "setting": limits.MAX_SETTING_CHARS,
+            "value": limits.MAX_VALUE_CHARS,
+            "price_sats": limits.MAX_PRICE_SATS,
+        },
+    }
+
+
+def entry_view(workspace: Workspace) -> Json:
+    skill = workspace.skill
+    return {
+        "id": workspace.id,
+        "state": workspace.state,
+        "name": skill.name,
+        "description": skill.description,
+        "blocks": len(skill.blocks),
+        "price_sats": skill.price_sats,
+        "private": skill.private,
+    }
+
+
+def workspace_view(workspace: Workspace) -> Json:
+    skill = workspace.skill
+    return {
+        "id": workspace.id,
+        "state": workspace.state,
+        "allowed": [action for action in allowed(workspace.state, workspace.origin) if action not in RUN_ENDINGS],
+        "revision": workspace.revision,
+        "origin": workspace.origin,
+        "skill": to_json(skill),
+        "problems": _problems(workspace) if skill.blocks else [],
+        "ports": _changed_ports(workspace),
+        "inputs": [
+            {"name": name, "default": block.config.get("default", "").strip(), "about": block.config.get("about", "")}
+            for name, block in skill.inputs.items()
+        ],
+        "usage": usage(skill),
+        "owner_only": not is_open(replace(skill, private=False), workspace.library),
+        "skills": list(workspace.library),
+        "run": workspace.run and _preview(workspace.run),
+    }
+
+
+def _problems(workspace: Workspace) -> list[Json]:
+    skill = workspace.skill
+    labels = {block.id: label_of(block) for block in skill.blocks}
+    shown = []
+    for problem in problems(skill, workspace.library):
+        link = None if problem.link is None else skill.links[problem.link]
+        brief = problem.message.removeprefix(labels.get(problem.block or "", "")).strip()
+        ends = link and {"from": str(link.source), "to": str(link.target)}
+        shown.append(asdict(problem) | {"brief": brief[:1].upper() + brief[1:], "link": ends})
+    return shown
+
+
+def _changed_ports(workspace: Workspace) -> Json:
+    """Of the blocks whose settings give them other ports than the catalog's."""
+    changed = {}
+    for block in workspace.skill.blocks:
+        inputs, outputs = ports = ports_of(block, workspace.library)
+        if block.type in TYPES and ports != TYPES[block.type].ports({}, {}):
+            sides = {"inputs": inputs[: limits.MAX_SETTINGS], "outputs": outputs}
+            changed[block.id] = {side: [asdict(port) for port in each] for side, each in sides.items()}
+    return changed
+
+
+def _preview(run: Run) -> Json:
+    def cut(values: dict[str, str]) -> dict[str, str]:
+        return {key: text[:PREVIEW_CHARS] + "…" * (len(text) > PREVIEW_CHARS) for key, text in values.items()}
+
+    return asdict(run) | {"values": cut(run.values), "outputs": cut(run.outputs)}

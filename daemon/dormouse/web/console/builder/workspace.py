@@ -1,0 +1,71 @@
+"""One skill or draft as the builder holds it.
+
+A saved skill's workspace has the skill's name as its id. A draft that was never saved has a number, which no skill's
+name can be.
+"""
+
+import re
+import secrets
+from dataclasses import dataclass
+from typing import Self
+
+from dormouse.errors import NotFoundError, UsageError
+from dormouse.skills.checks import problems
+from dormouse.skills.file_format import parse_skill
+from dormouse.skills.graph import Library, Skill, clean_name, plain_name
+from dormouse.skills.runs import Run, RunState
+from dormouse.store.workspaces import WorkspaceRow
+from dormouse.web.console.builder import machine
+from dormouse.web.console.builder.machine import Action, Facts, State
+
+_DRAFT_ID = re.compile(r"[0-9]{1,20}")
+_ENDINGS = {RunState.COMPLETED: Action.COMPLETE, RunState.ERROR: Action.FAIL, RunState.CANCELLED: Action.CANCEL}
+
+
+def new_draft_id() -> str:
+    return str(secrets.randbelow(10**13))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Workspace:
+    id: str
+    library: Library
+    state: State = State.INITIAL
+    skill: Skill = Skill()  # noqa: RUF009 (it is frozen)
+    revision: int = 0
+    run: Run | None = None
+
+    @classmethod
+    def of(cls, workspace_id: str, library: Library, row: WorkspaceRow | None, run: Run | None) -> Self:
+        """Commands change skills, and runs end, while no page looks; so the stored state is brought up to date."""
+        revision = row.revision if row else 0
+        if row and row.draft:
+            draft, saved = parse_skill(row.draft), library.get(workspace_id)
+            is_untouched = row.state == State.DRAFT and draft == saved
+            state = State.DRAFT if is_untouched else machine.shape(facts_of(draft, library))
+            return cls(workspace_id, library, state, draft, revision, run)
+        if workspace_id in library:
+            state = State(row.state) if row and run else State.SAVED
+            if state is State.EXECUTING and run and run.state in _ENDINGS:
+                state = machine.step(state, _ENDINGS[run.state], Facts()).state
+            return cls(workspace_id, library, state, library[workspace_id], revision, run)
+        if _DRAFT_ID.fullmatch(workspace_id):
+            return cls(workspace_id, library)
+        raise NotFoundError("The agent has no skill of that name. It may have been renamed or deleted.")
+
+    @property
+    def origin(self) -> str | None:
+        return self.id if self.id in self.library else None
+
+    @property
+    def is_editable(self) -> bool:
+        return Action.CHANGE in machine.MOVES[self.state]
+
+
+def facts_of(skill: Skill, library: Library) -> Facts:
+    name, fault = plain_name(skill.name), None
+    try:
+        clean_name(name)
+    except UsageError as error:
+        fault = str(error)
+    return Facts(bool(skill.blocks), not problems(skill, library), name, fault, name in library)

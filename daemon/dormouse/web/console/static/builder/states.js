@@ -1,0 +1,48 @@
+// The state machine's states, always on show, with what to do next.
+
+import { h } from "../shared/dom.js";
+import { slot } from "./slot.js";
+
+/** @import { Session } from "./session.js" */
+/** @import { State } from "./types.js" */
+
+/** @type {Record<State, { label: string, tone: string, next: string }>} */
+const STATES = {
+  initial: { label: "Initial", tone: "plain", next: "Add a block, or start from a template." },
+  draft: { label: "Draft", tone: "warn", next: "Link every block, and it can be saved." },
+  connected: { label: "Connected", tone: "info", next: "Every block is linked. Name it and save it." },
+  saved: { label: "Saved", tone: "good", next: "Fill in the inputs and run it." },
+  executing: { label: "Executing", tone: "info", next: "The skill is running." },
+  completed: { label: "Completed", tone: "good", next: "Each link shows the value that it carried." },
+  error: { label: "Error", tone: "bad", next: "The skill is unchanged. Fix the cause and retry." },
+};
+
+/** @param {State} state */
+export function stateBadge(state) {
+  return h("span", { class: `badge ${STATES[state].tone}` }, STATES[state].label);
+}
+
+/** @param {Session} session */
+export function stateTrack(session) {
+  const parts = [
+    h("ol", { "aria-label": "State" }),
+    h("p", { class: "next", role: "status" }),
+    h("div", { role: "alert" }),
+  ];
+  const [track, next, refusal] = parts.map(slot);
+  const element = h("div", { class: "states" }, parts);
+
+  function draw() {
+    const { state, problems } = session.workspace;
+    track(state, () =>
+      Object.entries(STATES).map(([each, { label, tone }]) =>
+        h("li", { class: tone, "aria-current": each === state && "step" }, h("span", {}, label)),
+      ),
+    );
+    const isUntouched = state === "draft" && !problems.length;
+    const advice = isUntouched ? "Change something. The saved skill stays in use until you save." : STATES[state].next;
+    next(advice, () => [h("span", { class: "unseen" }, `${STATES[state].label}. `), advice]);
+    refusal(session.refusal, () => session.refusal && h("p", { class: "notice bad refusal words" }, session.refusal));
+  }
+  return { element, draw };
+}

@@ -1,0 +1,78 @@
+// The shapes that the builder's modules pass around. Those that the server sends are described in docs/builder.md.
+
+/** @typedef {{ x: number, y: number }} Point */
+/** @typedef {Point & { width: number, height: number }} Box */
+
+/** @typedef {{ id: string, type: string, name?: string, config?: Record<string, string>, position: Point }} Block */
+/** @typedef {{ from: string, to: string }} Link Each end is BLOCK.PORT. */
+/**
+ * @typedef {object} Skill
+ * @property {string} name
+ * @property {string} description
+ * @property {number} [price_sats]
+ * @property {boolean} [private]
+ * @property {boolean} [default]
+ * @property {string} [schedule]
+ * @property {Block[]} blocks
+ * @property {Link[]} links
+ */
+
+/** @typedef {{ name: string, type: string, label: string, required: boolean }} Port */
+/** @typedef {{ inputs: Port[], outputs: Port[] }} Ports */
+/** @typedef {"inputs" | "outputs"} Side */
+/** @typedef {{ end: string, side: Side }} Plug One port of one block. */
+/** @typedef {{ name: string, label: string, kind: string, default: string, help: string, choices: string[] }} Field */
+/**
+ * @typedef {object} KindAlone
+ * @property {string} type
+ * @property {string} title
+ * @property {string} group
+ * @property {string} description
+ * @property {boolean} named
+ * @property {boolean} paid
+ * @property {Field[]} fields
+ */
+/** @typedef {KindAlone & Ports} Kind A type of block. */
+/**
+ * @typedef {object} Catalog
+ * @property {Kind[]} blocks
+ * @property {{ title: string, skill: Skill }[]} templates
+ * @property {Record<string, string[]>} fits The types of input that each type of output may be linked to.
+ * @property {Record<"file_bytes" | "name" | "description" | "setting" | "value" | "price_sats", number>} limits
+ */
+
+/** @typedef {"initial" | "draft" | "connected" | "saved" | "executing" | "completed" | "error"} State */
+/** @typedef {{ message: string, brief: string, block: string | null, port: string | null, link: Link | null }} Problem */
+/**
+ * @typedef {object} Run
+ * @property {string} id
+ * @property {string} state
+ * @property {Record<string, string>} inputs
+ * @property {Record<string, string>} blocks
+ * @property {Record<string, string>} values
+ * @property {Record<string, string>} outputs
+ * @property {string | null} error
+ * @property {string | null} error_block
+ * @property {string} error_detail
+ * @property {number} started_at
+ * @property {number} cost_msat
+ */
+/**
+ * @typedef {object} Workspace
+ * @property {string} id
+ * @property {State} state
+ * @property {string[]} allowed
+ * @property {number} revision
+ * @property {string | null} origin
+ * @property {Skill} skill
+ * @property {Problem[]} problems
+ * @property {Record<string, Ports>} ports Of the blocks whose ports depend on their settings.
+ * @property {{ name: string, default: string, about: string }[]} inputs
+ * @property {string} usage
+ * @property {boolean} owner_only
+ * @property {string[]} skills
+ * @property {Run | null} run
+ */
+/** @typedef {{ id: string, name: string, description: string, state: State, blocks: number, price_sats: number, private: boolean }} Entry */
+
+export {};
