@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dormouse.clock import DAY, HOUR
+from dormouse.host.logs import start_logging
 from dormouse.nostr.zaps import make_receipt
 from dormouse.sandbox.visitor import Visitor
 from dormouse.store import history
@@ -51,7 +52,7 @@ def a_week_lived():
                 _until_handled(console, console.portal.call, _zap, console, visitor, chance.choice((210, 500, 1000)))
         for text in ("Hello, call me Ada.", "How do you pay your way?"):
             _until_handled(console, console.api.post, "/agents/pip/chat", json={"text": text})
-        console.api.post("/agents/pip/goals", json={"text": "Share a fact about hazelnuts", "schedule": "every 1 day"})
+        console.api.post("/agents/pip/goals", json={"text": "Post a hazelnut fact", "schedule": "every 1 day"})
         console.stop()  # a start brings the next heartbeat forward
         console.start()
         wait_until(lambda: console.status()["approvals"])
@@ -77,6 +78,7 @@ def _until_handled(console, act, *arguments, **options):
 
 
 def main():
+    start_logging(quiet=True)
     with a_week_lived() as console, open_chromium() as browser, Visits(browser) as visit:
         page = visit(console, "/?agent=pip", viewport={"width": 1360, "height": 1080})
         page.get_by_text("Falls asleep").first.wait_for()

@@ -63,6 +63,8 @@ def test_each_period_holds_what_the_books_say(registry, span):
         )
         entries.append(chance.choice(kinds))
     book(registry, entries)
+    with registry.changing("pip") as tx:
+        agents.update(tx, born_at=entries[0].at)
     utc_offset = chance.choice((-8 * HOUR, 5 * HOUR + 2700))
 
     drawn = chart(registry, span=span, utc_offset=utc_offset)
@@ -80,6 +82,8 @@ def test_each_period_holds_what_the_books_say(registry, span):
 def test_the_measured_forecast_follows_earnings_and_not_funding(registry):
     book(registry, [Entry(NOW, "income", "a", 10_600_000, why="funds"), Entry(NOW, "thinking", owed_msat=600_000)])
     assert chart(registry)["measured"] == {"daily_loss_sats": 600, "asleep_at": NOW + 15 * DAY}
+
+    assert chart(registry)["span"] == "day"  # it was born just now, but sleeps tomorrow
 
     book(registry, [Entry(NOW + HOUR, "income", "b", 700_000, why="zap")])  # by a wallet whose clock is fast
     drawn = chart(registry)

@@ -26,7 +26,7 @@ def open_chromium():
     if not program:
         absent("chromium is not on PATH; install it, or name it in DORMOUSE_TEST_CHROMIUM")
     expect.set_options(timeout=PATIENCE_MS)
-    flags = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+    flags = ["--disable-gpu", "--disable-lcd-text", "--disable-quic", "--no-proxy-server"]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=flags) as browser:
         yield browser
 

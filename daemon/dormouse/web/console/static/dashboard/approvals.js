@@ -52,5 +52,5 @@ export function approvals(subject) {
  * @param {string} description
  */
 function withLineEnds(description) {
-  return description.replace(/\\./g, (escaped) => (escaped === "\\n" ? " ↵ " : escaped));
+  return description.replace(/\\./g, (escaped) => (escaped === "\\n" ? "↵ " : escaped));
 }

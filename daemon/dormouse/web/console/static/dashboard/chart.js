@@ -18,15 +18,16 @@ export function drawChart(chart, width, height) {
   const begin = periods[0].start;
   const past = periods.length * seconds;
   const sleepAt = chart.planned.asleep_at;
-  // Far enough to show the falling asleep, unless that would squeeze the past away.
-  const ahead = sleepAt && sleepAt - now <= 2 * past ? Math.max(1.1 * (sleepAt - now), past / 6) : past / 4;
+  const ahead = sleepAt && sleepAt - now <= chart.reach_seconds ? Math.max(1.1 * (sleepAt - now), past / 6) : past / 4;
   const end = now + ahead;
   const balance = periods[periods.length - 1].balance_sats;
   const isAwake = balance >= chart.asleep_below_sats;
 
   /** @param {Forecast} forecast */
   function endOf(forecast) {
-    const at = Math.min(forecast.asleep_at ?? end, end);
+    // A rising line stops at double the balance, or it would flatten all the rest.
+    const doubledAt = forecast.daily_loss_sats < 0 ? now - (balance / forecast.daily_loss_sats) * DAY : end;
+    const at = Math.min(forecast.asleep_at ?? doubledAt, end);
     return [at, balance - (forecast.daily_loss_sats * (at - now)) / DAY];
   }
 
@@ -70,14 +71,26 @@ export function drawChart(chart, width, height) {
     ),
     svg("path", { class: "line balance", d: path(balances) }),
     svg("circle", { class: "dot balance", cx: x(now), cy: y(balance), r: 4 }),
-    label("now", x(now), MARGIN.top - 8, right - x(now) < 1.5 * LABEL_PIXELS ? "end" : "middle"),
+    label(
+      "now",
+      x(now),
+      MARGIN.top - 8,
+      x(Math.min(sleepAt ?? end, end)) - x(now) < 1.5 * LABEL_PIXELS ? "end" : "middle",
+    ),
     sleepAt && sleepAt <= end
       ? [
           svg("path", { class: "bedtime", d: `M${x(sleepAt)} ${MARGIN.top}V${floor}` }),
           svg("circle", { class: "dot planned", cx: x(sleepAt), cy: y(chart.asleep_below_sats), r: 4 }),
         ]
       : [],
-    sleepAt !== null && sleepLabel(sleepAt, now, Math.min(x(sleepAt) + LABEL_PIXELS / 2, right), x(now), sleepAt > end),
+    sleepAt !== null &&
+      sleepLabel(
+        sleepAt,
+        now,
+        Math.min(Math.max(x(sleepAt) + LABEL_PIXELS / 2, x(now) + 0.8 * LABEL_PIXELS), right),
+        x(now),
+        sleepAt > end,
+      ),
   );
   return {
     element,

@@ -97,6 +97,7 @@ interface Chart {
   span: string;
   now: number;
   period_seconds: number;
+  reach_seconds: number;
   opening_sats: number;
   periods: { start: number; balance_sats: number; earned_sats: number; spent_sats: number }[];
   asleep_below_sats: number;
