@@ -49,6 +49,7 @@ class Faults:
     refuse_requests: str | None = None  # the reason
     withhold_eose: bool = False
     max_subscriptions: int | None = None
+    max_filter_values: int | None = None
     evict_past: int | None = None  # more subscriptions than this push the oldest out, without a word
     listen_late: float = 0.0  # seconds from reading the store to EOSE and listening; misses a CLOSE meanwhile
     until_is_exclusive: bool = False
@@ -150,6 +151,10 @@ class MemoryRelay(EmbeddedRelay):
         """Sends any text to every client."""
         for socket in list(self.sockets):
             socket.deliver(text)
+
+
+def _most_values(filters):
+    return max((len(values) for each in filters for values in each.values() if isinstance(values, list)), default=0)
 
 
 class MemorySocket:
@@ -315,6 +320,8 @@ class MemorySocket:
             self._demand_auth("CLOSED", name)
         elif faults.refuse_requests is not None:
             self._refuse("CLOSED", name, faults.refuse_requests)
+        elif faults.max_filter_values and _most_values(filters) > faults.max_filter_values:
+            self._refuse("CLOSED", name, "invalid: the filter is too large")
         elif faults.max_subscriptions is not None and len(self.subscriptions) >= faults.max_subscriptions:
             self._refuse("CLOSED", name, "error: too many subscriptions")
         else:

@@ -37,7 +37,8 @@ CLOSE_SECONDS = 1
 # A REQ left unanswered behind this many others, with a NOTICE, has met a limit whatever the wording.
 LEAST_UNSTATED_LIMIT = 8
 
-_PROBE: Filter = {"ids": ["0" * 64], "limit": 1}
+# It names a kind, or a relay that guards DMs would ask who we are.
+_PROBE: Filter = {"ids": ["0" * 64], "kinds": [1], "limit": 1}
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 import json
 import secrets
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from dormouse.errors import NotFoundError
@@ -75,12 +75,19 @@ class AgentRow:
         return self.balance_msat // MSAT_PER_SAT
 
 
+_COLUMNS = [field.name for field in fields(AgentRow)]
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM agents"
+_STATE = _COLUMNS.index("state")
+
+
 def _agent(row: sqlite3.Row) -> AgentRow:
-    return AgentRow(**{**dict(row), "state": LifecycleState(row["state"])})
+    values = list(row)  # by position: each lookup by name compares it with all the names before
+    values[_STATE] = LifecycleState(values[_STATE])
+    return AgentRow(*values)
 
 
 def every(db: sqlite3.Connection) -> list[AgentRow]:
-    return [_agent(row) for row in db.execute("SELECT * FROM agents ORDER BY name")]
+    return [_agent(row) for row in db.execute(f"{_SELECT} ORDER BY name")]
 
 
 def revisions_if_changed(db: sqlite3.Connection, since: object) -> tuple[object, list[sqlite3.Row] | None]:
@@ -90,7 +97,7 @@ def revisions_if_changed(db: sqlite3.Connection, since: object) -> tuple[object,
 
 
 def find(db: sqlite3.Connection, name_or_pubkey: str) -> AgentRow | None:
-    row = db.execute("SELECT * FROM agents WHERE name = :key OR pubkey = :key", {"key": name_or_pubkey}).fetchone()
+    row = db.execute(f"{_SELECT} WHERE name = :key OR pubkey = :key", {"key": name_or_pubkey}).fetchone()
     return _agent(row) if row else None
 
 
@@ -106,7 +113,7 @@ def create(db: sqlite3.Connection, name: str, pubkey: str, settings: str, *, now
 
 
 def load(tx: Tx) -> AgentRow:
-    rows = tx.rows("SELECT * FROM agents WHERE id = :agent")
+    rows = tx.rows(f"{_SELECT} WHERE id = :agent")
     if not rows:
         raise NotFoundError("The agent has been deleted.")
     return _agent(rows[0])

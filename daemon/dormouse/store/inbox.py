@@ -65,7 +65,8 @@ _UNMARKED = (
 
 
 def _trigger(row: sqlite3.Row) -> Trigger:
-    return Trigger(**{**dict(row), "kind": TriggerKind(row["kind"])})
+    trigger_id, kind, *rest = row
+    return Trigger(trigger_id, TriggerKind(kind), *rest)
 
 
 def _first(rows: list[sqlite3.Row]) -> Trigger | None:

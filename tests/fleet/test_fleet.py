@@ -1,0 +1,111 @@
+"""The real host with many agents, on virtual time."""
+
+import json
+
+import anyio
+import pytest
+
+from dormouse.agent import timetable
+from dormouse.host import host, lookout
+from dormouse.nostr import kinds
+from tests.fleet.aids import Fleet, most_within
+from tests.support.world import in_world
+
+
+@in_world
+async def test_agents_started_in_waves_share_one_socket_and_each_answers_once(world, monkeypatch):
+    monkeypatch.setattr(host, "STARTING_AT_ONCE", 5)
+    fleet, alice = Fleet(world), world.person()
+    names = fleet.spawn(12)
+    for name in names:
+        fleet.dm(alice, name, "/ping before")
+    await fleet.start(10)
+    assert [len(socket.subscriptions) for socket in world.relay.sockets] == [4]
+    world.relay.stop()
+    for name in names:
+        fleet.dm(alice, name, "/ping meanwhile")
+    world.relay.start()
+    await anyio.sleep(10)
+    assert fleet.answers(alice) == sorted((name, f"pong {word}") for name in names for word in ("before", "meanwhile"))
+    assert [len(socket.subscriptions) for socket in world.relay.sockets] == [4]
+
+
+@in_world
+async def test_agents_are_added_changed_and_removed_while_the_others_run_on(world, monkeypatch):
+    monkeypatch.setattr(lookout, "AGENTS_PER_ROUND", 1)
+    fleet, alice, registry = Fleet(world), world.person(), world.machine.registry
+    steady, changed, edited, removed = fleet.spawn(4)
+    await fleet.start()
+    running = world.machine.host.supervisor_of(steady).agent
+    [added] = fleet.spawn()
+    registry.change_settings(changed, {"profile.about": "changed"})
+    with world.machine.home.settings_file(edited).open("a") as file:
+        file.write('\n[profile]\nabout = "edited"\n')
+    registry.delete(removed)
+    await anyio.sleep(10)
+    for name in fleet.keys:
+        fleet.dm(alice, name, "/ping now")
+    await anyio.sleep(1)
+    assert fleet.answers(alice) == [(name, "pong now") for name in (steady, changed, edited, added)]
+    abouts = {json.loads(event.content)["about"] for event in world.relay.query({"kinds": [kinds.PROFILE]})}
+    assert abouts == {"", "changed", "edited"}
+    assert world.machine.host.supervisor_of(steady).agent is running
+    assert [len(socket.subscriptions) for socket in world.relay.sockets] == [4]
+
+
+@in_world
+async def test_every_report_shows_a_lost_relay_at_once(world, monkeypatch):
+    monkeypatch.setattr(lookout, "AGENTS_PER_ROUND", 0)
+    fleet = Fleet(world)
+    fleet.spawn(3)
+
+    def states():
+        return {json.loads(row["report"])["relays"][0]["state"] for row in world.machine.rows("agents")}
+
+    await fleet.start()
+    assert states() == {"listening"}
+    world.relay.stop()
+    await anyio.sleep(1)
+    assert states() == {"down"}
+
+
+@in_world
+async def test_a_stalled_wallet_and_a_flood_delay_no_other_agent(world):
+    fleet, alice = Fleet(world), world.person()
+    stalled, flooded, other = fleet.spawn(3)
+    fleet.wallets[stalled].latency = 10_000
+    await fleet.start()
+    for flooder in [world.person() for _ in range(4)]:
+        for _ in range(50):
+            fleet.dm(flooder, flooded, "/ping")
+    fleet.dm(alice, stalled, "hello")
+    fleet.dm(world.owner, stalled, "/ping free")
+    fleet.dm(alice, other, "hello")
+    await anyio.sleep(0.1)
+    assert fleet.answers(alice) == [(other, "re: hello")]
+    assert fleet.answers(world.owner) == [(stalled, "pong free")]
+
+
+@in_world
+async def test_an_agent_kept_apart_has_its_own_socket(world):
+    fleet = Fleet(world)
+    fleet.spawn(2)
+    fleet.spawn(1, {"network.apart": True})
+    await fleet.start(10)
+    assert [len(socket.subscriptions) for socket in world.relay.sockets] == [4, 4]
+
+
+@pytest.mark.slow
+@in_world
+async def test_snapshots_and_heartbeats_of_agents_that_start_together_are_spread_out(world, monkeypatch):
+    monkeypatch.setattr(timetable, "BURST", 2)
+    monkeypatch.setattr(timetable, "CHORES_PER_SECOND", 4)
+    fleet = Fleet(world)
+    fleet.spawn(60, {"wallet.requests_per_minute": 100_000})
+    world.machine.look_seconds = 30
+    await fleet.start(60)
+    saves = [event.created_at for event in world.relay.query({"kinds": [kinds.AGENT_STATE]})]
+    beats = [row["next_beat_at"] for row in world.machine.rows("agents")]
+    assert (len(saves), all(beats)) == (60, True)
+    assert most_within(1, saves) <= 6
+    assert most_within(1, beats) <= 6

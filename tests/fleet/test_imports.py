@@ -1,0 +1,55 @@
+"""The quick commands stay quick by what they leave unimported. A command imports what it needs inside its function."""
+
+import subprocess
+import sys
+
+import pytest
+
+from dormouse.config.secrets import Secrets
+from dormouse.host.registry import Registry
+from tests.support.real.tools import bare_environment
+
+HEAVY = {
+    "aiosqlite",
+    "asyncio",
+    "bolt11",
+    "dormouse.app",
+    "dormouse.agent.context",
+    "feedparser",
+    "httpx",
+    "jinja2",
+    "lxml",
+    "mcp",
+    "pydantic_settings",
+    "rich.console",
+    "segno",
+    "starlette",
+    "tenacity",
+    "tomlkit",
+    "uvicorn",
+    "websockets",
+}
+LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "also_heavy"),
+    [
+        (["--help"], {"anyio", "coincurve", "cryptography", "pydantic", "sqlite3"}),
+        (["list"], set()),
+        (["status", "pip"], set()),
+    ],
+    ids=["help", "list", "status"],
+)
+def test_a_quick_command_imports_nothing_heavy(tmp_path, arguments, also_heavy):
+    Registry(tmp_path).spawn("pip", {"nostr.relays": ["wss://one.example"], "wallet.kind": "play"}, Secrets())
+    done = subprocess.run(
+        [sys.executable, "-c", f"{LIST_MODULES}; from dormouse.cli.main import main; main()", *arguments],
+        env=bare_environment(tmp_path, DORMOUSE_HOME=str(tmp_path)),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = set(done.stderr.split())
+    assert "dormouse.cli.main" in imported
+    assert imported & (HEAVY | also_heavy) == set()
