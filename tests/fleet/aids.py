@@ -35,7 +35,8 @@ class Fleet:
         changes = {"nostr.relays": [RELAY], "wallet.kind": "lnbits", "wallet.url": LNBITS, **(settings or {})}
         for name in names:
             self.keys[name], self.wallets[name] = Keys.generate(), FakeWallet(self.world.clock, name)
-            self.wallets[name].receive(funds)
+            if funds:
+                self.wallets[name].receive(funds)
             self.machine.registry.spawn(name, changes, Secrets(nsec=self.keys[name].nsec(), lnbits_key=name))
         return names
 

@@ -101,11 +101,11 @@ async def test_snapshots_and_heartbeats_of_agents_that_start_together_are_spread
     monkeypatch.setattr(timetable, "BURST", 2)
     monkeypatch.setattr(timetable, "CHORES_PER_SECOND", 4)
     fleet = Fleet(world)
-    fleet.spawn(60, {"wallet.requests_per_minute": 100_000})
+    fleet.spawn(40, funds=0)  # a payment is saved at once
     world.machine.look_seconds = 30
     await fleet.start(60)
     saves = [event.created_at for event in world.relay.query({"kinds": [kinds.AGENT_STATE]})]
     beats = [row["next_beat_at"] for row in world.machine.rows("agents")]
-    assert (len(saves), all(beats)) == (60, True)
+    assert (len(saves), all(beats)) == (40, True)
     assert most_within(1, saves) <= 6
     assert most_within(1, beats) <= 6

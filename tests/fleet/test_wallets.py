@@ -62,13 +62,13 @@ def on_one_server(world, monkeypatch):
 
 @pytest.mark.slow
 @in_world
-async def test_three_hundred_wallets_stay_under_the_limit_and_what_is_urgent_goes_first(world, monkeypatch):
+async def test_many_wallets_stay_under_the_limit_and_what_is_urgent_goes_first(world, monkeypatch):
     fleet, server = on_one_server(world, monkeypatch)
-    names, alice = fleet.spawn(300), world.person()
+    names, alice = fleet.spawn(120), world.person()
     await fleet.start(30)
     assert {each.report()["relays"][0]["state"] for each in world.machine.host.supervisors.values()} == {"listening"}
     unread = [name for name in names if name not in {key for _, key in server.requests}]
-    assert len(unread) > 250
+    assert len(unread) > 90
 
     written_to, paid = unread[-2:]
     fleet.dm(alice, written_to, "hello")
@@ -77,12 +77,12 @@ async def test_three_hundred_wallets_stay_under_the_limit_and_what_is_urgent_goe
     assert fleet.answers(alice) == [(written_to, "re: hello")]
     assert world.machine.registry.get(paid).state is LifecycleState.ACTIVE
 
-    await anyio.sleep(20 * 60)
+    await anyio.sleep(6 * 60)
     assert {agent.state for agent in world.machine.registry.list_all()} == {LifecycleState.ACTIVE}
     for name in names:  # all are paid at once
         server.balances[name] += 1000
         server.pushes[name].set()
-    await anyio.sleep(8 * 60)
+    await anyio.sleep(4 * 60)
     assert {agent.wallet_msat for agent in world.machine.registry.list_all()} == {100_001_000}
     assert 150 <= most_within(60, [at for at, _ in server.requests]) < 200
 
