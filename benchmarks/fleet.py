@@ -8,7 +8,7 @@ import time
 from benchmarks.homes import make_home
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
 from benchmarks.traffic import reply_seconds
-from dormouse.agent.timetable import CHORES_PER_SECOND
+from dormouse.agent.rotas import CHORES_PER_SECOND
 from dormouse.nostr import kinds
 
 CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
@@ -17,7 +17,8 @@ PINGS_EACH = 6
 
 
 def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
-    with stage() as (folder, url):
+    with stage() as (folder, relay):
+        url = relay.url
         everyone = make_home(folder / "home", count, url)
         subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
         with subject:

@@ -34,14 +34,14 @@ def positive(text: str) -> int:
 
 
 @contextmanager
-def stage() -> Iterator[tuple[Path, str]]:
-    """A folder on the disk, and the URL of a relay."""
+def stage() -> Iterator[tuple[Path, Relay]]:
+    """A folder on the disk, and a running relay."""
     with (
         tempfile.TemporaryDirectory(prefix="dormouse-bench-") as folder,
         tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory,  # so that the relay's disk is not what is timed
         Relay(Path(in_memory), "rust-nostr", fast=True) as relay,
     ):
-        yield Path(folder), relay.url
+        yield Path(folder), relay
 
 
 class Subject:

@@ -69,7 +69,8 @@ def main() -> None:
     if not (options.no_peer or PEER_PYTHON.exists()):
         parser.error("agentstr-sdk is not installed: use `make bench`, or pass --no-peer")
 
-    with stage() as (folder, url):
+    with stage() as (folder, relay):
+        url = relay.url
 
         def measure_echo(python: object, script: str, dm_kinds: dict[str, int]) -> Results:
             keys = Keys.generate()

@@ -1,6 +1,7 @@
 """People who send /ping. Messages are signed before the clock starts, and answers are checked after it stops."""
 
 import json
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from dormouse.nostr.dm import open_dm, write_dm
 from dormouse.nostr.events import parse_event
 from dormouse.nostr.keys import Keys
 
-ANSWER_SECONDS = 30  # this long a silence ends the run
+ANSWER_SECONDS = 120  # this long a silence ends the run
 BURST_SENDERS = 30
 WARM_UP_PINGS = 5
 GAP_SECONDS = 0.06  # longer than a delayed TCP acknowledgement, which the relay would wait for
@@ -38,10 +39,11 @@ class Crowd:
         frames = []
         for number in range(count):
             person = self._people[number % len(self._people)]
-            text = f"/ping {number}"
+            word = secrets.token_hex(4)  # two pings with the same text in one second would be one message
+            text = f"/ping {word}"
             event, _ = write_dm(person, self._agent_pubkey, text, kind=self._kind, created_at=int(time.time()))
             frames.append(f'["EVENT",{event.to_json()}]')
-            self._expected.append((person.pubkey, f"pong {number}"))
+            self._expected.append((person.pubkey, f"pong {word}"))
         return frames
 
     def exchange(self, frames: list[str]) -> float:
@@ -71,15 +73,15 @@ class Crowd:
 
 
 @contextmanager
-def crowd(url: str, size: int, agent_pubkey: str, kind: int) -> Iterator[Crowd]:
-    """People whom the agent has never heard of."""
-    people = [Keys.generate() for _ in range(size)]
+def crowd(url: str, people: list[Keys], agent_pubkey: str, kind: int) -> Iterator[Crowd]:
     wanted = {"kinds": [kinds.LEGACY_DM, kinds.GIFT_WRAP], "#p": [person.pubkey for person in people]}
     # On one socket, the relay holds an answer back until its OK for the ping is acknowledged: 40 ms.
     dial = partial(connect, url, compression=None, proxy=None, max_queue=None)
     with dial() as outgoing, dial() as incoming:
-        incoming.send(json.dumps(["REQ", "answers", wanted]))
-        if json.loads(incoming.recv(ANSWER_SECONDS))[0] != "EOSE":
+        incoming.send(json.dumps(["REQ", "answers", wanted | {"limit": 1}]))
+        while (verb := json.loads(incoming.recv(ANSWER_SECONDS))[0]) == "EVENT":
+            pass  # an answer from an earlier visit
+        if verb != "EOSE":
             raise RuntimeError("The relay did not take the subscription.")
         made = Crowd(outgoing, incoming, people, agent_pubkey, kind)
         yield made
@@ -89,7 +91,7 @@ def crowd(url: str, size: int, agent_pubkey: str, kind: int) -> Iterator[Crowd]:
 def reply_seconds(url: str, agent_pubkey: str, kind: int, count: int) -> list[float]:
     """One person sends a ping and waits for its answer, again and again."""
     seconds = []
-    with crowd(url, 1, agent_pubkey, kind) as person:
+    with crowd(url, [Keys.generate()], agent_pubkey, kind) as person:
         for ping in person.pings(WARM_UP_PINGS + count):
             time.sleep(GAP_SECONDS)
             seconds.append(person.exchange([ping]))
@@ -98,7 +100,7 @@ def reply_seconds(url: str, agent_pubkey: str, kind: int, count: int) -> list[fl
 
 def burst(subject: Subject, url: str, agent_pubkey: str, kind: int, count: int) -> tuple[float, float]:
     """Many new people send their pings at once. Returns the seconds on the wall, and of the subject's CPU."""
-    with crowd(url, BURST_SENDERS, agent_pubkey, kind) as people:
+    with crowd(url, [Keys.generate() for _ in range(BURST_SENDERS)], agent_pubkey, kind) as people:
         pings = people.pings(count)
         cpu_before = subject.cpu_seconds()
         wall_seconds = people.exchange(pings)

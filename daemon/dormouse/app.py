@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from dormouse.agent.outside import Outside, ProviderKey
-from dormouse.agent.timetable import Timetable
+from dormouse.agent.rotas import Rotas
 from dormouse.clock import Clock, system_clock
 from dormouse.config.settings import Settings
 from dormouse.endpoint import Endpoint, NoReplyError
@@ -46,8 +46,8 @@ async def open_services(
         HttpClients() as http,
         RelayPool(WebSocketDialer(http), clock) as pool,
     ):
-        real = _RealParts(clock, http, pool, tools, {}, Timetable())
-        yield Services(home, clock, database, pool, real.wallet, real.model, real.outside, public_url, real.timetable)
+        real = _RealParts(clock, http, pool, tools, {}, Rotas())
+        yield Services(home, clock, database, pool, real.wallet, real.model, real.outside, public_url, real.rotas)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ class _RealParts:
     pool: RelayPool
     tools: Sequence[OutsideTool]
     nodes: dict[tuple[str, NetworkPolicy], RoutstrNode]  # shared, since each keeps its node's prices
-    timetable: Timetable
+    rotas: Rotas
 
     def wallet(self, identity: Identity, store: AgentStore) -> Wallet:
         settings, secrets = identity.settings, identity.secrets
@@ -108,8 +108,8 @@ class _RealParts:
         return self._lnbits(url, key, settings) if url else None
 
     def _lnbits(self, url: str, key: str, settings: Settings) -> Wallet:
-        requests = self.timetable.requests(url, settings.wallet.requests_per_minute)
-        polls = self.timetable.polls(settings.wallet)
+        requests = self.rotas.requests(url, settings.wallet.requests_per_minute)
+        polls = self.rotas.polls(settings.wallet)
         return LnbitsWallet(url, key, self.http, settings.network.policy, requests=requests, polls=polls)
 
     async def _post_json(self, policy: NetworkPolicy, url: str, body: Mapping[str, Any]) -> bool:

@@ -1,3 +1,5 @@
+"""Each benchmark runs, at its smallest, and prints a table. No figure is judged."""
+
 import re
 import sys
 
@@ -8,11 +10,20 @@ from tests.support.real.tools import tool
 
 
 @pytest.mark.real
-def test_the_benchmarks_fill_every_cell_of_their_table():
+@pytest.mark.parametrize(
+    ("command", "columns"),
+    [
+        ("speed --no-peer --starts=1 --pings=1 --burst=30", 2),
+        ("fleet --agents=3 --idle-seconds=1", 1),
+        ("stored --agents=2 --messages=200", 1),
+        ("soak --agents=3 --seconds=6", 6),
+    ],
+    ids=["speed", "fleet", "stored", "soak"],
+)
+def test_a_benchmark_prints_its_table(command, columns):
     tool("relays/bin/python")
-    printed = succeed(
-        [sys.executable, "-m", "benchmarks.speed", "--no-peer", "--starts=1", "--pings=2", "--burst=30"], cwd=ROOT
-    )
-    rows = [line for line in printed.splitlines() if line.startswith("| ")][1:]
-    assert len(rows) == 14
-    assert all(re.fullmatch(r"\| [^|]+( \| [\d.]+ (s|ms|MiB)){2} \|", row) for row in rows)
+    name, *options = command.split()
+    printed = succeed([sys.executable, "-m", f"benchmarks.{name}", *options], cwd=ROOT)
+    rows = [line.split("|")[2:-1] for line in printed.splitlines() if line.startswith("| ")][1:]
+    assert len(rows) >= 5
+    assert all(len(cells) == columns and re.fullmatch(r" [\d.,]+( s| ms| MiB|%)? ", cells[0]) for cells in rows)

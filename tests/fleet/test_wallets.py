@@ -1,7 +1,6 @@
 """Many LNbits wallets on one server. The client is the real one; the server is a stand-in that counts."""
 
 import json
-import random
 from collections import defaultdict
 from types import SimpleNamespace
 
@@ -11,11 +10,9 @@ import pytest
 
 from dormouse.app import _RealParts
 from dormouse.lifecycle import LifecycleState
-from dormouse.rota import Rota
 from dormouse.waiting import Signal
 from tests.fleet.aids import Fleet, most_within
 from tests.support.fakes import FakeWallet
-from tests.support.virtual_time import run_virtual
 from tests.support.world import in_world
 
 
@@ -54,7 +51,7 @@ def on_one_server(world, monkeypatch):
     monkeypatch.setattr("websockets.asyncio.client.connect", server.connect)
 
     def open_wallet(services):
-        return _RealParts(services.clock, server, services.pool, (), {}, services.timetable).wallet
+        return _RealParts(services.clock, server, services.pool, (), {}, services.rotas).wallet
 
     world.machine.look_seconds = 30
     return Fleet(world, open_wallet), server
@@ -95,17 +92,3 @@ async def test_a_lone_wallet_is_polled_as_often_as_its_setting_says(world, monke
     server.requests.clear()
     await anyio.sleep(600)
     assert len(server.requests) == 10
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_rota_never_exceeds_its_rate_and_burst(seed):
-    async def main():
-        chance, rota, turns = random.Random(seed), Rota(0.5, burst=7), []
-        for _ in range(500):
-            turns.append(rota.book())
-            assert turns[-1] >= anyio.current_time()
-            await anyio.sleep(chance.choice([0] * 30 + [0.3, 40]))
-        assert turns == sorted(turns)
-        assert 20 < most_within(10, turns) <= 20 + 7
-
-    run_virtual(main)

@@ -214,18 +214,18 @@ class Agent(ManagedAgent):
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._state.run)
                     tasks.start_soon(self._courier.run)
-                    tasks.start_soon(self._do_work)
+                    await self._do_work()
         except Exception as error:
             self.failure = first_error(error)
         finally:
             self.ended.set()
+            self.context.watch.notify()
 
     async def _do_work(self) -> None:
         with self._work:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._listener.run)
                 tasks.start_soon(self._treasury.run)
-                tasks.start_soon(self._executor.run)
                 tasks.start_soon(self._survival.run)
                 tasks.start_soon(self.parts.payer.run)
                 tasks.start_soon(self.parts.outreach.run)
@@ -234,3 +234,4 @@ class Agent(ManagedAgent):
                 if self._with_heartbeat:
                     tasks.start_soon(run_heartbeat, self.context, self._executor)
                     tasks.start_soon(self._timetable.run)
+                await self._executor.run()

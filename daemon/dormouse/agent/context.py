@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 
 from dormouse.agent.outside import Outside, ProviderKey
-from dormouse.agent.timetable import Timetable
+from dormouse.agent.rotas import Rotas
 from dormouse.clock import Clock
 from dormouse.config.secrets import Secrets
 from dormouse.config.settings import Settings
@@ -35,7 +35,7 @@ class Context:
     outside: Outside
     own_address: str | None = None
     """Its Lightning address and NIP-05 name, if this daemon serves them."""
-    timetable: Timetable = field(default_factory=Timetable)
+    rotas: Rotas = field(default_factory=Rotas)
 
     sole_writer: bool = False
     """A relay that is connected now has shown no later life of this agent. Nothing is sent or spent without it."""

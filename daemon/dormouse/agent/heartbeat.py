@@ -37,15 +37,15 @@ def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> t
 
 async def run_heartbeat(context: Context, executor: Executor) -> None:
     period = context.settings.schedule.heartbeat_seconds
-    day = -1
-    with context.timetable.beats(period) as rota:
+    chores, day = context.rotas.chores, -1
+    with context.rotas.beats(period) as rota:
         deadline = (await context.store.run(agents.load)).next_beat_at
         while True:
             if day != context.now() // DAY:
                 day = context.now() // DAY
                 context.opportunity.set()  # the daily limits are new
-                await context.timetable.chores.turn()
-                await context.store.run(prune, context.owner or NOBODY, context.now())
+                await chores.turn()
+                await context.store.run(chores.computing()(prune), context.owner or NOBODY, context.now())
             if not 0 < deadline - context.now() <= period:
                 await rota.turn()
                 is_due, deadline = await context.store.run(beat, context.settings, context.now())

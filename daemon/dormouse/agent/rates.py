@@ -1,7 +1,8 @@
 """Rates and retries. Times are the event loop's, passed in."""
 
 import random
-from collections import OrderedDict, deque
+from bisect import bisect_right
+from collections import OrderedDict
 
 from dormouse.clock import MINUTE
 
@@ -11,11 +12,10 @@ class PerMinute:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._ends: deque[float] = deque()
+        self._ends: list[float] = []  # not a deque, which takes 760 bytes when empty
 
     def wait_seconds(self, now: float) -> float:
-        while self._ends and self._ends[0] <= now:
-            self._ends.popleft()
+        del self._ends[: bisect_right(self._ends, now)]
         return self._ends[0] - now if len(self._ends) >= self._limit else 0
 
     def take(self, now: float) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dormouse.agent.context import Context
 from dormouse.agent.outside import Outside, ProviderKey
-from dormouse.agent.timetable import Timetable
+from dormouse.agent.rotas import Rotas
 from dormouse.clock import Clock
 from dormouse.host.home import Home
 from dormouse.host.identity import Identity
@@ -27,7 +27,7 @@ class Services:
     """Given the name of the model to ask for."""
     open_outside: Callable[[Identity], Outside]
     public_url: str | None = None
-    timetable: Timetable = field(default_factory=Timetable)
+    rotas: Rotas = field(default_factory=Rotas)
 
     def check(self, agent_id: int, identity: Identity) -> None:
         """Raises UsageError if a secret that the settings call for is missing or malformed. It opens nothing."""
@@ -56,5 +56,5 @@ class Services:
             provider_key=key,
             outside=self.open_outside(identity),
             own_address=self.public_url and lightning_address(identity.name, self.public_url),
-            timetable=self.timetable,
+            rotas=self.rotas,
         )

@@ -144,17 +144,13 @@ class Supervisor:
         agent = Agent(context, tasks, heartbeat=heartbeat)
         await agent.startup()
 
-        async def notice_end() -> None:
-            await agent.ended.wait()
+        async def notice_news() -> None:
+            while not agent.ended.is_set():
+                self._on_news()
+                await context.watch.wait()
             if agent.failure:
                 self._changed.set()
 
-        async def notice_news() -> None:
-            while True:
-                self._on_news()
-                await context.watch.wait()
-
-        tasks.start_soon(notice_end)
         tasks.start_soon(notice_news)
         self.agent = agent
         self.tried.set()

@@ -48,6 +48,8 @@ CREATE TABLE agents (
     revision INTEGER NOT NULL DEFAULT 0,
     report TEXT NOT NULL DEFAULT '{{}}'
 );
+CREATE INDEX agents_by_wallet ON agents (wallet_identity);
+CREATE INDEX agents_by_connection ON agents (wallet_id);
 CREATE TABLE memory ({_AGENT}, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;
 CREATE TABLE cursors (
     {_AGENT}, relay TEXT NOT NULL, stream TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, relay, stream)

@@ -74,7 +74,7 @@ class Treasury:
         """Returns whether a hint cut the wait short. The turn is then kept for the next poll."""
         context = self._context
         if self._turn_at is None:
-            self._turn_at = context.timetable.polls(context.settings.wallet).book(requests)
+            self._turn_at = context.rotas.polls(context.settings.wallet).book(requests)
         seconds = self._turn_at - anyio.current_time()
         if seconds > 0 and await context.wallet_hint.wait(seconds):
             return True

@@ -34,6 +34,7 @@ class StateManager:
         self.mirrors = [Mirror(context, url, lambda: self._wanted, self._guard.judge) for url in context.own_relays]
         self._saving = anyio.Lock()
         self._saved_at = -math.inf
+        self._has_waited_for_audits = False
         self.problem: str | None = None
 
     async def run(self) -> None:
@@ -53,19 +54,25 @@ class StateManager:
     async def _wait_for_first_turn(self) -> None:
         """A fleet that starts together saves by turns. A revived agent must tell any twin at once."""
         context = self._context
-        if (seconds := context.timetable.chores.book() - anyio.current_time()) > 0:
-            agent = await context.store.run(agents.load)
-            if agent.revived_at is None or agent.number:
-                await context.save_now.wait(seconds)
+        agent = await context.store.run(agents.load)
+        await context.watch.until(lambda: context.sole_writer)
+        await self._wait_for_audits()
+        if agent.revived_at is None or agent.number:
+            await context.rotas.chores.turn(unless=context.save_now)
+
+    async def _wait_for_audits(self) -> None:
+        if not self._has_waited_for_audits:
+            await self._context.watch.wait_until(self._all_audited, AUDITS_PATIENCE_SECONDS)
+            self._has_waited_for_audits = True
 
     async def _wait_for_turn(self, due_in: float) -> bool:
         """Returns whether an urgent save cut the wait short."""
 
         async def routine() -> None:
             await anyio.sleep(max(0, due_in))
-            await self._context.timetable.chores.turn()
             with anyio.move_on_after(YIELD_SECONDS):
                 await self._replies_sent()
+            await self._context.rotas.chores.turn()
             tasks.cancel_scope.cancel()
 
         async with owned_tasks() as tasks:
@@ -100,13 +107,13 @@ class StateManager:
         async with self._saving:
             # The first save always counts up, so that a copy of this home that runs elsewhere stands down.
             is_first = self._wanted is None
-            if is_first:
-                await context.watch.wait_until(self._all_audited, AUDITS_PATIENCE_SECONDS)
+            await self._wait_for_audits()
             room = await self._room()
             spared = {slot for mirror in self.mirrors for slot in mirror.slots_needed()}
             context.store.changed.clear()
             context.save_now.clear()
 
+            @context.rotas.chores.computing()
             def make(tx: Tx) -> Wanted:
                 sealed = seal(
                     tx,

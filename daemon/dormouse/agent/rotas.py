@@ -9,6 +9,7 @@ from dormouse.config.settings import WalletSection
 from dormouse.rota import Rota
 
 CHORES_PER_SECOND = 40  # routine snapshots and daily pruning, at some milliseconds each
+CHORES_AT_ONCE = 3
 BURST = 20
 LONGEST_BEAT_GAP_SECONDS = 0.25
 # Of wallet.requests_per_minute. The first two together stay under it in any one minute.
@@ -17,9 +18,9 @@ REQUEST_BURST_SHARE = 0.2
 POLL_SHARE = 0.5
 
 
-class Timetable:
+class Rotas:
     def __init__(self) -> None:
-        self.chores = Rota(1 / CHORES_PER_SECOND, burst=BURST)
+        self.chores = Rota(1 / CHORES_PER_SECOND, burst=CHORES_AT_ONCE)
         self._beats: dict[int, Rota] = {}
         self._beating: Counter[int] = Counter()
         self._polls: dict[tuple[str, int], Rota] = {}
