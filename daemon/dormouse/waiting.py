@@ -35,13 +35,13 @@ class Changes:
         waiter: asyncio.Future[bool] = loop.create_future()
         waiters = self._waiters = self._waiters or {}
         waiters[waiter] = None
-        timer = None if seconds is None or seconds == math.inf else loop.call_later(seconds, _wake, waiter, False)
+        timer = None if seconds is None or seconds == math.inf else _Timer(waiter, loop.time() + seconds)
         try:
             return await waiter
         finally:
             del waiters[waiter]
             if timer:
-                timer.cancel()
+                timer.handle.cancel()
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -54,6 +54,24 @@ class Changes:
             if not await self.wait(deadline - now()):
                 return bool(condition())
         return True
+
+
+class _Timer:
+    """The loop may call a little early, and a caller that then waits again for the rest would spin."""
+
+    __slots__ = ("_deadline", "_waiter", "handle")
+
+    def __init__(self, waiter: asyncio.Future[bool], deadline: float) -> None:
+        self._waiter = waiter
+        self._deadline = deadline
+        self.handle = waiter.get_loop().call_at(deadline, self._ring)
+
+    def _ring(self) -> None:
+        loop = self._waiter.get_loop()
+        if loop.time() < self._deadline:
+            self.handle = loop.call_at(self._deadline, self._ring)
+        else:
+            _wake(self._waiter, False)
 
 
 def _wake(waiter: asyncio.Future[bool], is_change: bool) -> None:
