@@ -7,12 +7,15 @@ import random
 import anyio
 import pytest
 
+from dormouse.agent.money.payees import read_target
+from dormouse.agent.money.readings import book_reading, read_wallet
 from dormouse.clock import DAY
+from dormouse.host.desk import Desk
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import to_bech32
 from dormouse.nostr.zaps import read_request
 from dormouse.store.payments import FAILED, OPEN, SETTLED
-from tests.agent.aids import RICH, restart
+from tests.agent.aids import RICH, agent_of, restart
 from tests.money.aids import (
     SHOP,
     ZAP_SERVER,
@@ -24,12 +27,13 @@ from tests.money.aids import (
     move_to_new_machine,
     pass_time,
     pay,
+    row,
     warnings,
     withdraw,
 )
 from tests.support.fakes import FakeWallet, Fault
 from tests.support.forgery import make_invoice
-from tests.support.world import in_world
+from tests.support.world import NAME, in_world
 
 
 def sent_sats(world):
@@ -37,7 +41,7 @@ def sent_sats(world):
 
 
 def states(world):
-    return [row["state"] for row in world.machine.rows("payments")]
+    return [each["state"] for each in world.machine.rows("payments")]
 
 
 @in_world
@@ -223,6 +227,40 @@ async def test_nothing_is_paid_while_paused_or_while_the_wallet_cannot_be_read(w
     await anyio.sleep(70)
     assert "paused" in await pay(world, "third", bill(world, 5))
     assert sent_sats(world) == [5]
+
+
+@in_world
+async def test_the_operators_payment_in_doubt_is_left_to_the_running_daemon(world):
+    world.wallet.faults, world.wallet.pushes = [Fault(pending_for=20, not_found_for=15)], False
+    await live(world, {"wallet.poll_seconds": 3600}, funds=RICH)
+    supervisor = world.machine.host.supervisor_of(NAME)
+    desk = Desk(world.machine.host.services.context_for(row(world).id, supervisor.identity))
+    assert (await desk.pay(read_target(bill(world, 50_000)), None)).state == OPEN
+    await anyio.sleep(30)
+    assert (states(world), sent_sats(world)) == ([SETTLED], [50_000])
+    assert (await pay(world, "its own", bill(world, 900))).state == SETTLED  # the operator's was outside the limits
+    assert_books_agree(world)
+
+
+@in_world
+async def test_a_reading_that_a_failed_payment_has_overtaken_is_not_booked(world):
+    world.wallet.faults = [Fault(pending_for=5, fails=True)]
+    await live(world, funds=RICH)
+    await pay(world, "first", bill(world, 500))
+    reading = await read_wallet(world.wallet, row(world).wallet_id, row(world), int(world.clock()))
+    await anyio.sleep(20)
+    with world.machine.registry.changing(NAME) as tx:
+        assert book_reading(tx, reading, agent_of(world).context.settings) is None
+    assert_books_agree(world)
+
+
+@in_world
+async def test_a_reading_never_lists_a_payment_that_its_balance_lacks(world):
+    world.spawn()
+    world.wallet.latency = 1
+    asyncio.get_running_loop().call_later(1.5, world.wallet.receive, 21)
+    reading = await read_wallet(world.wallet, "wallet", row(world), int(world.clock()))
+    assert (len(reading.payments), reading.balance_msat, reading.steady) == (1, 21_000, False)
 
 
 @in_world

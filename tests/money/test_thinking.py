@@ -255,6 +255,17 @@ async def test_a_change_of_node_leaves_the_old_ones_credit_and_top_ups_out_of_th
 
 
 @in_world
+async def test_a_node_too_slow_to_confirm_a_top_up_is_not_taken_to_have_charged_it(world):
+    node = await with_routstr(world)
+    world.wallet.on_sent = lambda invoice: (node.paid(invoice.payment_hash), setattr(node, "latency", 31))
+    await ask(world, seconds=40)
+    node.latency = 0
+    await anyio.sleep(60)
+    assert (replies(world), len(world.wallet.attempts)) == (["re: hello"], 1)
+    assert [-entry.credit_msat for entry in entries(world, "thinking", "credit")] == node.charges
+
+
+@in_world
 async def test_no_first_credit_is_bought_until_a_relay_has_the_means_to_recover_it(world):
     await with_routstr(world)
     world.relay.faults.refuse_events = "blocked: not today"

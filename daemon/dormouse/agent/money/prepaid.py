@@ -119,7 +119,7 @@ class Prepaid:
         if await self._usable_msat() >= need_msat:
             return
         if awaited is None:
-            await self._buy(need_msat - await self._usable_msat())
+            awaited = await self._buy(need_msat - await self._usable_msat())
             with anyio.move_on_after(SHOW_PATIENCE_SECONDS):
                 while awaited := await self._collect():  # noqa: ASYNC110 - the node can only be polled
                     await anyio.sleep(1)
@@ -177,7 +177,7 @@ class Prepaid:
         await context.store.change(book, context.now())
         self._is_reconciled = True
 
-    async def _buy(self, short_msat: int) -> None:
+    async def _buy(self, short_msat: int) -> Intent:
         context = self._context
         settings = context.settings
         affordable_sats = spending.payable_sats(spending.spendable_msat(await context.store.run(agents.load)))
@@ -194,6 +194,7 @@ class Prepaid:
             raise ModelError(f"Cannot buy credit at the provider: {error}") from None
         if intent.state == FAILED:
             raise ModelError(f"The payment for credit at the provider failed: {intent.words}")
+        return intent
 
     async def _report_missing(self, intent: Intent) -> None:
         context = self._context

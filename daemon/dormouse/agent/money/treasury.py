@@ -128,9 +128,9 @@ class Treasury:
             self._info = info
 
     async def _ask_after_invoices(self, agent: AgentRow) -> None:
-        """A wallet that cannot list knows only of what it is asked about, and only a new balance gives cause."""
+        """A wallet that cannot list knows only of what it is asked about, and only unexplained money gives cause."""
         context = self._context
-        if self._info and not self._info.can_list and await context.wallet.balance_msat() != agent.wallet_msat:
+        if not self.can_list and await context.wallet.balance_msat() != agent.booked_msat:
             for payment_hash in await context.store.run(invoices.unpaid_hashes, INVOICES_ASKED_AFTER):
                 await context.wallet.received_preimage(payment_hash)
 
