@@ -1,5 +1,6 @@
 """Skills by DM, on a schedule and as tools, in the real agent on virtual time."""
 
+import itertools
 import json
 
 import anyio
@@ -9,10 +10,12 @@ from dormouse.agent.commands import Commands
 from dormouse.model.base import Completion, ModelError, ToolCall
 from dormouse.nostr import kinds
 from dormouse.skills.graph import COMMANDS
+from tests.agent.aids import RICH, raising
+from tests.money.aids import assert_books_agree, open_node
 from tests.skills.graphs import ask, block, divide, fan, install, skill, through
+from tests.support.routstr import MODEL
 from tests.support.world import NAME, in_world
 
-RICH = 1_000_000
 METERED = {"model.input_sats_per_million": 10_000, "model.output_sats_per_million": 100_000}
 
 
@@ -228,10 +231,7 @@ async def test_a_sold_tick_is_outside_the_free_allowance_and_refunded_if_the_mod
     install(world, ask(price_sats=300))
     alice = world.person()
 
-    def down(*_):
-        raise ModelError("http://10.0.0.5 refused the key.")
-
-    world.model.script = down
+    world.model.script = raising(ModelError("http://10.0.0.5 refused the key."))
     pay(world, await reply(alice, "/ask why?"))
     await anyio.sleep(3)
     assert alice.texts()[-1].endswith('"x" failed: the model is unavailable. Your credit of 300 sats is returned.')
@@ -337,6 +337,7 @@ async def test_the_default_handler_answers_plain_dms_even_asleep(world):
     assert alice.texts()[-1] == "re: hello"
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_schedule_runs_a_skill_once_a_turn_and_tells_the_owner(world):
     await world.live({"runway.spawn_grace_seconds": 0})
@@ -428,3 +429,106 @@ async def test_a_buyer_is_told_before_and_after_paying_that_the_agent_sleeps(wor
     await anyio.sleep(3)
 
     assert (alice.texts()[2:], credit_sats(world.machine)) == (["re: why?"], 0)
+
+
+@in_world
+async def test_a_paid_call_does_not_wait_behind_a_message_that_is_past_the_free_replies(world):
+    await world.live({"limits.sender_ticks_per_day": 0}, funds=RICH)
+    install(world, ask(price_sats=300))
+    alice = world.person()
+    await reply(alice, "hello")
+
+    pay(world, await reply(alice, "/ask why?"))
+    await anyio.sleep(3)
+
+    assert (alice.texts()[-1], len(world.model.prompts)) == ("re: why?", 1)
+
+
+@in_world
+async def test_forgetting_drops_a_call_that_waits_and_returns_its_price(world):
+    await world.live({"runway.spawn_grace_seconds": 0})
+    install(world, ask(price_sats=300))
+    alice = world.person()
+    pay(world, await reply(alice, "/ask paid for"))
+    await anyio.sleep(3)
+    await reply(alice, "/ask not paid for")
+
+    await reply(alice, "/forget")
+
+    assert (world.machine.rows("inbox"), credit_sats(world.machine)) == ([], 300)
+
+
+@in_world
+async def test_a_scheduled_skill_under_way_does_not_cost_the_goals_a_heartbeat(world):
+    await world.live({"schedule.heartbeat_seconds": 70}, funds=10 * RICH, goals=["Think"])
+    blocks = [block("ai", "ai_text", prompt="slow"), block("out", "output")]
+    install(world, skill("slow", blocks, "ai.text>out.value", schedule="every minute"))
+    world.model.prompts.clear()
+    world.model.latency = 15
+
+    await anyio.sleep(90)
+
+    assert ["Think" in prompt[-1].content for prompt in world.model.prompts] == [False, True]
+
+
+@in_world
+async def test_calls_side_by_side_share_a_providers_credit(world):
+    node = open_node(world)
+    routstr = {"model.kind": "routstr", "model.url": node.url, "model.name": MODEL, "model.top_up_sats": 100}
+    await world.live(routstr, funds=RICH)
+    install(world, fan(4))
+
+    assert (await reply(world.owner, "/fan x", 20)).count("re: x") == 4
+
+    assert (len(world.wallet.sent), len(node.charges)) == (1, 4)
+    assert world.machine.rows("history")[-1]["cost_msat"] == sum(node.charges)
+    assert_books_agree(world)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("what", [divide(price_sats=300), ask("divide", price_sats=300)], ids=["free", "paid"])
+def test_a_crash_at_any_commit_of_a_sale_neither_loses_nor_repeats_it(what):
+    def survives(crash_at):
+        commits = 0
+
+        @in_world
+        async def sale(world):
+            def around(commit):
+                nonlocal commits
+                commit()
+                if (commits := commits + 1) == crash_at:
+                    world.machine.kill()
+
+            world.machine.look_seconds = 1000
+            await world.live(funds=RICH)
+            install(world, what)
+            alice = world.person()
+            world.machine.around_commit = around
+            alice.dm("/divide 6 3")
+            for _ in range(4):
+                await anyio.sleep(8)
+                if world.machine.host is None:
+                    world.machine.start()
+                if alice.texts():
+                    pay(world, alice.texts()[0])
+
+            assert alice.texts()[1:] in (["2"], ["re: 6 3"]), crash_at
+            assert (credit_sats(world.machine), world.machine.rows("inbox")) == (0, []), crash_at
+            assert world.status()["owed_sats"] == (100 if world.model.prompts else 0), crash_at
+            assert_books_agree(world)
+
+        sale()
+        return commits >= crash_at
+
+    assert next(crash_at for crash_at in itertools.count(1) if not survives(crash_at)) > 10
+
+
+@in_world
+async def test_a_free_scheduled_skill_does_not_wait_for_a_model_that_is_down(world):
+    world.model.script = raising(ModelError("It is down."))
+    await world.live({"schedule.heartbeat_seconds": 30}, funds=100 * RICH, goals=["Think"])
+    install(world, skill("clock", [block("p", "post", text="tick")], "", schedule="every minute"))
+
+    await anyio.sleep(65)
+
+    assert (posts(world), bool(world.model.prompts)) == (["tick"], True)

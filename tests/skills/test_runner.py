@@ -53,7 +53,7 @@ def calculated(a, operation, b):
         ("2", "power", "-2", "0.25"),
         ("9", "power", "0.5", "3"),
         ("0", "power", "0", "1"),
-        ("-1", "power", "1e900", "1"),
+        ("-1", "power", "1e15", "1"),
     ],
 )
 def test_arithmetic_is_decimal(a, operation, b, result):
@@ -69,6 +69,7 @@ def test_arithmetic_is_decimal(a, operation, b, result):
         ("-8", "power", "0.5", "no fractional power"),
         ("9", "power", "999999999999", "too large"),
         ("0.1", "power", "999999999999", "too small"),
+        ("1.0000000000000000000001", "power", "1e16", "exponent is too large"),
         ("1e999999999", "add", "1", "too large"),
         ("1,5", "add", "1", "with a point"),
         *((text, "add", "1", "a is not a number") for text in ("six", "NaN", "inf", "1_0", "0x10", "")),
@@ -193,6 +194,7 @@ def test_text_cannot_grow_without_end():
     assert "longer than 64,000" in perform(grow, q="x" * 64_000)[0].error
 
 
+@pytest.mark.slow
 def test_skills_within_skills_cannot_multiply_without_end():
     library = [through("s0", "either", "first", "value")]
     for level in range(1, 8):

@@ -26,7 +26,7 @@ def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> t
     due = agent.next_beat_at
     every = settings.low_balance.heartbeat_factor if agent.state is LifecycleState.LOW_BALANCE else 1
     is_due = regardless or (due <= now and due // period % every == 0)
-    if is_due and inbox.next_from(tx, NOBODY) is None:
+    if is_due and all(waiting.skill for waiting in inbox.of_kind(tx, TriggerKind.HEARTBEAT)):
         inbox.add(tx, Trigger(f"heartbeat-{now}", TriggerKind.HEARTBEAT, NOBODY, min(due or now, now)), now)
     # This also pulls in a deadline left far off by a longer period, or by a clock that was ahead.
     deadline = next_deadline(due, period, now)

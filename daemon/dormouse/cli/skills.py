@@ -61,7 +61,7 @@ def add(
 def run(
     agent: o.AgentArgument,
     skill: SkillArgument,
-    words: Annotated[list[str] | None, Argument(metavar="[NAME=VALUE...]", show_default=False)] = None,
+    words: Annotated[list[str] | None, Argument(metavar="NAME=VALUE", show_default=False)] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:

@@ -40,7 +40,7 @@ def parse_skill(data: bytes | str) -> Skill:
 def from_json(value: object) -> Skill:
     if not isinstance(value, dict):
         raise UsageError('A skill is one JSON object, with "version", "name", "blocks" and "links".')
-    _check_version(value.get("version"))
+    _check_version(_whole(value.get("version")))
     top = _object(value, "The skill", _TOP_KEYS)
     blocks = tuple(_block(item, index) for index, item in enumerate(_list(top, "blocks", limits.MAX_BLOCKS), 1))
     ids: set[str] = set()
@@ -53,7 +53,7 @@ def from_json(value: object) -> Skill:
         description=" ".join(_text(top.get("description", ""), '"description"', limits.MAX_DESCRIPTION_CHARS).split()),
         blocks=blocks,
         links=tuple(_link(item, index) for index, item in enumerate(_list(top, "links", limits.MAX_LINKS), 1)),
-        price_sats=_price(top.get("price_sats", 0)),
+        price_sats=_price(_whole(top.get("price_sats", 0))),
         private=_flag(top, "private"),
         schedule=_text(top.get("schedule", ""), '"schedule"', 200).strip(),
         default=_flag(top, "default"),
@@ -102,11 +102,16 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _whole(value: object) -> object:
+    """Some programs write 21 as 21.0. 1.000 is left to be refused: it is a thousand to some."""
+    return int(value[:-2]) if isinstance(value, _Written) and value.endswith(".0") else value
+
+
 def _check_version(version: object) -> None:
     if type(version) is int and version > VERSION:
         raise UsageError(f"This skill is in format {version}, and this Dormouse reads {VERSION}. Upgrade Dormouse.")
     if type(version) is not int or version != VERSION:
-        raise UsageError(f'A skill needs "version": {VERSION} at its top.')
+        raise UsageError(f'A skill needs "version": {VERSION} at its top, without quotes.')
 
 
 def _object(value: object, what: str, keys: Collection[str]) -> Mapping[str, Any]:

@@ -21,4 +21,5 @@ MAX_VALUE_CHARS = 64_000  # on one link
 MAX_RUN_CHARS = 4_000_000  # on all links together
 
 MAX_DIGITS = 1000  # numbers stay between 1e-999 and 1e1000, and are exact if they fit in this
+MAX_EXPONENT = 10**15  # a power takes time by its exponent's length
 ROUNDED_DIGITS = 28  # for a result that does not, such as 1 / 3

@@ -7,7 +7,7 @@ from decimal import Decimal
 from enum import StrEnum
 
 from dormouse.errors import DormouseError
-from dormouse.skills.limits import MAX_DIGITS, ROUNDED_DIGITS
+from dormouse.skills.limits import MAX_DIGITS, MAX_EXPONENT, ROUNDED_DIGITS
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]{1,9})?", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -60,6 +60,8 @@ def calculate(operation: str, a: Decimal, b: Decimal) -> Decimal:
         raise BlockError("division by zero.")
     if operation == "power" and not b:
         return Decimal(1)
+    if operation == "power" and b.copy_abs() > MAX_EXPONENT:
+        raise BlockError(f"the exponent is too large. It is at most {MAX_EXPONENT:,}.")
     exact, rounded = _context(MAX_DIGITS), _context(ROUNDED_DIGITS)
     try:
         if operation == "power" and b != b.to_integral_value():

@@ -7,6 +7,7 @@ limits and a free thinker as any other does.
 from dataclasses import dataclass
 
 from dormouse.agent import wording
+from dormouse.agent.context import WALLET_UNREAD
 from dormouse.agent.endings import Ending
 from dormouse.agent.intake import COMMAND
 from dormouse.agent.mind.policy import Cause
@@ -29,6 +30,8 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import OPERATOR, Trigger, TriggerKind
 from dormouse.store.outbox import Letter
+
+WALLET_PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -71,9 +74,7 @@ class SkillCalls:
         if trigger.skill is None:
             await store.run(inbox.update, trigger.id, skill=skill.name)
         is_due = skill.price_sats and self._cause(trigger) is Cause.STRANGER and trigger.reserved_msat is None
-        if is_due and not await store.change(
-            books.take_price, trigger, skill.price_sats * MSAT_PER_SAT, self._context.now()
-        ):
+        if is_due and not await self._take_price(trigger, skill):
             return await self._invoice(trigger, skill, needs_model=is_paid(skill, call.library))
         if is_paid(skill, call.library):
             if trigger.kind is TriggerKind.COMMAND:
@@ -89,12 +90,26 @@ class SkillCalls:
     def _cause(self, trigger: Trigger) -> Cause:
         return cause_of(trigger, self._context.settings)
 
+    async def _take_price(self, trigger: Trigger, skill: Skill) -> bool:
+        context = self._context
+        # They may have paid while the daemon was down.
+        await context.watch.wait_until(lambda: context.wallet_problem != WALLET_UNREAD, WALLET_PATIENCE_SECONDS)
+        return await context.store.change(books.take_price, trigger, skill.price_sats * MSAT_PER_SAT, context.now())
+
     async def _hand_to_thinkers(self, trigger: Trigger, *, is_sold: bool) -> Refusal | None:
         """Strangers are not always told that the agent sleeps, but one who has paid is."""
         context, letters = self._context, []
         if is_sold and not (agent := await context.store.run(agents.load)).state.is_awake:
             letters = await self._parts.replies.notice(trigger.sender, wording.asleep(agent, context.settings))
-        await self._parts.outreach.send(letters, lambda tx: inbox.update(tx, trigger.id, kind=TriggerKind.DM))
+
+        def hand_over(tx: Tx) -> None:
+            inbox.update(tx, trigger.id, kind=TriggerKind.DM)
+            if is_sold:
+                orders.move_to_front(tx, trigger)
+
+        await self._parts.outreach.send(letters, hand_over)
+        if is_sold:
+            context.opportunity.set()
         return None
 
     async def _admit(self, trigger: Trigger) -> Refusal | None:

@@ -31,6 +31,13 @@ def place(tx: Tx, trigger: Trigger, skill: str, price_msat: int, payment_hash: s
     history.add(tx, Happening(now, trigger.kind, trigger.sender, "invoiced", f"skill {skill}"))
 
 
+def move_to_front(tx: Tx, trigger: Trigger) -> None:
+    """Of its sender's line, where another may be waiting for tomorrow's free replies, or for the model."""
+    first = inbox.next_from(tx, trigger.sender)
+    if first and first.reserved_msat is None:
+        inbox.update(tx, trigger.id, created_at=first.created_at - 1)
+
+
 def release_paid(tx: Tx, now: int) -> list[str]:
     """Puts back in line those that the books now show paid, by their invoice or otherwise. Returns their senders."""
     orders = inbox.of_kind(tx, TriggerKind.ORDER)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from dormouse.agent.context import Context
-from dormouse.agent.skills import trials
+from dormouse.agent.skills import orders, trials
 from dormouse.agent.skills.powers import log_errors
 from dormouse.clock import MINUTE
 from dormouse.schedules import Every, parse_schedule
@@ -25,7 +25,10 @@ def add_due(tx: Tx, now: int) -> tuple[bool, list[int]]:
         if due_at <= now:
             is_due = True
             if not any(waiting.skill == name for waiting in inbox.of_kind(tx, TriggerKind.HEARTBEAT)):
-                inbox.add(tx, Trigger(f"{name}@{due_at}", TriggerKind.HEARTBEAT, NOBODY, due_at, skill=name), now)
+                inbox.add(
+                    tx, turn := Trigger(f"{name}@{due_at}", TriggerKind.HEARTBEAT, NOBODY, due_at, skill=name), now
+                )
+                orders.move_to_front(tx, turn)
             if isinstance(schedule, Every):  # on the same grid, so that lateness never adds up
                 following -= (now - due_at) % schedule.seconds
         if not now < due_at <= following:  # also one left far off by a clock that was ahead

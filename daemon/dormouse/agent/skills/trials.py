@@ -27,7 +27,7 @@ from dormouse.skills.block_type import Power
 from dormouse.skills.catalog import TYPES, label_of
 from dormouse.skills.graph import Library, Skill
 from dormouse.skills.limits import MAX_RUN_SECONDS
-from dormouse.skills.nesting import is_paid
+from dormouse.skills.nesting import is_paid, powers_of
 from dormouse.skills.runner import run_skill
 from dormouse.skills.runs import BlockState, Run, RunState
 from dormouse.store import agents, inbox, skill_runs
@@ -46,6 +46,7 @@ class Trial:
         self._skill = skill
         self._library = library
         self._scope = anyio.CancelScope()
+        self._tells_daemon = True
         self.run = Run(f"run-{secrets.token_hex(8)}", skill.name, complete_inputs(skill, given), self._context.now())
         self.run.blocks = {block.id: BlockState.WAITING for block in skill.blocks}
         self._trigger = Trigger(self.run.id, TriggerKind.TRIAL, OPERATOR, self.run.started_at, skill=skill.name)
@@ -55,10 +56,13 @@ class Trial:
         self._powers = Powers(parts, use, library)
 
     async def begin(self, origin: str) -> None:
+        # A post is told of even within the daemon, whose agent may have started again since the run began.
+        self._tells_daemon = origin != skill_runs.CONSOLE or Power.POST in powers_of(self._skill, self._library)
+
         def store(tx: Tx) -> None:
             inbox.add(tx, self._trigger, self.run.started_at)
             skill_runs.add(tx, self.run, origin)
-            agents.raise_revision(tx)
+            self._tell_daemon(tx)
 
         await self._context.store.run(store)
 
@@ -87,7 +91,11 @@ class Trial:
 
     def _store_end(self, tx: Tx) -> None:
         skill_runs.update(tx, self.run)
-        agents.raise_revision(tx)  # a daemon sends what it posted
+        self._tell_daemon(tx)
+
+    def _tell_daemon(self, tx: Tx) -> None:
+        if self._tells_daemon:
+            agents.raise_revision(tx)
 
     async def _admit(self) -> bool:
         context = self._context
