@@ -28,7 +28,7 @@ def console(tmp_path_factory):
 
 
 def every_call(console):
-    calls = [call for section in SECTIONS for call in section.calls(Backend(console.host))]
+    calls = [call for section in SECTIONS for call in section.calls(Backend(console.host, None))]
     assert len(calls) > 10
     return [(call.method, call.path.replace("{agent}", "pip").replace("{name}", "pip")) for call in calls]
 

@@ -186,6 +186,10 @@ CREATE TABLE approvals (
 CREATE TABLE chat (
     seq INTEGER PRIMARY KEY AUTOINCREMENT, {_AGENT}, at INTEGER NOT NULL, speaker TEXT NOT NULL, text TEXT NOT NULL
 );
+CREATE TABLE workspaces (
+    {_AGENT}, id TEXT NOT NULL, state TEXT NOT NULL, draft TEXT, run_id TEXT, revision INTEGER NOT NULL,
+    PRIMARY KEY (agent, id)
+);
 CREATE TABLE payments (
     {_AGENT},
     id TEXT NOT NULL,

@@ -7,12 +7,13 @@ from contextlib import asynccontextmanager
 from dormouse.host.host import Host
 from dormouse.host.skill_service import open_skill_service
 from dormouse.web.console.backend import Backend
+from dormouse.web.console.builder.routes import BUILDER
 from dormouse.web.console.dashboard import DASHBOARD
 from dormouse.web.console.login import Login, keep_login
 from dormouse.web.console.site import Site
 from dormouse.web.server import serve_http
 
-SECTIONS = (DASHBOARD,)
+SECTIONS = (DASHBOARD, BUILDER)
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
