@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -40,6 +42,10 @@ def test_without_a_terminal_it_names_each_state_in_plain_text_and_leaves_nothing
     assert "rule-based" in done.stdout and "play money" in done.stdout
     assert "\x1b" not in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 60
+
+    picture = ElementTree.parse(Path(__file__).parents[2] / "docs/demo.svg")
+    _title, *drawn = (each.text or "" for each in picture.iterfind(".//{*}text"))
+    assert re.findall(r"\w+", " ".join(drawn)) == re.findall(r"\w+", done.stdout), "run `python -m docs.demo_picture`"
 
 
 def test_the_life_is_the_same_whatever_the_user_has_set(tmp_path):

@@ -58,6 +58,7 @@ class Listener:
         self._recent: OrderedDict[str, None] = OrderedDict()
         self._streams = streams_for(context.settings.schedule.triggers)
         self._readers: dict[str, list[_Reader]] = {url: [] for url in context.own_relays}
+        self.progress: dict[str, Progress] = {}  # of each relay that is being caught up with
         self.invalid_events = 0
         self.on_queued: Callable[[Sequence[Letter]], None] = lambda _: None
 
@@ -134,7 +135,6 @@ class _Reader:
         self._cursor = cursor
         self._horizon = horizon
         self._held: set[str] = set()
-        self._progress = Progress()
         self.is_live = False
         self.has_failed = False
 
@@ -150,8 +150,8 @@ class _Reader:
                 self._held.add(sender)
                 executor.hold(sender)
             executor.arrived(sender)
-        if stored and self._progress.advance(len(events)):
-            self._context.log.info("Catching up with %s: %d events read", self._url, self._progress.done)
+        if stored and (progress := self._listener.progress.setdefault(self._url, Progress())).advance(len(events)):
+            self._context.log.info("Catching up with %s: %d events read", self._url, progress.done)
 
     async def caught_up(self, as_of: int) -> None:
         self._cursor = min(as_of, self._context.now())
@@ -161,6 +161,7 @@ class _Reader:
         was_listening = self._listener.is_listening(self._url)
         self._end_catch_up(live=True)
         if not was_listening and self._listener.is_listening(self._url):
+            self._listener.progress.pop(self._url, None)
             self._context.log.info("Listening on %s", self._url)
 
     def interrupted(self) -> None:
@@ -172,7 +173,6 @@ class _Reader:
         for sender in self._held:
             self._listener.executor.release(sender)
         self._held.clear()
-        self._progress = Progress()
         if (self.is_live, self.has_failed) != (live, not live):
             self.is_live, self.has_failed = live, not live
             self._context.watch.notify()

@@ -20,6 +20,7 @@ SETTINGS = {
     "schedule.heartbeat_seconds": DAY,
     "limits.daily_sats": MAX_SATS,
     "model.max_tokens": 200,
+    "owner.alerts": False,  # they come in their own time, which in a life of seconds is a step too late
 }
 
 
