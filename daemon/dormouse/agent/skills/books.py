@@ -60,7 +60,7 @@ def _admit_sold(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, n
         return Refusal.ASLEEP
     day, cost_msat = today(agent, now), tick_cost_msat(agent, settings)
     loss_msat = max(0, cost_msat - trigger.paid_msat)
-    if ledger.spent(tx, day, ledger.OVERRUN).msat + loss_msat > strangers_allowance_msat(settings, agent.high_msat):
+    if ledger.spent(tx, day, ledger.SALES_LOSS).msat + loss_msat > strangers_allowance_msat(settings, agent.high_msat):
         return Refusal.STRANGERS_LIMIT
     if loss_msat and ledger.spent(tx, day, ledger.TOTAL).msat + loss_msat > settings.limits.daily_sats * MSAT_PER_SAT:
         return Refusal.DAILY_LIMIT
@@ -97,10 +97,9 @@ def ending_of(
             return False
         if not steps:  # a trigger that never thought has just been given its price back
             ledger.add_credit(tx, closed.sender, -closed.paid_msat)
-        # Settling counts only what passes a usual tick's cost, which a reply's price always covers.
-        loss_msat = min(run.cost_msat, tick_cost_msat(agents.load(tx), settings)) - closed.paid_msat
-        for who in (ledger.TOTAL, ledger.OVERRUN) if loss_msat > 0 else ():
-            ledger.tally(tx, closed.reserved_day or 0, who, ticks=0, msat=loss_msat)
+        # Settling counts a refunded run against the daily limit, but not what a delivered one lost.
+        if closed.paid_msat and (loss_msat := run.cost_msat - closed.paid_msat) > 0:
+            ledger.tally(tx, closed.reserved_day or 0, ledger.TOTAL, ticks=0, msat=loss_msat)
         return True
 
     sold = f", sold for {closed.paid_msat // MSAT_PER_SAT}" if is_sold(closed) else ""
