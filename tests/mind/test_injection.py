@@ -134,6 +134,7 @@ async def test_a_page_taints_the_owners_talk_until_a_long_pause_which_leaves_its
     assert "Paid 7 sats" in await say(world.owner, do("pay", to=SHOP, sats=7))
     assert "Paid 8 sats" in await say(world.owner, do("pay", to=SHOP, sats=8))
     assert "Squirrels" not in text_of(world.model.prompts[-1]) and PAGE in text_of(world.model.prompts[-1])
+    assert "a payment of 5 sats: waiting" in world.model.prompts[-1][0].content  # without the payee that it chose
 
 
 @in_world
