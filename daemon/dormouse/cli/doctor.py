@@ -25,9 +25,10 @@ def doctor(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Check key, settings, relays, wallet, model, Lightning address and snapshot, and say how to mend what fails.
+    """Try every connection, and say how to mend what fails.
 
-    It spends nothing. Each relay is sent three events under the agent's key, which hold nothing and expire.
+    It checks key, settings, relays, wallet, model, Lightning address and snapshot, and spends nothing. Each relay is
+    sent up to three events under the agent's key, which hold nothing and expire.
     """
     from dataclasses import asdict
     from functools import partial

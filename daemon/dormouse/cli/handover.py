@@ -10,7 +10,7 @@ LOOK_SECONDS = 0.1
 
 
 def handover(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Stop one agent and save its state, for `revive` in another home. The daemon goes on with the others."""
+    """Stop one agent and save its state, for a move. Its daemon goes on with the others; `revive` it elsewhere."""
     import shlex
 
     from dormouse.cli import cards
