@@ -6,10 +6,11 @@ import anyio
 import pytest
 
 from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.host.storefront import HostStorefront
 from dormouse.model.base import Completion, ToolCall
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
-from dormouse.nostr.zaps import make_receipt, make_request
+from dormouse.nostr.zaps import check_request, make_receipt, make_request
 from dormouse.schedules import parse_schedule
 from dormouse.store import goals
 from tests.state.aids import TWO, head_of, remember, state_refused
@@ -188,3 +189,18 @@ async def test_of_two_small_relays_both_get_the_state(world):
     remember(world.machine, 20_000)
     await anyio.sleep(10)
     assert head_of(smaller).content == head_of(world.relay).content
+
+
+@in_world
+async def test_a_receipt_reaches_the_one_relay_of_ours_that_the_sender_named_though_it_was_down(world):
+    two = world.network.add(TWO)
+    await world.live(funds=70_000)
+    request = make_request(world.person().keys, world.keys.pubkey, 21_000, [TWO], int(world.clock())).to_json()
+    checked = check_request(request, world.keys.pubkey, 21_000, world.clock())
+    invoice = await HostStorefront(world.machine.host).invoice(NAME, 21_000, request, checked)
+    two.stop()
+    world.wallet.settle(invoice)
+    await anyio.sleep(5)
+    two.start()
+    await anyio.sleep(60)
+    assert len(two.query({"kinds": [kinds.ZAP_RECEIPT]})) == 1

@@ -12,7 +12,8 @@ from dormouse.agent import intake
 from dormouse.agent.context import Context
 from dormouse.agent.money import reservations
 from dormouse.agent.rates import retry_seconds
-from dormouse.agent.replies import answered
+from dormouse.agent.replies import MAX_LEAD_SECONDS, answered
+from dormouse.agent.state.snapshot import RECALL_MARGIN_SECONDS
 from dormouse.clock import DAY, HOUR, MINUTE
 from dormouse.config.settings import Settings
 from dormouse.errors import RelayError
@@ -21,6 +22,7 @@ from dormouse.nostr.dm import DirectMessage, open_dm
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.store import agents, inbox, outbox, snapshots
+from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import Trigger
 from dormouse.store.outbox import Letter
@@ -140,10 +142,20 @@ def _date_revival_after(tx: Tx, orders: list[DirectMessage]) -> None:
         )
 
 
+def _was_saved(tx: Tx, agent: AgentRow, reply: Trigger) -> bool:
+    """The snapshot can have a tick's cost and no longer its id, once old ids have been dropped."""
+    seconds_later = reply.created_at - (agent.recall_since or 0) - RECALL_MARGIN_SECONDS
+    if agent.horizon <= agent.born_at or seconds_later > 2 * MAX_LEAD_SECONDS:
+        return False
+    sql = "SELECT 1 FROM ledger WHERE agent = :agent AND ref = :id"
+    return seconds_later < 0 or bool(tx.value(sql, id=reply.id))
+
+
 def _mark_answered(tx: Tx, trigger: Trigger, settings: Settings, now: int) -> bool:
     """Whether that is news. If so, what the answer cost is booked."""
+    agent = agents.load(tx)
     # The message's own date is unknown. If it turns out to be later than this, `mark_seen` takes that.
-    is_news = inbox.mark_seen(tx, trigger.id, max(now, agents.load(tx).horizon))
+    is_news = inbox.mark_seen(tx, trigger.id, max(now, agent.horizon)) and not _was_saved(tx, agent, trigger)
     if waiting := inbox.get(tx, trigger.id):
         reservations.release(tx, waiting, settings, now)
         is_news = inbox.remove(tx, trigger.id)

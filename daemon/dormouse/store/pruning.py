@@ -6,12 +6,13 @@ clock's, so a clock that jumps ahead and back cannot leave the agent deaf. Nor d
 anything: a leap counts only once it has lasted a day.
 """
 
-from dormouse.clock import DAY
+from dormouse.clock import DAY, HOUR
 from dormouse.store import agents, history
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
 
 SEEN_SECONDS = 7 * DAY  # also how long one relay may be down before what only it holds is given up
+SEEN_IDS = 1_000_000  # a week of 100 messages a minute; past it the oldest go early
 STRANGERS_WAIT_SECONDS = 30 * DAY
 HISTORY_SECONDS = 30 * DAY
 HISTORY_ROWS = 100_000
@@ -30,8 +31,8 @@ def prune(tx: Tx, owner: str, now: int) -> None:
     believed = _believed_date(tx, now)
     _prune_seen(tx, now, believed)
     _expire_waiting(tx, owner, now, believed)
-    _prune_money(tx, now)
-    _prune_notes(tx, owner, now)
+    _prune_money(tx, believed)
+    _prune_notes(tx, owner, believed)
     tx.execute(
         "DELETE FROM history WHERE agent = :agent AND (at < :line OR seq <= "
         "(SELECT seq FROM history WHERE agent = :agent ORDER BY seq DESC LIMIT 1 OFFSET :keep))",
@@ -101,7 +102,10 @@ def _prune_seen(tx: Tx, now: int, believed: int) -> None:
     )
     if read_until is None:
         return
-    line = min(read_until, believed) - SEEN_SECONDS
+    read_until = min(read_until, believed)
+    sql = "SELECT created_at + 1 FROM seen WHERE agent = :agent ORDER BY created_at DESC LIMIT 1 OFFSET :keep"
+    # However many there are, the last hour stays: a flood must not make the agent deaf to a slow clock.
+    line = min(max(read_until - SEEN_SECONDS, tx.value(sql, keep=SEEN_IDS) or 0), read_until - HOUR)
     newest = tx.value("SELECT max(created_at) FROM seen WHERE agent = :agent AND created_at < :line", line=line)
     if newest is not None:
         tx.execute("DELETE FROM seen WHERE agent = :agent AND created_at < :line", line=line)

@@ -25,6 +25,7 @@ class Credit(Check):
             for message in (message for message in sim.messages if message.writer is person):
                 # Of two answers to one message, which a lost disk can excuse, only one is charged for.
                 prices = {self._price_msat(answer) for answer in answers[message]} or {0}
+                prices |= {0} if message.id in lost else set()
                 sim.count("replies paid from credit", any(prices))
                 possible = {left - price for left in possible for price in prices}
             held = life.value("SELECT total(msat) FROM credits WHERE pubkey = ?", person.pubkey)

@@ -48,7 +48,10 @@ def issue_receipts(tx: Tx, keys: Keys, own_relays: Collection[str], now: int) ->
         receipt = make_receipt(keys, issued.request, issued.bolt11, income.at)
         claim(tx, read_receipt(receipt, keys.pubkey), now)
         letters.append(Letter(EVERYONE, receipt))
-        if theirs := tuple(url for url in issued.relays.split() if url not in own_relays):
+        asked = tuple(issued.relays.split())
+        # One acceptance ends a letter, and the first may be by a relay of ours that the sender does not watch.
+        theirs = tuple(url for url in asked if url not in own_relays) or asked
+        if theirs and set(theirs) != set(own_relays):
             letters.append(Letter(f"zap {issued.payment_hash}", receipt, relays=theirs))  # a queue of its own
     for letter in letters:
         outbox.add(tx, letter, now)
