@@ -8,14 +8,13 @@ from tests.simulation import cast
 from tests.simulation.actions import ACTIONS, money, people
 from tests.support.world import NAME
 
-EPISODES_A_DAY = 2
 SHARE_OF_ACTIONS = 0.8  # each seed leaves some out, so that the others meet more often
 SETTLING_SECONDS = 2 * HOUR  # longer than any wait between retries
 DAYS_TO_DRAIN = 10
 
 
 async def days_of_trouble(sim, days):
-    """Actions come in bursts, because faults matter most while work is under way."""
+    """Actions come in bursts, about one a day, because faults matter most while work is under way."""
     rng = sim.rng
     cast.draw_cast(sim)
     sim.spawn(cast.draw_settings(rng), ["Share a thought"] * rng.randrange(2), rng.choice([None, 12, 24]))
@@ -23,9 +22,9 @@ async def days_of_trouble(sim, days):
         money.pay(sim, rng.choice([1500, 5000, 50_000]))
     chosen = {act: weight for act, weight in ACTIONS.items() if act is people.write or rng.random() < SHARE_OF_ACTIONS}
     # A person's slow clock must not date a message before the agent's birth.
-    for start in sorted(rng.uniform(HOUR, days * DAY) for _ in range(days * EPISODES_A_DAY)):
+    for start in sorted(rng.uniform(HOUR, days * DAY) for _ in range(days)):
         await anyio.sleep_until(start)
-        for act in rng.choices(list(chosen), list(chosen.values()), k=rng.randint(3, 12)):
+        for act in rng.choices(list(chosen), list(chosen.values()), k=rng.randint(4, 16)):
             sim.count("actions")
             await act(sim)
             await anyio.sleep(rng.random() * rng.choice([0, 0.1, 2, 2, 20, 10 * MINUTE]))

@@ -27,7 +27,7 @@ def test_a_day_of_trouble():
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_days_of_trouble(seed):
-    assert passes(Case(seed, days=2)).counts["messages answered"] > 0
+    assert passes(Case(seed)).counts["messages answered"] > 0
 
 
 @pytest.mark.slow
