@@ -245,7 +245,7 @@ async def test_a_sold_tick_is_outside_the_free_allowance_and_refunded_if_the_mod
 @pytest.mark.parametrize("fails", [False, True], ids=["underpriced", "failing"])
 @in_world
 async def test_a_priced_skill_cannot_drain_the_agent(world, fails):
-    await world.live({"limits.strangers_daily_sats": 300}, funds=RICH)
+    await world.live({"limits.strangers_daily_sats": 0, "limits.tick_sats": 300}, funds=RICH)
     blocks = [block("q", "input"), block("ai", "ai_text"), block("c", "calculator", b="1"), block("out", "output")]
     failing = skill("ask", blocks, "q.value>ai.prompt ai.text>c.a c.result>out.value", price_sats=150)
     install(world, failing if fails else ask(price_sats=1))

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from dormouse.agent.endings import Ending
 from dormouse.agent.money import reservations
-from dormouse.agent.money.admission import Refusal, strangers_allowance_msat, tick_cost_msat
+from dormouse.agent.money.admission import Refusal, bearable_loss_msat, tick_cost_msat
 from dormouse.agent.money.standing import Standing, today, update_state
 from dormouse.agent.skills.powers import Powers
 from dormouse.config.settings import Settings
@@ -60,7 +60,7 @@ def _admit_sold(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, n
         return Refusal.ASLEEP
     day, cost_msat = today(agent, now), tick_cost_msat(agent, settings)
     loss_msat = max(0, cost_msat - trigger.paid_msat)
-    if ledger.spent(tx, day, ledger.SALES_LOSS).msat + loss_msat > strangers_allowance_msat(settings, agent.high_msat):
+    if ledger.spent(tx, day, ledger.SALES_LOSS).msat + loss_msat > bearable_loss_msat(settings, agent.high_msat):
         return Refusal.STRANGERS_LIMIT
     if loss_msat and ledger.spent(tx, day, ledger.TOTAL).msat + loss_msat > settings.limits.daily_sats * MSAT_PER_SAT:
         return Refusal.DAILY_LIMIT
