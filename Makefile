@@ -18,7 +18,7 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,fetch hadolint kubernetes lnbits relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
 BENCH ?= speed
-BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready)
+BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,.tools/lnbits/.ready)
 
 .PHONY: help demo test test-fast test-3.13 lint lint-browser bench lock tools all-tools
 .DELETE_ON_ERROR:

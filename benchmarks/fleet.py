@@ -4,12 +4,14 @@ import argparse
 import random
 import statistics
 import time
+from contextlib import nullcontext
 
 from benchmarks.homes import make_home
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
 from benchmarks.traffic import reply_seconds
 from dormouse.agent.rotas import CHORES_PER_SECOND
 from dormouse.nostr import kinds
+from tests.support.real.lnbits import Lnbits
 
 CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
 AGENTS_PINGED = 5
@@ -17,9 +19,9 @@ PINGS_EACH = 6
 
 
 def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
-    with stage() as (folder, relay):
+    with stage() as (folder, relay), Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits:
         url = relay.url
-        everyone = make_home(folder / "home", count, url)
+        everyone = make_home(folder / "home", count, url, lnbits)
         subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
         with subject:
             results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
@@ -43,6 +45,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--agents", type=positive, nargs="+", default=[10, 100, 1000], help="the sizes of fleet")
     parser.add_argument("--idle-seconds", type=positive, default=60, help="the longest that idle CPU is watched")
+    parser.add_argument("--lnbits", action="store_true", help="give each agent a wallet on one real LNbits")
     options = parser.parse_args()
     print_table("Agents", {f"{count:,}": measure(count, options) for count in options.agents})
 

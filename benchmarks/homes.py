@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 from dormouse.config.parsing import apply, in_force
@@ -13,16 +12,18 @@ from dormouse.nostr.keys import Keys
 from dormouse.store import agents, play
 from dormouse.store.connection import transaction
 from dormouse.wallet.base import Payment
+from tests.support.real.lnbits import Lnbits
 
 FUNDS_MSAT = 10**12
 # The defaults would refuse this much traffic from strangers.
 LIFTED_LIMITS = {"limits.sender_messages_per_minute": 1_000_000, "limits.replies_per_minute": 1_000_000}
 
 
-def make_home(path: Path, count: int, relay_url: str, changes: Mapping[str, object] | None = None) -> list[Keys]:
-    """Funded agents on play money, unless `changes` names an LNbits. Their heartbeats lie all over the period."""
+def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = None) -> list[Keys]:
+    """Funded agents on play money, or unfunded ones on `lnbits`. Their heartbeats lie all over the period."""
     home, now = Home.open(path), int(time.time())
-    written = apply({}, {"nostr.relays": [relay_url], "wallet.kind": "play", **LIFTED_LIMITS, **(changes or {})})
+    wallet = {"wallet.kind": "lnbits", "wallet.url": lnbits.url} if lnbits else {"wallet.kind": "play"}
+    written = apply({}, {"nostr.relays": [relay_url], **wallet, **LIFTED_LIMITS})
     period = in_force(written).schedule.heartbeat_seconds
     write_settings(path / "each.toml", written)
     settings_text = (path / "each.toml").read_text()
@@ -35,6 +36,8 @@ def make_home(path: Path, count: int, relay_url: str, changes: Mapping[str, obje
             play.add(tx, Payment(keys.pubkey, FUNDS_MSAT, 0, now, "play money"))
             (home.agents / name).mkdir()
             home.settings_file(name).write_text(settings_text)
-            secrets = {"version": FORMAT_VERSION, "nsec": keys.nsec(), "lnbits_key": keys.pubkey[:32]}
+            secrets = {"version": FORMAT_VERSION, "nsec": keys.nsec()}
+            if lnbits:
+                secrets["lnbits_key"] = lnbits.new_wallet().admin_key
             home.secrets_file(name).write_text(json.dumps(secrets))
     return everyone

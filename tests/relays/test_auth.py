@@ -94,3 +94,14 @@ async def test_an_authenticated_socket_is_not_shared(world, bob_comes_after):
     await anyio.sleep(1)
     assert (alice.ids, bob.ids) == ({for_alice.id}, {for_bob.id})
     assert sorted(socket.pubkey for socket in world.relay.sockets) == sorted([ALICE.pubkey, BOB.pubkey])
+
+
+@virtual
+async def test_one_request_that_auth_does_not_open_leaves_the_key_usable(world):
+    world.relay.faults = Faults(auth="on_connect", refuse_requests="auth-required: not even for you")
+    with pytest.raises(RelayError, match="not even for you"):
+        await world.client.query(URL, NOTES)
+    world.relay.faults.refuse_requests = None
+    world.relay.hang_up()
+    recorder = world.follow()
+    await until(lambda: recorder.promises, 10)

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import socket
+from asyncio.sslproto import SSLProtocol
 from contextlib import suppress
 
 import anyio
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 PULSE_SECONDS = 2
 YOUNG_OBJECTS = 10_000
+TLS_BUFFER_BYTES = 8192
 
 
 async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool) -> None:
@@ -51,6 +53,8 @@ def _fit_process() -> None:
     with suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # asyncio gives each TLS socket a buffer of 256 KiB, which is more than an agent takes.
+    SSLProtocol.max_size = TLS_BUFFER_BYTES
     # Agents are long-lived objects. By default the collector would walk them again and again while a fleet starts.
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS)

@@ -98,6 +98,8 @@ class Link:
             if not relay.claim(connection, pubkey):
                 private = connection.error is None
                 continue
+            if authenticated is connection and login.is_confirmed:
+                raise AuthRefusedError(words)  # of this request; the key was accepted, and may do for others
             try:
                 if authenticated is connection:
                     raise AuthRefusedError(words)
