@@ -82,3 +82,10 @@ def test_no_other_cut_or_extension_of_a_shown_address_passes(start, cut, extra):
     shown = "abcdefgh.example/abcdefgh"
     url = shown[start : len(shown) - cut] + extra
     assert was_shown(f"https://{url}", [f"see https://{shown} now"]) == (url.removesuffix("/") == shown)
+
+
+def test_a_skills_block_may_read_for_a_stranger_and_gains_nothing_else():
+    changed = {
+        (act, at.cause) for act, at, msat in CASES if rule(act, replace(at, in_skill=True), msat) != rule(act, at, msat)
+    }
+    assert changed == {(Act.READ, Cause.STRANGER)}

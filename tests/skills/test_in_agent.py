@@ -312,6 +312,19 @@ async def test_a_post_made_from_a_page_needs_the_owners_approval(world):
 
 
 @in_world
+async def test_a_stranger_may_call_a_skill_that_reads_a_page_but_their_model_may_not(world):
+    await world.live(funds=RICH)
+    world.web.pages["https://news.example"] = "Hazelnuts are up"
+    install(world, through("fetch", "read_page", "url", "text"))
+    call = Completion("", (ToolCall("1", "fetch", json.dumps({"q": "https://news.example"})),))
+    world.model.script = lambda messages, tools: messages[-1].content if messages[-1].role == "tool" else call
+    alice = world.person()
+
+    assert await reply(alice, "/fetch https://news.example") == "Hazelnuts are up"
+    assert (await reply(alice, "Fetch the news")).startswith("Refused")
+
+
+@in_world
 async def test_notes_belong_to_whoever_runs_the_skill(world):
     await world.live()
     install(world, through("keep", "remember", "text", "status"), through("find", "recall", "words", "text"))

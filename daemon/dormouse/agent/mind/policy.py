@@ -43,6 +43,7 @@ class Situation:
     tainted: bool = False  # it has read text from a stranger, a page or an outside tool, or something made from that
     may_be_repeat: bool = False  # its cause dates from before a revival, so an earlier life may have acted on it
     has_browsed: bool = False  # this very tick has read a page or Nostr, so the owner has seen none of that text
+    in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
 
 
 _LEAST_CAUSE = {
@@ -58,6 +59,8 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
 
     The limits on spending come after this, and no ruling or approval passes them.
     """
+    if act is Act.READ and situation.in_skill:
+        return Ruling.ALLOW
     if situation.cause < _LEAST_CAUSE.get(act, Cause.HEARTBEAT):
         return Ruling.REFUSE
     if act is Act.TRACK_GOAL and _could_leak(situation):  # heartbeats read the progress, and they post unasked

@@ -12,7 +12,9 @@ from dormouse.agent.parts import Parts
 from dormouse.agent.skills import offering
 from dormouse.agent.skills.powers import Powers, log_errors
 from dormouse.skills.arguments import complete_inputs
+from dormouse.skills.block_type import Power
 from dormouse.skills.graph import Library, Skill
+from dormouse.skills.nesting import powers_of
 from dormouse.skills.runner import run_skill
 from dormouse.skills.runs import Run
 
@@ -46,7 +48,8 @@ def _tool(parts: Parts, skill: Skill, library: Library) -> Tool:
         }
         return {"type": "object", "properties": properties, "required": skill.required_inputs}
 
-    # Through the model, a stranger would have a priced skill for nothing.
-    is_for_anyone = offering.is_open(skill, library) and not skill.price_sats
+    # Through the model, a stranger would have a priced skill for nothing, and a page could have their words sent to it.
+    reads = Power.READ in powers_of(skill, library)
+    is_for_anyone = offering.is_open(skill, library) and not skill.price_sats and not reads
     act = Act.OUTSIDE_FOR_ANYONE if is_for_anyone else Act.OUTSIDE_FOR_HEARTBEAT
     return Tool(skill.name, skill.description or f"Run your skill {skill.name}.", act, schema, call)

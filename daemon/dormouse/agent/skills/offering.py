@@ -28,7 +28,7 @@ def situation_for(cause: Cause, settings: Settings) -> Situation:
 
 def is_open(skill: Skill, library: Library) -> bool:
     """To strangers. One that the policy would stop halfway is not begun, and so not charged for."""
-    stranger = Situation(Cause.STRANGER, "", 0, tainted=True)
+    stranger = Situation(Cause.STRANGER, "", 0, tainted=True, in_skill=True)
     acts = (_ACTS[power] for power in powers_of(skill, library) if power in _ACTS)
     return not skill.private and all(rule(act, stranger) is not Ruling.REFUSE for act in acts)
 

@@ -105,7 +105,7 @@ class Powers:
 
     async def _call_tool(self, request: Request, key: str, counts: dict[str, int]) -> Result:
         name, argument = _TOOLS[request.power]
-        situation = replace(self._use.situation, tainted=request.untrusted)
+        situation = replace(self._use.situation, tainted=request.untrusted, in_skill=True)
         use = replace(self._use, situation=situation, shown=self._shown, counts=counts)
         call = ToolCall(key, name, json.dumps({argument: request.text}))
         result = await self._parts.toolbox.call(use, call, f"{use.trigger.id}/{key}")
