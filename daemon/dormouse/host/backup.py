@@ -54,10 +54,12 @@ def read_backup(path: Path) -> Backup:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError
         fields = json.loads(path.read_bytes())
-        if fields["format"] != FORMAT or not fields["events"]:
+        if fields["format"] != FORMAT:
             raise ValueError
         if fields["version"] > VERSION:
             raise state_format.NewerFormatError
+        if not fields["events"]:
+            raise ValueError
         return Backup(fields["key"] and str(fields["key"]), [parse_event(event) for event in fields["events"]])
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {path}.") from None
