@@ -68,7 +68,8 @@ class _Echo(BaseHTTPRequestHandler):
 
     def do_POST(self):
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-        self.server.prompts.append([message["content"] for message in messages])
+        if not messages[0]["content"].startswith("Summarise"):  # a long talk's upkeep, within a tick
+            self.server.prompts.append([message["content"] for message in messages])
         self.server.may_answer.wait()
         message = {"role": "assistant", "content": f"re: {messages[-1]['content']}"}
         self._answer({"choices": [{"message": message, "finish_reason": "stop"}]})
@@ -101,17 +102,19 @@ class Crowd:
     def __exit__(self, *details):
         self._connection.__exit__(*details)
 
-    def send(self, *, padding="", seconds_ago=0):
-        """The next person writes, in the next kind. One in five DMs is a command."""
+    def send(self, *, padding="", seconds_ago=0, command=False):
+        """The next person writes, in the next kind. One in five DMs is a command; `command` asks for such a DM."""
         number = len(self.expected)
         keys, kind = self._people[number % len(self._people)], self.KINDS[number % len(self.KINDS)]
+        if command and kind == kinds.NOTE:
+            kind = kinds.CHAT
         text, date = f"message {number}{padding}", int(time.time()) - seconds_ago
         answer = f"re: {text}"
         if kind == kinds.NOTE:
             event = sign_event(keys, kind, text, [["p", self._agent]], date)
             message_id = event.id
         else:
-            if number % 5 == 0:
+            if command or number % 5 == 0:
                 text, answer = f"/ping {text}", f"pong {text}"
             event, own_copy = write_dm(keys, self._agent, text, kind=kind, created_at=date)
             message_id = open_dm(keys, own_copy or event).id

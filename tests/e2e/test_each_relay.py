@@ -10,7 +10,8 @@ pytestmark = pytest.mark.real
 RELAYS = {
     "rust-nostr-auth": ("rust-nostr", {"auth": True, "fast": True}),
     "rust-nostr-auth-for-dms": ("rust-nostr", {"auth": "dm", "fast": True}),
-    "nostr-relay": ("nostr-relay", {"auth": True}),
+    # After one event over its limit, this relay makes the connection wait two seconds for each later one.
+    "nostr-relay": ("nostr-relay", {"auth": True, "max_event_size": 65_536}),
     "nostr-relay-core": ("nostr-relay-core", {"auth": True}),
 }
 

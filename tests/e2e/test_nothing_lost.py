@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 
 KILLS = 100
 BACKLOG = 5000
+ONE_TICK_IN = 7  # the others are commands, which take the same way at a fraction of the time
 MAX_GROWTH_MIB = 25
 
 
@@ -70,9 +71,10 @@ def test_five_thousand_messages_sent_during_downtime(dormouse, start_relay, mode
 
         # Dated over five minutes: more than the cap within one second is past what NIP-01 can ask for.
         for number in range(BACKLOG):
-            crowd.send(padding=" and so on" * 20, seconds_ago=300 * (BACKLOG - number) // BACKLOG)
+            seconds_ago = 300 * (BACKLOG - number) // BACKLOG
+            crowd.send(padding=" and so on" * 20, seconds_ago=seconds_ago, command=number % ONE_TICK_IN > 0)
         daemon = dormouse.start()
-        for goal in [*range(250, crowd.ticks, 250), crowd.ticks]:  # patience lasts while there is progress
+        for goal in [*range(50, crowd.ticks, 50), crowd.ticks]:  # patience lasts while there is progress
             wait_until(lambda goal=goal: len(model.prompts) >= goal, daemon.tail)
         dormouse.wait_for_status("pip", tick_count=crowd.ticks, waiting=0, outbox=0)
         busy_mib = daemon.peak_memory_mib()
