@@ -93,7 +93,7 @@ MOVES: Mapping[State, Mapping[Action, State | None]] = {
 
 _ADVICE = {
     State.INITIAL: "The workspace is empty: add a block first.",
-    State.DRAFT: "This is a draft: link every block, then save it.",
+    State.DRAFT: "This is a draft: make your changes and link every block, then save it.",
     State.CONNECTED: "This skill is not saved: save it first.",
     State.SAVED: "This skill is saved: run it, or choose Edit to change it.",
     State.EXECUTING: "The skill is running: wait for it, or cancel the run.",

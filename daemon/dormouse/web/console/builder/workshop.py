@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import anyio.lowlevel
+
 from dormouse.errors import NotFoundError, UsageError
 from dormouse.host.skill_service import SkillService
 from dormouse.skills.arguments import missing_inputs
@@ -86,6 +88,7 @@ class Workshop:
         return await self.open(saved.name)
 
     async def _of(self, workspace_id: str, library: Library, row: WorkspaceRow | None) -> Workspace:
+        await anyio.lowlevel.checkpoint()  # checking many drafts in a row must not hold up the agents
         run = None
         if row and row.run_id:
             with suppress(NotFoundError):  # newer runs have pushed it out

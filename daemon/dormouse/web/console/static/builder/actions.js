@@ -36,6 +36,9 @@ export function actionsOf({ session, canvas }) {
     startNew: () => session.open(newDraftId()),
 
     async save() {
+      // The skill still has the last good value, and nobody means to sell at that.
+      const unreadable = document.querySelector(".panel input:invalid");
+      if (unreadable instanceof HTMLInputElement) return unreadable.reportValidity();
       const { origin } = session.workspace;
       if (!(await session.act("save"))) return session.can("save") && focusOn(document, '[name="skill-name"]');
       if (origin && origin !== session.workspace.origin) toast(`Renamed: it no longer answers to /${origin}.`);

@@ -26,7 +26,7 @@ export function labelOf(block, kind) {
 
 export class Card {
   /** @type {Block | undefined} */ #block;
-  #shown = "";
+  /** @type {unknown[]} */ #shown = [];
 
   /** @param {string} id */
   constructor(id) {
@@ -36,7 +36,8 @@ export class Card {
   /** @param {Block} block */
   place(block) {
     if (block.position !== this.#block?.position) {
-      this.element.style.translate = `${block.position.x}px ${block.position.y}px`;
+      // Not a transform: the compositor would look at each block's in every frame.
+      Object.assign(this.element.style, { left: `${block.position.x}px`, top: `${block.position.y}px` });
     }
     this.#block = block;
   }
@@ -48,18 +49,9 @@ export class Card {
   draw(block, look) {
     const { kind, ports, linked, problems, progress, error } = look;
     const fed = ports.inputs.map(({ name }) => linked.has(`${block.id}.${name}`));
-    const shown = JSON.stringify([
-      block.type,
-      block.name,
-      block.config,
-      ports.inputs,
-      ports.outputs,
-      fed,
-      problems,
-      progress,
-      error,
-    ]);
-    if (shown === this.#shown) return;
+    const ownPorts = ports === kind ? kind : JSON.stringify(ports);
+    const shown = [block.name, block.config, ownPorts, fed.join(), JSON.stringify(problems), kind, progress, error];
+    if (shown.every((each, index) => each === this.#shown[index])) return;
     this.#shown = shown;
     const hadFocus = this.element.contains(document.activeElement);
     const more = problems.length > 1 ? ` (+${problems.length - 1})` : "";

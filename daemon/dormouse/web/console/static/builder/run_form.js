@@ -51,7 +51,7 @@ export function runForm(session, actions) {
    * @param {string} label
    */
   const button = (action, label) =>
-    session.can(action) && h("button", { type: "button", name: action, onclick: actions[action] }, label);
+    session.can(action) && h("button", { type: "button", name: "leave", onclick: actions[action] }, label);
 
   function draw() {
     const { id, state, inputs } = session.workspace;

@@ -123,9 +123,13 @@ export class Session extends EventTarget {
    * @param {string} [group] See History.
    */
   change(skill, group) {
-    if (!this.mayEdit()) return;
-    this.history.record(this.skill, group);
-    this.#edit(skill);
+    if (this.mayEdit()) {
+      this.history.record(this.skill, group);
+      this.#edit(skill);
+    } else {
+      this.generation++; // a field must not go on showing what was not taken
+      this.#announce();
+    }
   }
 
   /** @param {"undo" | "redo"} way */

@@ -1,0 +1,106 @@
+"""The builder's page, as a person with a mouse uses it."""
+
+from playwright.sync_api import expect
+
+from tests.support.real.chromium import screenshot
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+class Builder:
+    def __init__(self, page):
+        self.page = page
+        self.canvas = page.locator(".canvas")
+        self.blocks = page.locator(".block")
+        self.links = page.locator(".wires g")
+        self.name = page.get_by_label("Skill name")
+        self.refusal = page.locator(".refusal")
+        self.results = page.get_by_role("region", name="Results")
+        self.dialog = page.get_by_role("dialog")
+        self.settle()
+
+    def settle(self):
+        """Until the daemon has every edit and has answered."""
+        self.page.wait_for_selector('.builder[data-pending="false"]')
+
+    def is_in(self, state, picture=None):
+        self.settle()
+        expect(self.page.get_by_role("list", name="State").locator("[aria-current]")).to_have_text(state)
+        if picture:
+            screenshot(self.page, f"builder-{picture}")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        """Also one that is greyed out, as a person can."""
+        self.button(name).click(force=True)
+        self.settle()
+
+    def choose(self, item):
+        self.press("More")
+        self.press(item)
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def block(self, block_id):
+        return self.page.locator(f'[data-block="{block_id}"]')
+
+    def port(self, end, side):
+        return self.page.locator(f'[data-end="{end}"][data-side="{side}"]')
+
+    def spot(self, x, y):
+        """A point of the page, given from the canvas's corner."""
+        box = self.canvas.bounding_box()
+        return box["x"] + x, box["y"] + y
+
+    def drag(self, start, end):
+        mouse = self.page.mouse
+        mouse.move(*start)
+        mouse.down()
+        mouse.move(*end, steps=2)
+        mouse.up()
+        self.settle()
+
+    def place(self, title, x, y, name=None):
+        self.drag(middle(self.button(f"Add {title}")), self.spot(x, y))
+        if name:
+            self.field("Name").fill(name)
+
+    def link(self, source, target):
+        self.settle()  # the daemon's answer may give a block other ports
+        self.drag(middle(self.port(source, "outputs")), middle(self.port(target, "inputs")))
+
+    def draw_calculator(self, operation):
+        self.place("Input", 130, 200, "a")
+        self.place("Input", 130, 380, "b")
+        self.place("Output", 710, 290, "result")
+        self.place("Calculator", 420, 290)
+        self.field("Operation").select_option(operation)
+        self.link("input.value", "calculator.a")
+        self.link("input-2.value", "calculator.b")
+        self.link("calculator.result", "output.value")
+
+    def use_template(self, title):
+        self.page.locator(".template", has_text=title).click()
+        self.settle()
+
+    def run(self, button="Run", **inputs):
+        for name, value in inputs.items():
+            self.field(name).fill(value)
+        self.press(button)
+
+    def shows(self, **outputs):
+        self.is_in("Completed")
+        expect(self.results.get_by_role("heading")).to_have_text("Agent Outputs")
+        expect(self.results.locator("dt")).to_have_text(list(outputs))
+        expect(self.results.locator("dd")).to_have_text(list(outputs.values()))
+
+    def failed_at(self, block_id, words):
+        self.is_in("Error")
+        expect(self.results.get_by_role("alert")).to_contain_text(words)
+        expect(self.block(block_id)).to_have_attribute("data-progress", "failed")
