@@ -118,6 +118,10 @@ def test_import_export_and_text_that_looks_like_markup(console, visit, tmp_path)
     bring(json.dumps(skill))
     builder.is_in("Connected")
     assert len({middle(block) for block in builder.blocks.all()}) == 4  # the file gave them no places
+    builder.press("Tidy up")
+    (_, a), (_, b), (_, c) = (middle(builder.block(block_id).locator(".head")) for block_id in "abc")
+    assert c == pytest.approx((a + b) / 2, abs=10)
+    builder.press("Undo")
     builder.press("Save")
     builder.run(a=MARKUP, b="1")
     builder.failed_at("c", MARKUP)
@@ -125,7 +129,9 @@ def test_import_export_and_text_that_looks_like_markup(console, visit, tmp_path)
         expect(place).to_contain_text(MARKUP)
     with page.expect_download() as download:
         builder.choose("Export")
-    assert json.loads(download.value.path().read_text()) == skill
+    exported = json.loads(download.value.path().read_text())
+    assert [block.pop("position").keys() for block in exported["blocks"]] == [{"x", "y"}] * 4
+    assert exported == skill
     builder.press("View More")
     expect(builder.dialog).to_contain_text(MARKUP)
     expect(page.locator("#made")).to_have_count(0)

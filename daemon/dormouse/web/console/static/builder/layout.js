@@ -29,12 +29,17 @@ export function arrange(skill, portsOf) {
     columns[depth] = [...(columns[depth] ?? []), block];
   }
   columns.forEach((column, depth) => {
-    let floor = 0;
-    for (const block of column.toSorted((a, b) => wantedY(a) - wantedY(b))) {
-      const place = snap({ x: depth * COLUMN, y: Math.max(floor, wantedY(block)) });
-      places.set(block.id, place);
-      floor = place.y + heightOf(portsOf(block)) + GAP;
-    }
+    let floor = -Infinity;
+    const stacked = column
+      .toSorted((a, b) => wantedY(a) - wantedY(b))
+      .map((block) => {
+        const y = Math.max(floor, wantedY(block));
+        floor = y + heightOf(portsOf(block)) + GAP;
+        return { id: block.id, y, pushed: y - wantedY(block) };
+      });
+    // Stacking only ever pushes down, so without this each column would sag below the last.
+    const sag = stacked.reduce((sum, { pushed }) => sum + pushed, 0) / stacked.length;
+    for (const { id, y } of stacked) places.set(id, snap({ x: depth * COLUMN, y: y - sag }));
   });
   return {
     ...skill,

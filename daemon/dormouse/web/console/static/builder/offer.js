@@ -20,11 +20,7 @@ export function terms(skill) {
 /** @param {Session} session */
 export function offer(session) {
   const fields = h("div", { class: "stack" });
-  const warning = h(
-    "p",
-    { class: "notice warn" },
-    "It posts or reads the web, so it is not offered to strangers at any price.",
-  );
+  const warning = h("p", { class: "notice warn" }, "It posts, so it is not offered to strangers at any price.");
   const element = h("section", { class: "stack", "aria-label": "This skill" }, fields, warning);
   const show = slot(fields);
   function draw() {

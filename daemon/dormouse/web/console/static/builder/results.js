@@ -1,7 +1,7 @@
 // What a run did: its progress block by block, then its outputs or its error.
 
 import { ApiError, api } from "../shared/api.js";
-import { h } from "../shared/dom.js";
+import { h, sentence } from "../shared/dom.js";
 import { labelOf } from "./card.js";
 import { showDialog } from "./dialogs.js";
 import { own } from "./graph.js";
@@ -25,7 +25,7 @@ export function results({ session, canvas }) {
     return [
       h("h2", {}, "The run failed"),
       h("p", { class: "notice bad words", role: "alert" }, error),
-      detail && h("p", { class: "muted words" }, detail),
+      detail && h("p", { class: "muted words" }, sentence(detail)),
       h(
         "div",
         { class: "row" },

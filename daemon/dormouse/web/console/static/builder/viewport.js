@@ -6,7 +6,6 @@ import { middle } from "./geometry.js";
 
 const MIN_ZOOM = 0.1;
 const MAX_ZOOM = 2;
-const REST_MS = 250;
 const TOOLS = 40; // pixels at the bottom, where buttons float
 
 export class Viewport {
@@ -18,7 +17,6 @@ export class Viewport {
   #frame;
   #world;
   #onChange;
-  #restTimer = 0;
 
   /**
    * @param {HTMLElement} frame
@@ -98,9 +96,6 @@ export class Viewport {
   #set(x, y, zoom) {
     Object.assign(this, { x, y, zoom, isFitted: false });
     this.#world.style.transform = `translate(${x}px, ${y}px) scale(${zoom})`;
-    this.#world.classList.add("moving");
-    clearTimeout(this.#restTimer);
-    this.#restTimer = setTimeout(() => this.#world.classList.remove("moving"), REST_MS);
     this.#onChange(zoom);
   }
 }
