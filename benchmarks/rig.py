@@ -72,7 +72,11 @@ class Subject:
         self.start_seconds = time.perf_counter() - began
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            with tempfile.NamedTemporaryFile("w", prefix="dormouse-bench-", suffix=".log", delete=False) as kept:
+                kept.write(self.server.log())
+            print(f"The program's log is kept in {kept.name}", file=sys.stderr)
         began = time.perf_counter()
         try:
             self.server.process.terminate()
