@@ -97,6 +97,21 @@ async def test_an_agent_kept_apart_has_its_own_socket(world):
 
 @pytest.mark.slow
 @in_world
+async def test_everyones_snapshots_on_a_slow_relay_leave_room_for_replies(world):
+    world.relay.faults.seconds_per_event = 0.2
+    world.machine.look_seconds = 30
+    fleet, alice = Fleet(world), world.person()
+    names = fleet.spawn(80, {"wallet.requests_per_minute": 100_000})  # so all find their funds, and save, at once
+    await fleet.start(20)
+    fleet.dm(alice, names[-1], "/ping now")
+    await anyio.sleep(10)
+    assert fleet.answers(alice) == [(names[-1], "pong now")]
+    await anyio.sleep(100)
+    assert (len(world.relay.query({"kinds": [kinds.AGENT_STATE]})), len(world.relay.dials)) == (80, 1)
+
+
+@pytest.mark.slow
+@in_world
 async def test_snapshots_and_heartbeats_of_agents_that_start_together_are_spread_out(world, monkeypatch):
     monkeypatch.setattr(rotas, "BURST", 2)
     monkeypatch.setattr(rotas, "CHORES_PER_SECOND", 4)

@@ -39,6 +39,7 @@ class Faults:
     silent: bool = False  # sockets stay open; frames are lost both ways until the socket is replaced
     latency: float = 0.0  # seconds for a dial, and for each frame to the client
     # Events
+    seconds_per_event: float = 0.0  # during which the socket's later frames wait
     withhold_ok: bool = False  # stores the event and says nothing
     lose_ok: float = 0.0  # the same, by chance
     drop_events: bool = False  # says OK and stores nothing
@@ -187,6 +188,8 @@ class MemorySocket:
         elif verb == "AUTH":
             self._take_auth(parse_event(rest[0]))
         elif verb == "EVENT":
+            if faults.seconds_per_event:
+                await anyio.sleep(faults.seconds_per_event)
             self._take_event(rest[0]["id"], text)
         elif verb == "REQ":
             self._take_request(rest[0], rest[1:])

@@ -45,6 +45,10 @@ class RelayClient:
             await checkpoint()  # it may have come without a wait, and the caller may try again in a loop
         return delivery
 
+    def slow_lane(self, url: str) -> anyio.Semaphore:
+        """Hold it to publish what a whole fleet may have at once, so that no reply waits behind all of that."""
+        return self._relay_at(url).slow_lane
+
     async def query(self, url: str, filter: Filter) -> list[Event]:
         """One answer's stored events, up to the relay's cap. RelayError if it refused or did not answer."""
         await checkpoint()

@@ -31,8 +31,10 @@ DIAL_SECONDS = 10
 PROXY_DIAL_SECONDS = 30
 # A relay that nobody has asked for in this long is not dialled again until somebody does.
 WANTED_SECONDS = 300
-# 1,000 agents with four follows each, on a relay that allows 20 subscriptions a socket.
+# At 16 follows each: 1,000 agents on a relay that takes one key in a filter, or 262,144 at 256 keys.
 MAX_SHARED_SOCKETS = 256
+# At a round trip of 100 ms this saves a thousand agents in six seconds.
+SLOW_LANE_PLACES = 16
 
 
 class Relay:
@@ -40,6 +42,7 @@ class Relay:
         self.url = url
         self.record = RelayRecord()
         self.pacer = Pacer()
+        self.slow_lane = anyio.Semaphore(SLOW_LANE_PLACES, fast_acquire=True)
         self.auth_refusals = AuthRefusals()
         self.limits = LimitsCache(partial(dialer.information, url, policy, guarded=guarded), tasks)
         self.stranger_sockets: StrangerSockets | None = None

@@ -204,9 +204,13 @@ class Mirror:
             self._context.save_soon()
 
     async def _put(self, draft: Draft) -> Delivery | None:
-        context = self._context
         if self._has(draft):
             return None
+        async with self._context.relays.slow_lane(self.url):
+            return await self._publish(draft)
+
+    async def _publish(self, draft: Draft) -> Delivery | None:
+        context = self._context
         held = self._held.get(draft.address, _Held(None, 0))
         if not (self.is_checked and context.sole_writer):
             return Delivery(Verdict.UNREACHABLE, "the connection was lost")
