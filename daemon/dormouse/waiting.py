@@ -11,6 +11,9 @@ from anyio.lowlevel import checkpoint
 
 from dormouse.errors import first_error
 
+Lock = asyncio.Lock
+"""For the locks that every agent has. anyio's takes a kilobyte even when free."""
+
 
 class Changes:
     """A condition variable whose `notify` is synchronous, so that whoever makes a change never waits.

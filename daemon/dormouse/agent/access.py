@@ -10,6 +10,7 @@ from dormouse.clock import MINUTE
 from dormouse.config.settings import Settings
 from dormouse.nostr import kinds
 from dormouse.nostr.relay_lists import newest
+from dormouse.waiting import Lock
 
 FOLLOWS_FRESH_SECONDS = 15 * MINUTE
 FOLLOWS_DOUBTED_SECONDS = 10  # someone not on the list may have been followed a moment ago
@@ -32,7 +33,7 @@ class Access:
         self._context = context
         self._follows: frozenset[str] = frozenset()
         self._read_at = -math.inf
-        self._reading = anyio.Lock()
+        self._reading = Lock()
 
     async def admits(self, sender: str) -> bool:
         """Raises RelayError if that depends on follow lists and no relay answers."""

@@ -12,6 +12,7 @@ from dormouse.errors import RelayError
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.relay_lists import newest, read_relays, write_relays
+from dormouse.waiting import Lock
 
 CACHED_PEOPLE = 5000
 FRESH_SECONDS = HOUR
@@ -36,7 +37,7 @@ class Directory:
         self._relays = context.lookup_relays
         self._known: OrderedDict[str, Address] = OrderedDict()
         self._wanted: dict[str, None] = {}
-        self._asking = anyio.Lock()
+        self._asking = Lock()
 
     async def relays_of(self, pubkey: str, kind: int) -> tuple[str, ...]:
         """Where they look for an event of this kind; empty if they name no relay. Raises RelayError."""

@@ -25,7 +25,7 @@ from dormouse.errors import NotFoundError, RelayError, StorageError, describe
 from dormouse.managed import AgentState, ManagedAgent
 from dormouse.store import inbox
 from dormouse.store.inbox import NOBODY, Trigger
-from dormouse.waiting import Signal
+from dormouse.waiting import Lock, Signal
 
 TRIAGE_AT_ONCE = 32
 RETRY_SECONDS = 5
@@ -48,7 +48,7 @@ class Executor:
         self._resting: dict[str, float] = {}
         self._each_sender = PerMinuteEach(context.settings.limits.sender_messages_per_minute)
         self._all_senders = PerMinute(context.settings.limits.replies_per_minute)
-        self._in_line = anyio.Lock(fast_acquire=True)
+        self._in_line = Lock()
         self._given_back = Signal()
         self._progress = Progress()
         self._closed = False

@@ -17,7 +17,7 @@ from dormouse.store import agents, outbox
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
-from dormouse.waiting import Signal
+from dormouse.waiting import Lock, Signal
 
 MAX_INVOICE_SATS = 10_000_000
 INVOICE_SECONDS = DAY  # it comes in a DM, which may be read the next morning
@@ -37,7 +37,7 @@ class Outreach:
         self._invoices = PerMinute(INVOICES_PER_MINUTE)
         self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
         self._hooks = Signal()
-        self._sending_hooks = anyio.Lock()
+        self._sending_hooks = Lock()
 
     async def invoice(self, amount_sats: int, stranger: str | None) -> Invoice | None:
         """Paying it gives the `stranger` credit. None if no invoice can be made now."""

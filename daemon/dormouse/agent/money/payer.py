@@ -19,7 +19,7 @@ from dormouse.store import agents, payments
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.payments import FAILED, OPEN, SETTLED, Intent, Purpose
-from dormouse.waiting import Signal
+from dormouse.waiting import Lock, Signal
 from dormouse.wallet.base import Outcome, PayState, Wallet
 
 SAVE_PATIENCE_SECONDS = 5
@@ -33,7 +33,7 @@ class Payer:
         self._sending: set[str] = set()
         self._unknown = Signal()
         self._network: str | None = None
-        self._asking_network = anyio.Lock()
+        self._asking_network = Lock()
 
     async def pay(self, order: Order, target: Target, sats: int | None, comment: str = "") -> Intent:
         """An order that has been made before gives its first result, and fetches and sends nothing.

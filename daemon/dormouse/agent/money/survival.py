@@ -16,6 +16,7 @@ from dormouse.lifecycle import LifecycleState
 from dormouse.store import agents
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
+from dormouse.waiting import Lock
 
 TOLD_KEY = "alerts"
 APPEALED_KEY = "appealed_at"
@@ -27,7 +28,7 @@ class Survival:
         self._context = context
         self._payer = payer
         self._outreach = outreach
-        self._looking = anyio.Lock()
+        self._looking = Lock()
         self.top_up_problem: str | None = None
 
     async def run(self) -> None:

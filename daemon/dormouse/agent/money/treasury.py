@@ -18,6 +18,7 @@ from dormouse.store import agents, invoices
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
+from dormouse.waiting import Lock
 from dormouse.wallet.base import Payment, WalletInfo
 
 READINGS_PER_MINUTE = 30  # anyone can cause a hint, and LNbits allows 200 requests a minute
@@ -45,7 +46,7 @@ class Treasury:
         self._on_trigger = on_trigger
         self._on_letters = on_letters
         self._rate = PerMinute(READINGS_PER_MINUTE)
-        self._reading = anyio.Lock()
+        self._reading = Lock()
         self._turn_at: float | None = None
         self._failures = 0
         self._info: WalletInfo | None = None

@@ -14,7 +14,7 @@ from dormouse.agent.state.snapshot import seal
 from dormouse.nostr.relay_types import RelayLimits
 from dormouse.store import agents
 from dormouse.store.connection import Tx
-from dormouse.waiting import owned_tasks
+from dormouse.waiting import Lock, owned_tasks
 
 YIELD_SECONDS = 10  # the longest that a routine save waits for replies to go first
 URGENT_GAP_SECONDS = 1  # a burst of payments is one save
@@ -32,7 +32,7 @@ class StateManager:
         self._guard = Guard(context)
         self._wanted: Wanted | None = None
         self.mirrors = [Mirror(context, url, lambda: self._wanted, self._guard.judge) for url in context.own_relays]
-        self._saving = anyio.Lock()
+        self._saving = Lock()
         self._saved_at = -math.inf
         self._has_waited_for_audits = False
         self.problem: str | None = None
