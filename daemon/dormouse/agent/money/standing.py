@@ -2,9 +2,9 @@
 
 import logging
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from dormouse.agent import wording
-from dormouse.agent.context import Context
 from dormouse.agent.money.admission import lifecycle_of
 from dormouse.clock import DAY
 from dormouse.config.settings import Settings
@@ -14,6 +14,9 @@ from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
 from dormouse.store.inbox import NOBODY
+
+if TYPE_CHECKING:  # `status` needs this module, and none of what a running agent does
+    from dormouse.agent.context import Context
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +52,7 @@ def today(agent: AgentRow, now: int) -> int:
     return agent.high_day if agent.high_day == day + 1 else day
 
 
-def announce(context: Context, standing: Standing) -> None:
+def announce(context: "Context", standing: Standing) -> None:
     """Acts on the new standing, once it is committed."""
     context.balance_moved.set()
     if not standing.changed:
