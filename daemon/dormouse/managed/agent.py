@@ -26,7 +26,6 @@ from dormouse.managed.protocol import (
     StateViolationError,
 )
 from dormouse.managed.runner import Runner
-from dormouse.waiting import Lock
 
 
 class ManagedAgent:
@@ -53,7 +52,7 @@ class ManagedAgent:
         self.__memory = Memory(ProcessMemory(), self.owns_state)
         self.__own_state: dict[str, Any] = {}
         self.__idle = anyio.Event()
-        self.__saving_pause = Lock()
+        self.__saving_pause = anyio.Lock()
         self.__runner = Runner(
             self.__machine,
             acquire=self.__acquire,
