@@ -129,7 +129,8 @@ async def test_an_anonymous_zap_and_a_plain_payment_count_but_get_no_thanks_or_c
     world.wallet.settle(await own_invoice(world, anonymous(world, 3000), 3000))
     world.wallet.settle(plain)
     await anyio.sleep(5)
-    assert incomes(world) == [(3000, "", "anonymous zap"), (2000, "", "Lightning address")]
+    comment = f'"Credit for {world.owner.keys.npub}"'
+    assert incomes(world) == [(3000, "", "anonymous zap"), (2000, "", f"Lightning address: {comment}")]
     assert (len(world.published(kinds.ZAP_RECEIPT)), world.published(kinds.LEGACY_DM)) == (1, [])
     assert (world.machine.rows("credits"), world.model.prompts) == ([], [])
     assert (await shop.settlement(NAME, plain.payment_hash)).preimage == world.wallet.preimage(plain.payment_hash)
@@ -262,6 +263,50 @@ async def test_someone_past_the_allowance_is_told_once_and_answered_on_paying(wo
     assert [text for text in alice.texts() if text.startswith("re:")] == ["re: free", "re: second"]
     assert (credit_sats(world, alice), world.status()["balance_sats"]) == (0, RICH - 200 + 150)
     assert_books_agree(world)
+
+
+@pytest.mark.slow
+@in_world
+async def test_someone_who_only_mentions_it_is_told_once_by_dm_and_answered_in_public_on_paying(world):
+    await live(world, {"limits.sender_ticks_per_day": 0}, funds=RICH)
+    alice = world.person()
+    alice.mention("first")
+    await anyio.sleep(5)
+    await restart(world)
+    alice.mention("second")
+    await anyio.sleep(5)
+    [notice] = alice.texts()
+    assert (notice.startswith("My replies cost 150 sats each"), "new day" in notice) == (True, False)
+    assert world.published(kinds.NOTE) == []
+    world.wallet.settle(invoice_in(notice))
+    await anyio.sleep(5)
+    assert [note.content for note in world.published(kinds.NOTE)] == ["re: first"]
+
+
+@pytest.mark.parametrize("signer", ["a customer", "the owner"])
+@pytest.mark.slow
+@in_world
+async def test_paying_someones_zap_request_again_spends_neither_their_credit_nor_the_agents_money(world, signer):
+    await with_own_address(world, {"limits.sender_ticks_per_day": 1}, funds=RICH)
+    person = world.owner if signer == "the owner" else world.person()
+    request = zap_request(person, 21, "well done")
+    for each, sats in ((zap_request(person, 1000), 1000), (request, 21), (request, 21), (request, 21)):
+        world.wallet.settle(await own_invoice(world, each, sats))
+        await anyio.sleep(3)
+    assert (len(world.model.prompts), credit_sats(world, person), person.texts()[2:]) == (1, 1063, [THANKS(21)] * 2)
+
+
+@pytest.mark.slow
+@in_world
+async def test_refunds_take_no_more_than_a_tenth_of_a_small_balance_a_day(world):
+    await with_outside_address(world, {"limits.strangers_daily_sats": 0}, funds=2850)
+    world.model.script = lambda messages, tools: ""
+    mallory = world.person()
+    zap_outside(mallory, 150)
+    await anyio.sleep(3)
+    write_in_order(mallory, *"abcdefghijkl")
+    await anyio.sleep(20)
+    assert (world.status()["owed_sats"], credit_sats(world, mallory)) == (300, 150)
 
 
 @in_world

@@ -122,7 +122,7 @@ def test_one_agent_pays_and_zaps_another_and_settles_with_a_daemon_and_without(
     for name, expected_msat in (("pip", 7_300_000), ("shop", 2_621_000)):
         assert sum(int(row["wallet_msat"]) for row in rows[name]) == lnbits.balance_msat(wallets[name]) == expected_msat
     assert [(row["who"], row["why"]) for row in rows["shop"] if row["kind"] == "income"] == [
-        ("", "Lightning address"),
+        ("", 'Lightning address: "for tea"'),
         (agents["pip"]["npub"], "zap"),
         ("", "Lightning address"),
     ]

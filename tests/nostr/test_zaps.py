@@ -62,8 +62,9 @@ def test_the_nips_examples_parse_but_do_not_verify(vectors):
 
 def test_the_sender_comes_from_the_signed_request_alone():
     event = receipt(description=request(["amount", "21000"], content="thanks\x1b!"), P=MALLORY.pubkey)
+    asked = json.loads(event.tag("description"))
     assert read_receipt(event, BOB.pubkey) == Zap(
-        event.id, MALLORY.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "thanks!", INVOICE
+        event.id, MALLORY.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "thanks!", INVOICE, asked["id"], asked["created_at"]
     )
 
 
@@ -116,7 +117,7 @@ def test_a_zap_from_request_to_receipt():
 
     made = parse_event(make_receipt(BOB, text, INVOICE, NOW + 5, "ff" * 32).to_dict())
     assert read_receipt(made, BOB.pubkey) == Zap(
-        made.id, BOB.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "tea 🍰", INVOICE
+        made.id, BOB.pubkey, "ab" * 32, 21_000, ALICE.pubkey, "tea 🍰", INVOICE, checked.event.id, NOW
     )
     assert [made.tag(name) for name in ("e", "P", "description", "preimage")] == [
         "ee" * 32,

@@ -86,7 +86,8 @@ class Skips:
             return
         agent, occasion, told = news
         letters: list[Letter] = []
-        may_be_told = trigger.kind is TriggerKind.DM or sender == context.owner
+        # Always by DM: in public, strangers could fill the agent's feed with invoices.
+        may_be_told = trigger.kind is TriggerKind.DM or sender == context.owner or refusal.can_be_bought
         if may_be_told and self._should_tell(sender, refusal, told=told):
             letters = await self._parts.replies.notice(sender, await self._notice(sender, refusal, agent))
 

@@ -89,10 +89,14 @@ def why_it_waits(refusal: Refusal) -> str:
 
 
 def how_to_go_on(price_sats: int, settings: Settings) -> str:
-    return (
-        f"Today's free replies are used up. Further ones cost {sats(price_sats, settings)} each: zap me or pay an "
-        "invoice (/fund SATS makes one), and I will answer at once. Otherwise your message waits for a new day."
+    limits = settings.limits
+    how = (
+        f"cost {sats(price_sats, settings)} each: zap me or pay an invoice (/fund SATS makes one), "
+        "and I will answer at once."
     )
+    if limits.sender_ticks_per_day and limits.strangers_daily_sats and limits.strangers_daily_share:
+        return f"Today's free replies are used up. Further ones {how} Otherwise your message waits for a new day."
+    return f"My replies {how}"
 
 
 def thanks(amount_msat: int, settings: Settings) -> str:

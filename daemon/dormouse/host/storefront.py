@@ -63,6 +63,7 @@ class HostStorefront:
             context.now() + INVOICE_SECONDS,
             relays=" ".join(zap.relays) if zap else "",
             request=hashed_description if zap else None,
+            comment=comment,
         )
         await context.store.change(invoices.add, issued)
         return invoice

@@ -39,6 +39,8 @@ class Zap:
     sender: str | None  # None when anonymous
     comment: str
     bolt11: str = field(repr=False)
+    request_id: str
+    requested_at: int
 
 
 def read_receipt(receipt: Event, recipient: str) -> Zap:
@@ -64,6 +66,8 @@ def read_receipt(receipt: Event, recipient: str) -> Zap:
         sender=_sender(request),
         comment=clean_text(request.content),
         bolt11=invoice.bolt11,
+        request_id=request.id,
+        requested_at=request.created_at,
     )
 
 

@@ -20,9 +20,10 @@ class Issued:
     paid: bool = False
     relays: str = ""  # where a zap's receipt goes, separated by spaces
     request: str | None = None  # the zap request as it came
+    comment: str = ""  # a plain payer's; wallets keep no memo beside a description hash
 
 
-_COLUMNS = "payment_hash, bolt11, amount_msat, expires_at, paid, relays, request"
+_COLUMNS = "payment_hash, bolt11, amount_msat, expires_at, paid, relays, request, comment"
 
 
 def add(tx: Tx, issued: Issued) -> None:
@@ -33,7 +34,7 @@ def make_room(tx: Tx, request_chars: int) -> bool:
     """Whether one more may be kept. To that end, those that had expired when the wallet was read lose their grace."""
     room = MAX_UNPAID_CHARS if request_chars <= USUAL_REQUEST_CHARS else MAX_UNPAID_CHARS // 4
     unpaid = "FROM invoices WHERE agent = :agent AND NOT paid"
-    size = f"SELECT total(length(bolt11) + length(relays) + coalesce(length(request), 0)) {unpaid}"
+    size = f"SELECT total(length(bolt11 || relays || comment) + coalesce(length(request), 0)) {unpaid}"
     if tx.value(size) + request_chars > room:
         tx.execute(f"DELETE {unpaid} AND expires_at < (SELECT wallet_read_at FROM agents WHERE id = :agent)")
     return bool(tx.value(size) + request_chars <= room)

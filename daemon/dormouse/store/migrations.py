@@ -108,6 +108,7 @@ CREATE TABLE ledger (
     PRIMARY KEY (agent, seq)
 );
 CREATE UNIQUE INDEX ledger_payments ON ledger (agent, ref, kind) WHERE kind IN ('income', 'outflow');
+CREATE INDEX ledger_by_time ON ledger (agent, at);
 CREATE TABLE spending (
     {_AGENT}, day INTEGER NOT NULL, who TEXT NOT NULL, ticks INTEGER NOT NULL, msat INTEGER NOT NULL,
     PRIMARY KEY (agent, day, who)
@@ -121,6 +122,8 @@ CREATE TABLE zaps (
     sender TEXT NOT NULL,
     comment TEXT NOT NULL,
     received_at INTEGER NOT NULL,
+    request_id TEXT NOT NULL,
+    requested_at INTEGER NOT NULL,
     PRIMARY KEY (agent, receipt_id)
 );
 CREATE TABLE people (
@@ -218,6 +221,7 @@ CREATE TABLE invoices (
     paid INTEGER NOT NULL,
     relays TEXT NOT NULL,
     request TEXT,
+    comment TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (agent, payment_hash)
 );
 CREATE TABLE credits ({_AGENT}, pubkey TEXT NOT NULL, msat INTEGER NOT NULL, PRIMARY KEY (agent, pubkey)) WITHOUT ROWID;

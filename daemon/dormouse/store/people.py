@@ -27,7 +27,7 @@ def note_dm(tx: Tx, pubkey: str, dm_kind: int, wrote_at: int) -> None:
 
 def last_dm_kind(tx: Tx, pubkey: str) -> int | None:
     kind: int | None = tx.value("SELECT dm_kind FROM people WHERE agent = :agent AND pubkey = :key", key=pubkey)
-    return kind
+    return kind or None
 
 
 def was_told(tx: Tx, pubkey: str, notice: str) -> bool:
@@ -41,7 +41,13 @@ def was_told(tx: Tx, pubkey: str, notice: str) -> bool:
 
 
 def mark_told(tx: Tx, pubkey: str, notice: str) -> None:
-    tx.execute("UPDATE people SET told = :notice WHERE agent = :agent AND pubkey = :key", key=pubkey, notice=notice)
+    """Someone who has written only in public gets a row with no kind of DM, which is the first to be pruned."""
+    tx.execute(
+        "INSERT INTO people (agent, pubkey, dm_kind, wrote_at, told) VALUES (:agent, :key, 0, 0, :notice) "
+        "ON CONFLICT DO UPDATE SET told = :notice",
+        key=pubkey,
+        notice=notice,
+    )
 
 
 def turns(tx: Tx, person: str, *, public: bool) -> list[Turn]:

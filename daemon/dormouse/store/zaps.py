@@ -18,6 +18,8 @@ class Claim:
     sender: str
     comment: str
     received_at: int
+    request_id: str
+    requested_at: int
 
 
 def add(tx: Tx, claim: Claim) -> None:
@@ -30,7 +32,8 @@ def take_paid(tx: Tx, signers: Collection[str]) -> list[Claim]:
         "DELETE FROM zaps WHERE agent = :agent AND signer IN (SELECT value FROM json_each(:signers)) "
         "AND EXISTS (SELECT 1 FROM ledger WHERE ledger.agent = :agent AND kind IN ('income', 'outflow') "
         "AND kind = 'income' AND ref = payment_hash) "
-        "RETURNING receipt_id, signer, payment_hash, amount_msat, sender, comment, received_at",
+        "RETURNING receipt_id, signer, payment_hash, amount_msat, sender, comment, received_at, "
+        "request_id, requested_at",
         signers=json.dumps(sorted(signers)),
     )
     tx.execute(

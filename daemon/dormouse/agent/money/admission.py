@@ -11,6 +11,7 @@ from dormouse.store.inbox import NOBODY, OPERATOR
 from dormouse.store.ledger import Spent
 
 PRICE_FACTOR = 1.5  # of a tick's cost, unless pricing.reply_sats is set
+LOSS_SHARE = 0.1  # of the day's highest balance, so that refunds cannot empty a small wallet in days
 
 
 class Refusal(StrEnum):
@@ -90,7 +91,8 @@ def strangers_allowance_msat(settings: Settings, high_msat: int) -> int:
 
 def bearable_loss_msat(settings: Settings, high_msat: int) -> int:
     """On a day's paid replies. An agent that gives nothing away must still outlast one dear reply."""
-    return max(strangers_allowance_msat(settings, high_msat), settings.limits.tick_sats * MSAT_PER_SAT)
+    least_msat = min(settings.limits.tick_sats * MSAT_PER_SAT, max(1, round(high_msat * LOSS_SHARE)))
+    return max(strangers_allowance_msat(settings, high_msat), least_msat)
 
 
 def refusal_for(books: Books, settings: Settings, cost_msat: int, *, stranger: bool) -> Refusal | None:

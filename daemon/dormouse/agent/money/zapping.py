@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import anyio
 
+from dormouse.agent import wording
 from dormouse.agent.context import Context
 from dormouse.agent.money.standing import today
 from dormouse.agent.rates import retry_seconds
@@ -33,7 +34,8 @@ SIGNERS_KEY = "zap_signers"
 def claim(tx: Tx, zap: Zap, now: int) -> None:
     if zap.sender:
         comment = clean_text(zap.comment[:MAX_COMMENT_CHARS]).strip()
-        zaps.add(tx, Claim(zap.receipt_id, zap.signer, zap.payment_hash, zap.amount_msat, zap.sender, comment, now))
+        payment, request = (zap.payment_hash, zap.amount_msat), (zap.request_id, min(zap.requested_at, now))
+        zaps.add(tx, Claim(zap.receipt_id, zap.signer, *payment, zap.sender, comment, now, *request))
 
 
 def issue_receipts(tx: Tx, keys: Keys, own_relays: Collection[str], now: int) -> list[Letter]:
@@ -42,7 +44,8 @@ def issue_receipts(tx: Tx, keys: Keys, own_relays: Collection[str], now: int) ->
     for issued in invoices.take_paid(tx, now):
         income = ledger.payment(tx, EntryKind.INCOME, issued.payment_hash)
         if issued.request is None or income is None:
-            ledger.attribute(tx, issued.payment_hash, "", "Lightning address")
+            said = f": {wording.quoted(issued.comment)}" if issued.comment else ""
+            ledger.attribute(tx, issued.payment_hash, "", f"Lightning address{said}")
             continue
         ledger.attribute(tx, issued.payment_hash, "", "anonymous zap")  # unless its claim names a sender
         receipt = make_receipt(keys, issued.request, issued.bolt11, income.at)
@@ -75,9 +78,11 @@ def confirm(tx: Tx, settings: Settings, now: int) -> list[str]:
         ledger.add_credit(tx, zap.sender, amount_msat)
         senders.append(zap.sender)
         paid_at = max(min(income.at, now), agent.horizon)  # whatever the wallet's clock says
+        # Receipts make requests public. Whoever pays one again must not spend its signer's ticks or credit.
+        comment = zap.comment if zap.comment and inbox.mark_seen(tx, zap.request_id, zap.requested_at) else ""
         deserves_thanks = _deserves_thanks(tx, zap.sender, amount_msat, settings, today(agent, now))
         if deserves_thanks and inbox.mark_seen(tx, zap.payment_hash, paid_at):
-            thanks = Trigger(zap.payment_hash, TriggerKind.ZAP, zap.sender, paid_at, zap.comment)
+            thanks = Trigger(zap.payment_hash, TriggerKind.ZAP, zap.sender, paid_at, comment)
             inbox.add(tx, replace(thanks, amount_msat=amount_msat), now)
     return senders
 
