@@ -56,6 +56,14 @@ def test_a_mistake_in_the_file_is_named_and_spawns_nothing(dormouse, tmp_path, o
     assert words in error and str(file) in error and dormouse.json("list") == []
 
 
+def test_the_shipped_agents_are_found_from_any_folder(dormouse, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, source in (("one", "Digest"), ("two", "config/digest.toml")):
+        dormouse.spawn(name, "--from", source)
+        assert "post a digest" in dormouse.json("goal", "list", name)[0]["text"]
+    assert "answers, assistant, digest" in dormouse.run("spawn", "three", "--from", "digets", code=2).err
+
+
 def test_goals_are_added_listed_and_removed(dormouse):
     dormouse.spawn()
     dormouse.run("goal", "add", "pip", "Count", "nuts", "--schedule", "every 6 hours", "--priority", "LOW")

@@ -15,7 +15,7 @@ def spawn(
     name: Annotated[str, Argument(metavar="NAME", help="Letters, digits, - and _.", show_default=False)],
     from_file: Annotated[
         Path | None,
-        Option("--from", metavar="FILE", help="Settings and goals to start from, such as config/digest.toml."),
+        Option("--from", metavar="FILE", help="Settings and goals to start from, or digest, answers or assistant."),
     ] = None,
     relay: o.RelayOption = None,
     lnbits: o.LnbitsOption = None,
@@ -36,11 +36,11 @@ def spawn(
     """Make a new agent: its key and its settings. Needs no network."""
     from dormouse.cli import asking, cards
     from dormouse.host.home import clean_name
-    from dormouse.host.templates import Template, read_template
+    from dormouse.host.templates import Template, find_template, read_template
 
     name = clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    template = read_template(from_file) if from_file else Template({}, ())
+    template = read_template(find_template(from_file)) if from_file else Template({}, ())
     changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)}
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):

@@ -9,6 +9,8 @@ from dormouse.errors import UsageError
 from dormouse.schedules import parse_schedule
 from dormouse.store.goals import MAX_GOALS, NewGoal, clean_goal, parse_priority
 
+EXAMPLES = Path(__file__).parent / "examples"  # links to config/, and copies in a wheel
+
 _GOAL_KEYS = ("text", "schedule", "priority")
 _GOAL_SHAPE = 'Write each goal as [[goals]] on a line, and below it text = "...", with schedule and priority if wanted.'
 
@@ -17,6 +19,16 @@ _GOAL_SHAPE = 'Write each goal as [[goals]] on a line, and below it text = "..."
 class Template:
     changes: Changes
     goals: tuple[NewGoal, ...]
+
+
+def find_template(path: Path) -> Path:
+    """A file, or else one of the agents that come with Dormouse, as `digest` or `config/digest.toml`."""
+    if path.is_file() or path.parent not in (Path(), Path("config")):
+        return path
+    examples = {example.stem: example for example in sorted(EXAMPLES.glob("*.toml"))}
+    if found := examples.get(path.name.lower().removesuffix(".toml")):
+        return found
+    raise UsageError(f"There is no file {path}. Name one, or an agent that comes with Dormouse: {', '.join(examples)}.")
 
 
 def read_template(path: Path) -> Template:
