@@ -238,3 +238,19 @@ async def test_the_owners_commands_work_for_nobody_else_and_not_in_public(world)
         world.owner.mention(command)
     await anyio.sleep(3)
     assert (world.status()["paused"], goals_of(world)) == (False, [])
+
+
+@in_world
+async def test_an_approved_action_that_cannot_be_done_still_waits(world):
+    await live(world, goals=[do("read_hashtag", hashtag="x") + do("reword_goal", id=1, text="rest")])
+    code = code_in(world.owner.texts()[-1])
+    await say(world.owner, "/goal remove 1")
+    assert "no goal 1" in await say(world.owner, f"/approve “{code.upper()}”, please")
+    assert code in await say(world.owner, "/approve")
+    assert "Denied" in await say(world.owner, f"/deny <{code}>")
+
+
+@in_world
+async def test_a_request_shows_whom_an_lnurl_pays(world):
+    await live(world, goals=[do("pay", to="lnurlp://pay.example/p/mallory", sats=500) + ONCE])
+    assert '"https://pay.example/p/mallory"' in world.owner.texts()[-1]

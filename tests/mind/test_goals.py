@@ -108,3 +108,31 @@ async def test_thirty_idle_days_cost_nothing(world):
     beats = happenings(world, "heartbeat")
     assert len(beats) == 30 * 4 + 1 and {(beat.outcome, beat.cost_msat) for beat in beats} == {("idle", 0)}
     assert (world.model.prompts, world.status()["balance_sats"], world.published(kinds.NOTE)) == ([], RICH, [])
+
+
+@pytest.mark.slow
+@in_world
+async def test_a_mistyped_order_is_not_taken_for_a_goal(world):
+    await live(world, goals=["one", "two", "three"], funds=0)
+    for typed in ("help", "remove", "remove two", "remove 1 2", "delete all", "pause 2", "edit 1 more nuts", "2"):
+        assert "Nothing has changed" in await say(world.owner, f"/goal {typed}"), typed
+    for typed in ("/goals list.", "/goal Show all"):
+        assert "3. three" in await say(world.owner, typed)
+    for typed in ("rm 1", "Remove goal #2.", "add: Stop spam", "Address the nation"):
+        await say(world.owner, f"/goal {typed}")
+    assert [goal["text"] for goal in goals_of(world)] == ["three", "Stop spam", "Address the nation"]
+
+
+@pytest.mark.slow
+@in_world
+async def test_a_new_goal_and_its_post_are_saved_at_once(world):
+    async def revived_goal():
+        machine = world.new_machine()
+        await machine.revive()
+        return machine.rows("goals")[0]
+
+    await live(world, EACH_MINUTE)
+    await say(world.owner, f"/goal add {do('post', text='hi')} | daily")
+    assert not (await revived_goal())["worked_at"]
+    await anyio.sleep(65)
+    assert (await revived_goal())["due_at"] > world.clock()

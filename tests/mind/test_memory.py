@@ -202,3 +202,13 @@ async def test_thirty_busy_days_leave_the_prompts_size_flat(world):
     assert largest.keys() == {"talk", "beat", "summary"}
     for sizes in largest.values():
         assert max(sizes[20:]) <= 1.1 * max(sizes[:10]) and max(sizes) < 6000 + 1500
+
+
+@in_world
+async def test_asking_to_forget_one_thing_does_not_erase_everything(world):
+    await live(world)
+    await say(world.owner, do("remember", text="the key is under the mat"))
+    assert "Nothing is erased" in await say(world.owner, "/forget the meeting tomorrow")
+    assert len(world.machine.rows("notes")) == 1
+    await say(world.owner, "/forget everything about me, please!")
+    assert world.machine.rows("notes") == []

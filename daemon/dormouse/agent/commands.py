@@ -24,7 +24,15 @@ from dormouse.store.outbox import Letter
 LEDGER_ROWS = 10
 
 _AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?[.!]?", re.IGNORECASE | re.ASCII)
-_GOAL_REMOVAL = re.compile(r"(?:remove|delete|done)(?: +#?([0-9]{1,9})[.!]?)?", re.IGNORECASE)
+_GOAL_LISTING = re.compile(r"(?:list|ls|show)?(?: ?(?:all|goals))?[.!?]*", re.IGNORECASE)
+_GOAL_REMOVAL = re.compile(r"(?:remove|rm|delete|del|done|cancel):? *(?:goal *)?#?([0-9]{1,9})[.!]?", re.IGNORECASE)
+_GOAL_ADDING = re.compile(r"add(?:[:\s]+|$)", re.IGNORECASE)
+# Taken for a goal, a mistyped order would cost a tick at every heartbeat.
+_NO_GOAL = re.compile(
+    r"(?:remove|rm|delete|del|done|cancel|clear|edit|list|pause|resume|stop)\b.*|\S+ +#?[0-9]+\W*|\S+",
+    re.IGNORECASE | re.DOTALL,
+)
+_EVERYTHING = re.compile(r"(?:(?:about|all|everything|it|me|now|please|this|us)\b\W*){0,5}", re.IGNORECASE)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -41,6 +49,12 @@ As my owner:
 /goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
 /ledger - the latest money
 /approve ID, /deny ID - answer a request; /approve alone lists them"""
+
+GOAL_USAGE = """\
+Nothing has changed. Write one of:
+/goal - lists the goals and their numbers
+/goal add TEXT | daily at 08:00 | high
+/goal remove 2"""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -59,6 +73,17 @@ def parse_sats(text: str) -> int | None:
     """1.000 is not taken: it is a thousand to some and one to others."""
     found = _AMOUNT.fullmatch(text.strip())
     return int(re.sub(r"\D", "", found[1])) if found else None
+
+
+def _saved(change: Callable[[Tx], object] | None = None) -> Callable[[Tx], bool]:
+    """With a snapshot at once, since a revived agent sees the answer and does not run the command again."""
+
+    def effect(tx: Tx) -> bool:
+        if change:
+            change(tx)
+        return True
+
+    return effect
 
 
 class Commands:
@@ -126,6 +151,8 @@ class Commands:
 
     async def _forget(self, trigger: Trigger, argument: str) -> Answer:
         context = self._context
+        if not _EVERYTHING.fullmatch(argument):
+            raise UsageError("Nothing is erased: I cannot forget just one thing. Send /forget alone to erase it all.")
 
         def forget(tx: Tx) -> bool:
             waiting = inbox.words_before(tx, trigger)
@@ -143,22 +170,24 @@ class Commands:
     async def _pause(self, trigger: Trigger, argument: str) -> Answer:
         await self._process.memory.query(PAUSED_KEY)  # a command may have changed it since it was last read
         await self._process.pause()
-        return Answer("Paused. Messages wait and I spend nothing until /resume.", "/pause", lambda _: True)
+        return Answer("Paused. Messages wait and I spend nothing until /resume.", "/pause", _saved())
 
     async def _resume(self, trigger: Trigger, argument: str) -> Answer:
         await self._process.memory.query(PAUSED_KEY)
         await self._process.resume()
-        return Answer("Resumed.", "/resume", lambda _: True)
+        return Answer("Resumed.", "/resume", _saved())
 
     async def _goal(self, trigger: Trigger, argument: str) -> Answer:
         context = self._context
-        if argument.strip().lower() in ("", "list"):
+        if _GOAL_LISTING.fullmatch(argument):
             return Answer(wording.goal_list(await context.store.run(goals.active)), "/goal")
-        if found := _GOAL_REMOVAL.fullmatch(argument.strip()):
-            if not found[1]:
-                raise UsageError("Say which goal, as in: /goal remove 2")
-            return Answer(f"Removed goal {found[1]}.", "/goal", lambda tx: goals.remove(tx, int(found[1])))
-        text, *options = (part.strip() for part in re.sub(r"(?i)^add\b:?", "", argument).split("|"))
+        if found := _GOAL_REMOVAL.fullmatch(argument):
+            return Answer(f"Removed goal {found[1]}.", "/goal", _saved(lambda tx: goals.remove(tx, int(found[1]))))
+        if adding := _GOAL_ADDING.match(argument):
+            argument = argument[adding.end() :]
+        elif _NO_GOAL.fullmatch(argument):
+            raise UsageError(GOAL_USAGE)
+        text, *options = (part.strip() for part in argument.split("|"))
         priority, schedule = Priority.NORMAL, None
         for option in filter(None, options):
             if option.lower() in list(Priority):
@@ -167,7 +196,7 @@ class Commands:
                 schedule = parse_schedule(option, context.settings.schedule.timezone)
         answer = f"Added the goal ({schedule or 'due at each heartbeat until it is done'})."
         return Answer(
-            answer, "/goal", lambda tx: goals.add(tx, text, context.now(), priority=priority, schedule=schedule)
+            answer, "/goal", _saved(lambda tx: goals.add(tx, text, context.now(), priority=priority, schedule=schedule))
         )
 
     async def _ledger(self, trigger: Trigger, argument: str) -> Answer:
@@ -182,17 +211,7 @@ class Commands:
         if not argument.strip():
             return Answer(wording.approval_list(await context.store.run(approvals.waiting, context.now())), "/approve")
         result = await approving.approve(self._parts.means, argument, said_at=trigger.created_at)
-
-        def finish(tx: Tx) -> bool:
-            if result.effect:
-                result.effect(tx)
-            return True
-
-        return Answer(result.text, "/approve", finish, result.letters)
+        return Answer(result.text, "/approve", _saved(result.effect), result.letters)
 
     async def _deny(self, trigger: Trigger, argument: str) -> Answer:
-        def deny(tx: Tx) -> bool:
-            approving.deny(tx, argument)
-            return True
-
-        return Answer("Denied. It will not be done.", "/deny", deny)
+        return Answer("Denied. It will not be done.", "/deny", _saved(lambda tx: approving.deny(tx, argument)))

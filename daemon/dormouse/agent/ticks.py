@@ -179,13 +179,15 @@ class Ticks:
         ]
         fold = await thinker.fold_old_turns(turns) if text else None
 
-        def remember(tx: Tx) -> None:
+        def remember(tx: Tx) -> bool:
             if fold:
                 fold(tx)
             if text:
                 people.add_turns(tx, use.person, turns, public=trigger.is_public, now=context.now())
             if trigger.kind is TriggerKind.HEARTBEAT:
                 goals.mark_worked(tx, goal_ids, context.now())
+            # Saved at once, or a revived agent would find the goal still due and post again.
+            return trigger.kind is TriggerKind.HEARTBEAT and {"name": "post", "outcome": "done"} in thought.tools
 
         ending = _ending_of(thought, answered=bool(text))
         priced = await context.store.run(inbox.get, trigger.id) or trigger

@@ -25,6 +25,7 @@ from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
 from dormouse.store.payments import Purpose
 from dormouse.tools.base import shortened
+from dormouse.wallet.lnurl_links import PayLink
 
 GIST_CHARS = 80
 
@@ -78,7 +79,10 @@ class Pay(_Action):
             return f"Pay {amount} to node {target.payee} for the invoice with hash {target.payment_hash}{memo}"
         verb = "Zap" if isinstance(target, payees.ZapTarget) else "Pay"
         comment = f" with the comment {wording.quoted(self.comment)}" if self.comment else ""
-        return f"{verb} {amount} to {target.name}{comment}"
+        # One host serves many payees, so its name alone does not say who is paid.
+        url = target.url if isinstance(target, PayLink) and "@" not in target.name else None
+        where = f" through the LNURL {wording.quoted(url)}" if url else ""
+        return f"{verb} {amount} to {target.name}{where}{comment}"
 
     def _gist(self) -> tuple[str, str]:
         return f"a payment of {self.amount_msat // MSAT_PER_SAT} sats", self.to

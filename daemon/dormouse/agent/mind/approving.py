@@ -1,5 +1,6 @@
 """Asks the owner about an action, and runs it once when they agree."""
 
+import re
 import secrets
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from dormouse.store.inbox import OPERATOR
 MAX_WAITING = 20  # each is a DM to the owner, and a page can ask for any number
 MAX_REMINDERS = 5
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that look alike
+_COURTESIES = ("id", "ok", "please", "thank", "thanks", "you")
 
 
 async def ask(use: Use, action: Action, reason: str) -> Result:
@@ -59,8 +61,7 @@ async def approve(means: Means, code: str, *, said_at: int | None) -> Result:
         raise DormouseError(f"Not done: {error} The approval still stands until it expires.") from None
 
     def finish(tx: Tx) -> None:
-        if (current := approvals.get(tx, approval.id)) and current.state == DONE:
-            raise UsageError(f"{approval.id} has been done already.")
+        _check_open(_find(tx, approval.id))
         if result.effect:
             result.effect(tx)
         approvals.set_state(tx, approval.id, DONE)
@@ -90,7 +91,9 @@ def reminders(tx: Tx, asker: str, now: int) -> list[str]:
 
 
 def clean_code(text: str) -> str:
-    return text.strip(" \t\r\n.!#`'\"").lower()
+    """Without the quotes, punctuation and courtesy that people put round it."""
+    words = re.findall(r"[a-z0-9]+", text.lower())
+    return " ".join([word for word in words if word not in _COURTESIES] or words)
 
 
 def _span(seconds: int) -> str:
@@ -114,16 +117,21 @@ def _find(tx: Tx, code: str) -> Approval:
     raise NotFoundError("No approval has that ID. It is the six characters after /approve in the request.")
 
 
+def _check_open(approval: Approval) -> None:
+    if approval.state in (DONE, DENIED):
+        raise UsageError(f"{approval.id} has been {approval.state} already.")
+
+
 def _take(tx: Tx, code: str, said_at: int | None, now: int) -> Approval:
     approval = _find(tx, code)
-    if approval.state in (DONE, DENIED):
-        raise UsageError(f"{code} has been {approval.state} already.")
+    _check_open(approval)
     if approval.state == APPROVED and payments.get(tx, _key_of(approval)):
         return approval
     if approval.expires_at <= now:
         raise UsageError(f"{code} has expired. Ask for the action again if you still want it.")
-    may_be_repeat = said_at is not None and said_at <= (agents.load(tx).revived_at or -1)
-    if may_be_repeat and isinstance(load_action(approval.action), Pay):
+    if not isinstance(load_action(approval.action), Pay):  # it is done in one transaction, and waits until then
+        return approval
+    if said_at is not None and said_at <= (agents.load(tx).revived_at or -1):
         raise UsageError(
             f"You approved {code} before I was revived, so it may be paid already. "
             f"Look at /ledger, and send /approve {code} again if it is not."
