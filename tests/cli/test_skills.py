@@ -52,7 +52,8 @@ def test_a_bad_file_exits_2_and_replaces_nothing(dormouse, file):
 
     assert "missing a link to b" in dormouse.run("skill", "add", "pip", file, "--replace", code=2).err
     assert "Cannot read" in dormouse.run("skill", "add", "pip", file.parent, code=2).err
-    assert dormouse.run("skill", "run", "pip", "divide", "6", "3").out == "2\n"
+    assert dormouse.run("skill", "run", "pip", "divide", "-6", "-.3e1").out == "2\n"
+    assert "No such option: --jsno" in dormouse.run("skill", "run", "pip", "divide", "6", "--jsno", code=2).err
 
 
 def test_a_paid_block_passes_the_gate_and_the_ledger_with_no_daemon(dormouse):

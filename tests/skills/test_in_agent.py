@@ -13,6 +13,7 @@ from dormouse.skills.graph import COMMANDS
 from tests.agent.aids import RICH, raising
 from tests.money.aids import assert_books_agree, open_node
 from tests.skills.graphs import ask, block, divide, fan, install, skill, through
+from tests.state.aids import state_refused
 from tests.support.routstr import MODEL
 from tests.support.world import NAME, in_world
 
@@ -545,3 +546,45 @@ async def test_a_free_scheduled_skill_does_not_wait_for_a_model_that_is_down(wor
     await anyio.sleep(65)
 
     assert (posts(world), bool(world.model.prompts)) == (["tick"], True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("price_sats", [0, 21])
+@in_world
+async def test_a_bot_that_answers_every_dm_gets_its_allowance_from_the_default_skill(world, price_sats):
+    await world.live(funds=RICH)
+    install(world, through("echo", "template", "q", "text", {"template": "{q}!"}, default=True, price_sats=price_sats))
+    bot = world.person()
+
+    for number in range(20):
+        if not await reply(bot, f"beep {number}", 7):
+            break
+
+    assert len(bot.texts()) == 11 and bot.texts()[-1].endswith("write: /echo Q")
+    if price_sats:  # whoever pays goes on
+        world.wallet.settle((await reply(bot, "/fund 1000")).split()[-1])
+        await anyio.sleep(60)
+        assert await reply(bot, "more") == "more!"
+    assert await reply(bot, "/echo on") == "on!"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seconds_dead", "posted"), [(60, 1), (3600, 2)])
+@in_world
+async def test_a_revival_from_a_stale_snapshot_does_not_repeat_a_scheduled_post(world, seconds_dead, posted):
+    world.machine.look_seconds = 60
+    world.spawn({"wallet.poll_seconds": 86_400})
+    install(world, skill("clock", [block("p", "post", text="tick")], "", schedule="hourly"))
+    world.machine.start()
+    await anyio.sleep(10)
+    with state_refused(world.relay):
+        await anyio.sleep(3600)
+        await world.machine.crash()
+    await anyio.sleep(seconds_dead)
+
+    machine = world.new_machine()
+    await machine.revive()
+    machine.start()
+    await anyio.sleep(30)
+
+    assert posts(world) == ["tick"] * posted

@@ -226,6 +226,16 @@ def test_one_input_takes_the_rest_of_the_line():
 
 def test_a_shell_has_already_split_the_values():
     assert read_words(divide(), ["a=x b=y", "b='"]) == {"a": "x b=y", "b": "'"}
+    assert read_words(divide(), ["A=6,", "b=Dear Sir,"]) == {"a": "6", "b": "Dear Sir,"}
+
+
+def test_a_misspelt_input_is_not_taken_for_part_of_the_one_before():
+    translate = skill("translate", [block("text", "input"), block("language", "input", default="en")], "")
+    for what, line in ((divide(), "a=6 b=3, c=1"), (translate, "text=hello langauge=fr")):
+        with pytest.raises(UsageError, match="no such input"):
+            read_line(what, line)
+    assert read_line(translate, 'text="3 langauge=fr"') == {"text": "3 langauge=fr"}
+    assert read_line(translate, "text=solve x=3 language=fr") == {"text": "solve x=3", "language": "fr"}
 
 
 @pytest.mark.parametrize(

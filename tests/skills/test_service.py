@@ -110,13 +110,12 @@ async def test_a_run_cut_off_by_a_crash_ends_in_error_and_frees_its_reservation(
         await world.machine.crash()
     assert reserved_msat(world) == 100_000
 
-    world.machine.look_seconds = 0.5 if with_console else 1000
     world.machine.start()
     await anyio.sleep(1)
     if with_console:
         async with open_skill_service(world.machine.host) as skills:
             assert (await skills.run(NAME, run.id)).error == trials.CUT_OFF
-    await anyio.sleep(2 if with_console else trials.LONGEST_SECONDS)
+    await anyio.sleep(2)
 
     assert [row["state"] for row in world.machine.rows("skill_runs")] == ["error"]
     assert (reserved_msat(world), len(world.model.prompts), world.machine.rows("inbox")) == (0, 1, [])

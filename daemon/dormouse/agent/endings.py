@@ -71,7 +71,7 @@ def count_error(tx: Tx, trigger_id: str, description: str, settings: Settings, t
     cost_msat = reservations.abandon(tx, trigger, settings, now)
     if trigger.kind is TriggerKind.HEARTBEAT:
         inbox.remove(tx, trigger_id)  # the next beat is its retry
-        if _may_have_paid(tx, trigger):  # unless that would pay again
+        if not trigger.skill and _may_have_paid(tx, trigger):  # unless that would pay again
             goals.mark_worked(tx, [goal.id for goal in goals.active(tx) if goal.is_due(now)], now)
     else:  # its steps stay, so that a retry repeats nothing that they did
         inbox.update(tx, trigger_id, parked=description)

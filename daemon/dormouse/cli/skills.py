@@ -1,5 +1,6 @@
 """Commands for an agent's skills."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -48,9 +49,7 @@ def add(
         raise AlreadyExistsError(f"{error} Use --replace, or --name for another name.") from None
     lines = [f"Added {skill.name}. In a DM: {row['usage']}"]
     if not (row["public"] or skill.private):
-        lines.append(
-            "Only you and its schedule can run it, because strangers may not make an agent post or read pages."
-        )
+        lines.append("Only you and its schedule can run it, because strangers may not make an agent post.")
     if skill.schedule:
         lines.append(f"It runs {skill.schedule}.")
     if skill.default:
@@ -71,6 +70,9 @@ def run(
     from dormouse.skills.runs import Run, RunState
     from dormouse.store import skills
 
+    # The parser lets unknown options through, so that a value may be a negative number.
+    if option := next((word for word in words or () if re.match(r"--?[a-z][\w-]*(=|$)", word)), None):
+        raise UsageError(f"No such option: {option.partition('=')[0]}. Give each input as NAME=VALUE.")
     registry = o.open_registry(home)
     with registry.reading(agent) as tx:
         found, library = skills.get(tx, skill), skills.library(tx)

@@ -14,7 +14,7 @@ from dormouse.agent.money.readings import FUNDS_MEMO
 from dormouse.agent.money.spending import Order, PaymentRefusedError, payable_sats, spendable_msat
 from dormouse.agent.money.treasury import Treasury
 from dormouse.agent.parts import Parts
-from dormouse.agent.skills.trials import Trial
+from dormouse.agent.skills.trials import Trial, sweep
 from dormouse.errors import UsageError, WalletError
 from dormouse.invoices import Invoice
 from dormouse.skills.graph import Library, Skill
@@ -38,6 +38,8 @@ class Desk:
 
     async def read_wallet(self) -> AgentRow:
         """Brings the books up to date. Raises WalletError."""
+        context = self.context
+        await context.store.run(sweep, context.store.folder, context.settings, context.now())
         await self._parts.payer.ask_after_open()
         agent = await self._treasury.read()
         await self.context.store.run(agents.raise_revision)

@@ -1,15 +1,18 @@
 """A skill's inputs, from what people type."""
 
+import difflib
 import re
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from dormouse.errors import UsageError
 from dormouse.skills.checks import message_input
 from dormouse.skills.graph import PORT_NAME, Skill, port_name
 from dormouse.skills.limits import MAX_VALUE_CHARS
-from dormouse.skills.values import storable
+from dormouse.skills.values import is_number, storable
 
 _ASSIGNMENT = re.compile(rf"(?<![^\s,;])({PORT_NAME.pattern})[ \t]{{0,8}}=")
+_NAMES_COMPARED = 10
 _QUOTES = {'"': '"', "'": "'", "“": "”", "„": "“", "\N{LEFT SINGLE QUOTATION MARK}": "\N{RIGHT SINGLE QUOTATION MARK}"}
 
 
@@ -25,7 +28,7 @@ def complete_inputs(skill: Skill, given: Mapping[str, str]) -> dict[str, str]:
         raise UsageError(f"The input{'s' * (len(missing) > 1)} {_listed(missing)} missing.")
     inputs = skill.inputs
     if values.keys() - inputs.keys():
-        raise UsageError(f"It has no such input. It takes {', '.join(inputs) or 'none'}.")
+        raise _no_such_input(skill)
     if any(len(value) > MAX_VALUE_CHARS for value in values.values()):
         raise UsageError(f"An input has at most {MAX_VALUE_CHARS:,} characters.")
     return {
@@ -54,7 +57,7 @@ def read_words(skill: Skill, words: Sequence[str]) -> dict[str, str]:
     pairs = [word.partition("=") for word in words]
     if not all(equals and port_name(name) in skill.inputs for name, equals, _ in pairs):
         return read_line(skill, " ".join(words))
-    values = {port_name(name): value for name, _, value in pairs}
+    values = {port_name(name): _without_separator(value) for name, _, value in pairs}
     if len(values) < len(pairs):
         raise UsageError("An input is given twice.")
     return values
@@ -84,8 +87,30 @@ def _assignments(line: str, skill: Skill, first: re.Match[str]) -> dict[str, str
         )
         found = next(following, None)
         value = line[start : found.start()].rstrip().rstrip(",;") if found else line[start:]
-        values[name] = value[1:-1] if closing == start + len(value) - 1 else value
+        is_quoted = closing == start + len(value) - 1
+        if not is_quoted and _hides_an_input(value, skill):
+            raise _no_such_input(skill)
+        values[name] = value[1:-1] if is_quoted else value
     return values
+
+
+def _hides_an_input(value: str, skill: Skill) -> bool:
+    """As in `3 c=1`, or `hello langauge=fr`, where the misspelt input would silently keep its default."""
+    found = [match for match in islice(_ASSIGNMENT.finditer(value), _NAMES_COMPARED) if match.start()]
+    if found and is_number(_without_separator(value[: found[0].start()])):
+        return True
+    names = {port_name(match[1]) for match in found} - skill.inputs.keys()
+    return any(len(name) > 3 and difflib.get_close_matches(name, skill.inputs, 1, 0.8) for name in names)
+
+
+def _without_separator(value: str) -> str:
+    """A text keeps its comma."""
+    bare = value.strip().rstrip(",;")
+    return bare if bare != value.strip() and is_number(bare) else value
+
+
+def _no_such_input(skill: Skill) -> UsageError:
+    return UsageError(f"It has no such input. It takes {', '.join(skill.inputs) or 'none'}.")
 
 
 def _listed(names: list[str]) -> str:

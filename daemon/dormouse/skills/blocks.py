@@ -151,7 +151,7 @@ class RunSkill(BlockType):
 
 
 class ReadPage(BlockType):
-    """Reads a web page or a feed as text. Only for the owner and schedules."""
+    """Reads a web page or a feed as text."""
 
     name, title, group = "read_page", "Read a Page or Feed", "Act"
     gives: ClassVar = {"text": TEXT}

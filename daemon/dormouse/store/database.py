@@ -40,7 +40,7 @@ class _Job:
 
 class Database:
     def __init__(self, path: Path, runner: Runner) -> None:
-        self._path = path
+        self.path = path
         self._runner = runner
         self._jobs: list[_Job] = []
         self._arrived = Signal()
@@ -68,7 +68,7 @@ class Database:
         try:
             if isinstance(self.failure, DamagedDatabaseError):
                 raise DamagedDatabaseError(str(self.failure))
-            with storage_errors(self._path):
+            with storage_errors(self.path):
                 if self.failure:
                     await self._runner(_prove_room)
                     self.failure = None
@@ -85,7 +85,7 @@ class Database:
             try:
                 job.result = job.work(db)
             except Exception as error:
-                if explain(error, self._path):
+                if explain(error, self.path):
                     raise
                 job.error = error
                 db.execute("ROLLBACK TO job")
@@ -154,6 +154,7 @@ class AgentStore:
     def __init__(self, database: Database, agent_id: int) -> None:
         self._database = database
         self.agent_id = agent_id
+        self.folder = database.path.parent
         self.changed = Signal()
 
     async def run(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:

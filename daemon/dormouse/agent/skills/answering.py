@@ -18,6 +18,7 @@ from dormouse.agent.money.standing import announce
 from dormouse.agent.parts import Parts
 from dormouse.agent.skills import books, offering, orders
 from dormouse.agent.skills.powers import Powers, log_errors
+from dormouse.agent.skills.timetable import has_posted
 from dormouse.errors import UsageError
 from dormouse.skills.arguments import complete_inputs, read_line, usage
 from dormouse.skills.checks import message_input
@@ -67,6 +68,11 @@ class SkillCalls:
         store, trigger, skill = self._context.store, call.trigger, call.skill
         if skill is None:
             return await self._turn_down(trigger, "That skill is no longer offered.")
+        if trigger.kind is TriggerKind.HEARTBEAT and await has_posted(self._context, trigger, skill, call.library):
+            await self._parts.endings.end(trigger, Ending("skipped", f"skill {skill.name}: posted before the revival"))
+            return None
+        if await self._is_past_allowance(trigger, skill, call.library):
+            return None
         try:
             inputs = complete_inputs(skill, _given(trigger, skill))
         except UsageError as error:
@@ -89,6 +95,21 @@ class SkillCalls:
 
     def _cause(self, trigger: Trigger) -> Cause:
         return cause_of(trigger, self._context.settings)
+
+    async def _is_past_allowance(self, trigger: Trigger, skill: Skill, library: Library) -> bool:
+        """A bot that answers every DM would trade them with the default skill for ever, since no tick is counted."""
+        context = self._context
+        is_new_plain_dm = trigger.kind is TriggerKind.DM and trigger.skill is None
+        is_tick = is_paid(skill, library) and not skill.price_sats
+        if is_tick or not is_new_plain_dm or self._cause(trigger) is not Cause.STRANGER:
+            return False
+        left = await context.store.run(books.count_plain_dm, trigger.sender, skill, context.settings, context.now())
+        if left >= 0:
+            return False
+        text = f"I have answered enough plain messages of yours for today. To go on, write: {usage(skill)}"
+        letters = await self._parts.replies.answer(trigger, text if left == -1 else "")
+        await self._parts.endings.end(trigger, Ending("dropped", "past the day's plain messages", letters))
+        return True
 
     async def _take_price(self, trigger: Trigger, skill: Skill) -> bool:
         context = self._context

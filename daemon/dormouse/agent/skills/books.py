@@ -13,12 +13,15 @@ from dormouse.agent.money.admission import Refusal, bearable_loss_msat, tick_cos
 from dormouse.agent.money.standing import Standing, today, update_state
 from dormouse.agent.skills.powers import Powers
 from dormouse.config.settings import Settings
+from dormouse.skills.graph import Skill
 from dormouse.skills.runs import Run, RunState
 from dormouse.store import agents, inbox, ledger
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
-from dormouse.store.inbox import Trigger
+from dormouse.store.inbox import Trigger, TriggerKind
 from dormouse.store.outbox import Letter
+
+LEAST_PLAIN_DMS = 10  # an agent with no free replies must still be able to name its price
 
 
 def take_price(tx: Tx, trigger: Trigger, price_msat: int, now: int) -> bool:
@@ -27,8 +30,23 @@ def take_price(tx: Tx, trigger: Trigger, price_msat: int, now: int) -> bool:
         return False
     ledger.add_credit(tx, trigger.sender, -price_msat)
     day = today(agents.load(tx), now)
+    if trigger.kind is TriggerKind.ORDER:
+        ledger.tally(tx, day, _plain(trigger.sender), ticks=-1, msat=0)
     inbox.update(tx, trigger.id, paid_msat=price_msat, amount_msat=price_msat, reserved_msat=0, reserved_day=day)
     return True
+
+
+def count_plain_dm(tx: Tx, sender: str, skill: Skill, settings: Settings, now: int) -> int:
+    """How many more the default skill takes from them today. Those that are paid for do not count."""
+    day, who = today(agents.load(tx), now), _plain(sender)
+    if not (skill.price_sats and ledger.credit_of(tx, sender) >= skill.price_sats * MSAT_PER_SAT):
+        ledger.tally(tx, day, who, ticks=1, msat=0)
+        return max(settings.limits.sender_ticks_per_day, LEAST_PLAIN_DMS) - ledger.spent(tx, day, who).ticks
+    return 0
+
+
+def _plain(sender: str) -> str:
+    return f"plain DMs of {sender}"
 
 
 def is_sold(trigger: Trigger) -> bool:

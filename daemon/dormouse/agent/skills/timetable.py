@@ -6,8 +6,13 @@ from dormouse.agent.context import Context
 from dormouse.agent.skills import orders, trials
 from dormouse.agent.skills.powers import log_errors
 from dormouse.clock import MINUTE
+from dormouse.nostr import kinds
+from dormouse.nostr.threads import parent_id
 from dormouse.schedules import Every, parse_schedule
-from dormouse.store import inbox, skills
+from dormouse.skills.block_type import Power
+from dormouse.skills.graph import Library, Skill
+from dormouse.skills.nesting import powers_of
+from dormouse.store import agents, inbox, skills
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
 from dormouse.waiting import Signal
@@ -37,6 +42,22 @@ def add_due(tx: Tx, now: int) -> tuple[bool, list[int]]:
     return is_due, list(due_dates.values())
 
 
+async def has_posted(context: Context, turn: Trigger, skill: Skill, library: Library) -> bool:
+    """Whether an earlier life posted for this turn, after its last snapshot. Raises RelayError.
+
+    A note does not say what caused it, so any of the agent's own counts: a turn is rather lost than repeated.
+    """
+    revived_at = (await context.store.run(agents.load)).revived_at or -1
+    if turn.created_at > revived_at or not skill.schedule or Power.POST not in powers_of(skill, library):
+        return False
+    wanted = {"kinds": [kinds.NOTE], "authors": [context.keys.pubkey], "since": turn.created_at, "until": revived_at}
+    schedule = parse_schedule(skill.schedule)
+    return any(
+        parent_id(note) is None and schedule.next_after(note.created_at) > context.now()
+        for note in await context.relays.lookup(context.own_relays, wanted)
+    )
+
+
 class Timetable:
     """With no scheduled skill and no run under way, it does nothing until `look_again`."""
 
@@ -57,7 +78,7 @@ class Timetable:
         """Returns the times at which there will be more to do."""
         context, now = self._context, self._context.now()
         (is_due, due_dates), (cut_off, deadlines) = await context.store.run(
-            lambda tx: (add_due(tx, now), trials.sweep(tx, context.settings, now))
+            lambda tx: (add_due(tx, now), trials.sweep(tx, context.store.folder, context.settings, now))
         )
         log_errors(context, *cut_off)
         if is_due:

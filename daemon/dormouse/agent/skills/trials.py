@@ -6,7 +6,9 @@ never run again: one that a crash cut off ends in an error.
 
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import anyio
 
@@ -17,7 +19,7 @@ from dormouse.agent.mind.toolkit import Use
 from dormouse.agent.money.admission import Refusal
 from dormouse.agent.money.standing import announce
 from dormouse.agent.parts import Parts
-from dormouse.agent.skills import books, offering
+from dormouse.agent.skills import books, offering, presence
 from dormouse.agent.skills.powers import Powers
 from dormouse.clock import MINUTE
 from dormouse.config.settings import Settings
@@ -34,7 +36,7 @@ from dormouse.store import agents, inbox, skill_runs
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import OPERATOR, Trigger, TriggerKind
 
-LONGEST_SECONDS = MAX_RUN_SECONDS + MINUTE  # after which whoever ran it must be gone
+LONGEST_SECONDS = MAX_RUN_SECONDS + MINUTE  # after which whoever ran it must be gone, though others run on
 CUT_OFF = "The run was cut off: Dormouse stopped before it ended. Run it again."
 
 
@@ -46,6 +48,7 @@ class Trial:
         self._skill = skill
         self._library = library
         self._scope = anyio.CancelScope()
+        self._presence = ExitStack()
         self._tells_daemon = True
         self.run = Run(f"run-{secrets.token_hex(8)}", skill.name, complete_inputs(skill, given), self._context.now())
         self.run.blocks = {block.id: BlockState.WAITING for block in skill.blocks}
@@ -64,7 +67,10 @@ class Trial:
             skill_runs.add(tx, self.run, origin)
             self._tell_daemon(tx)
 
-        await self._context.store.run(store)
+        with ExitStack() as stack:
+            stack.enter_context(presence.running(self._context.store.folder))
+            await self._context.store.run(store)
+            self._presence = stack.pop_all()
 
     def cancel(self) -> None:
         self._scope.cancel()
@@ -72,13 +78,14 @@ class Trial:
     async def finish(self, on_change: Callable[[], None] = lambda: None) -> None:
         """Returns once its end is stored."""
         run = self.run
-        try:
-            with self._scope:
-                if not is_paid(self._skill, self._library) or await self._admit():
-                    await run_skill(run, self._skill, self._library, self._powers, on_change=on_change)
-        except Exception as error:  # the daemon that serves the builder must go on
-            run.end(RunState.ERROR, f"The run failed: {describe(error)}")
-        await self.close()
+        with self._presence:
+            try:
+                with self._scope:
+                    if not is_paid(self._skill, self._library) or await self._admit():
+                        await run_skill(run, self._skill, self._library, self._powers, on_change=on_change)
+            except Exception as error:  # the daemon that serves the builder must go on
+                run.end(RunState.ERROR, f"The run failed: {describe(error)}")
+            await self.close()
 
     async def close(self) -> None:
         """Books and stores it. One that has not ended counts as cancelled."""
@@ -132,9 +139,11 @@ def end_cut_off(tx: Tx, is_cut_off: Callable[[Run, str], bool], now: int) -> lis
     return runs
 
 
-def sweep(tx: Tx, settings: Settings, now: int) -> tuple[list[Run], list[int]]:
+def sweep(tx: Tx, folder: Path, settings: Settings, now: int) -> tuple[list[Run], list[int]]:
     """Frees what dead runs had reserved. Returns the runs that it ended, and when the others must be over."""
-    ended = end_cut_off(tx, lambda run, _: run.started_at + LONGEST_SECONDS <= now, now)
+    ended = end_cut_off(
+        tx, lambda run, _: run.started_at + LONGEST_SECONDS <= now or not presence.anyone_runs(folder), now
+    )
     alive = {run.id: run.started_at + LONGEST_SECONDS for run, _ in skill_runs.executing(tx)}
     for trigger in inbox.of_kind(tx, TriggerKind.TRIAL):
         if trigger.id not in alive:
