@@ -186,6 +186,21 @@ async def test_not_found_is_final_only_when_the_request_can_no_longer_arrive(wor
     assert_books_agree(world)
 
 
+@pytest.mark.slow
+@in_world
+async def test_the_failure_of_a_first_attempt_is_not_taken_for_that_of_a_second_still_on_its_way(world):
+    world.wallet.faults = [Fault(fails=True), Fault(request_lost=True)]
+    await live(world, funds=RICH)
+    invoice = bill(world, 500)
+    await pay(world, "first", invoice)
+    await pay(world, "second", invoice)
+    await anyio.sleep(10)
+    assert states(world) == [FAILED, OPEN]
+    await pass_time(world, 900)
+    assert states(world) == [FAILED, FAILED]
+    assert_books_agree(world)
+
+
 @in_world
 async def test_a_payment_that_failed_and_then_settled_is_booked_and_counts_against_the_limit(world):
     world.wallet.faults, world.wallet.fee_msat = [Fault(failed_for=30)], 1500

@@ -151,3 +151,39 @@ def test_a_master_wallet_funds_an_agent_that_buys_its_thinking(dormouse, lnbits,
     status = dormouse.json("status", "pip")
     assert (status["balance_sats"], status["owed_sats"]) == ((3_000_000 - charge_msat) // 1000, 0)
     assert not [secret for secret in (key, master.admin_key, *node.orders) if secret in daemon.log()]
+
+
+@pytest.mark.parametrize("with_daemon", [False, True])
+def test_a_payment_in_doubt_behind_a_proxy_is_released_only_if_it_did_not_go_through(
+    dormouse, lnbits, start_relay, with_daemon
+):
+    wallet, shop, faults = lnbits.new_wallet(), lnbits.new_wallet(), []
+
+    def proxy(request):
+        if faults and request.body and request.body["out"]:
+            return faults.pop()
+        key = {"X-Api-Key": request.headers.get("x-api-key", "")}
+        options = {"headers": key, "json": request.body, "trust_env": False, "verify": False}
+        reply = httpx.request(request.method, lnbits.url + request.target, **options)
+        return Answer(reply.content, reply.status_code)
+
+    with in_background(scripted_server(proxy)) as server:
+        options = ["--relay", start_relay("rust-nostr", fast=True).url, "--lnbits", server.url]
+        options.append("--set=wallet.poll_seconds=1")  # this proxy passes no notifications
+        dormouse.run("spawn", "pip", *options, DORMOUSE_LNBITS_KEY=wallet.admin_key)
+        lnbits.credit(wallet, 5000)
+        daemon = dormouse.start().listening() if with_daemon else None
+        bill = lnbits.invoice(shop, 500)
+        faults.append(Answer(b"Bad gateway", 502))
+        doubted = dormouse.json("pay", "pip", bill, code=3)
+        assert (doubted["state"], dormouse.json("status", "pip")["balance_sats"]) == ("open", 4495)
+        if daemon:
+            assert "Released" in dormouse.run("release", "pip", doubted["payment_hash"][:12]).out
+            dormouse.wait_for_status("pip", balance_sats=5000, open_payments=[])
+        lnbits.pay(wallet, bill)  # the request arrives after all
+        if daemon:
+            dormouse.wait_for_status("pip", balance_sats=4500, wallet_difference_msat=0)
+        assert "went through" in dormouse.run("release", "pip", doubted["payment_hash"], code=1).err
+        [paid] = [row for row in dormouse.json("ledger", "pip") if row["kind"] == "outflow"]
+        assert (paid["wallet_msat"], paid["why"], lnbits.balance_msat(shop)) == (-500_000, "operator", 500_000)
+        assert daemon is None or (daemon.stop(), "ERROR" in daemon.log()) == (0, False)

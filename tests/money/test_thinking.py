@@ -216,6 +216,21 @@ async def test_a_purchase_in_doubt_is_not_repeated_and_a_failed_one_is(world):
 
 @pytest.mark.slow
 @in_world
+async def test_a_first_purchase_that_settles_after_a_second_made_the_key_is_used_too(world):
+    node = await with_routstr(world)
+    node.brain.script = lambda *_: Completion("re: ok", (), 10_000, 500)  # 25 sats
+    world.wallet.faults = [Fault(failed_for=100)]
+    await ask(world, seconds=170)
+    await restart(world)
+    for number in range(7):
+        await ask(world, f"question {number}")
+    assert (len(replies(world)), len(world.wallet.sent), list(node.credit.values())) == (8, 2, [0, 0])
+    assert [-entry.credit_msat for entry in entries(world, "thinking")] == node.charges
+    assert_credit_agrees(world, node)
+
+
+@pytest.mark.slow
+@in_world
 async def test_a_node_that_charges_and_never_answers_takes_no_more_than_the_daily_limit(world):
     node = await with_routstr(world, {"limits.daily_sats": 200, "runway.cost_per_tick_sats": 10})
     node.brain.script = lambda *_: Completion("lost", (), 40_000, 500)  # 85 sats

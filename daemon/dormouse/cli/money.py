@@ -1,23 +1,21 @@
 """Commands that move money. They are the operator's acts, outside the agent's limits."""
 
 import sys
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from dormouse.cli import options as o
 from dormouse.cli.at_desk import at_desk
-from dormouse.cli.output import exact_sats, print_json, result, say
-from dormouse.errors import NotFoundError, UsageError, WalletError
+from dormouse.cli.output import exact_sats, note, print_json, result, say
+from dormouse.errors import UsageError, WalletError
 
 if TYPE_CHECKING:
     from dormouse.host.desk import Desk
     from dormouse.host.registry import Registry
     from dormouse.invoices import Invoice
     from dormouse.store.payments import Intent
-
-MAX_SATS = 100_000_000
-SHORTEST_HASH_CHARS = 8
 
 _TARGETS = "An invoice, a Lightning address or an LNURL"
 
@@ -30,8 +28,9 @@ def fund(
 ) -> None:
     """Make an invoice that funds the agent. Play money is added at once."""
     from dormouse.cli import cards
+    from dormouse.host.desk import parse_amount
 
-    amount_sats = _parse_amount(sats)
+    amount_sats = parse_amount(sats)
     registry = o.open_registry(home)
     invoice, paid = at_desk(registry, agent, lambda desk: request_funds(desk, amount_sats))
     if as_json:
@@ -76,10 +75,11 @@ def pay(
 ) -> None:
     """Pay from the agent's wallet."""
     from dormouse.agent.money.payees import read_target
+    from dormouse.host.desk import parse_amount
 
-    payee, amount_sats = read_target(target), None if sats is None else _parse_amount(sats)
+    payee, amount_sats = read_target(target), None if sats is None else parse_amount(sats)
     registry = o.open_registry(home)
-    _report(registry, agent, at_desk(registry, agent, lambda desk: desk.pay(payee, amount_sats, comment)), as_json)
+    _send(registry, agent, lambda desk: desk.pay(payee, amount_sats, comment), as_json)
 
 
 def settle(
@@ -101,7 +101,7 @@ def settle(
     registry = o.open_registry(home)
     if to is not None:
         payee = read_target(to)
-        _report(registry, agent, at_desk(registry, agent, lambda desk: desk.settle(payee)), as_json)
+        _send(registry, agent, lambda desk: desk.settle(payee), as_json)
         if not as_json and (left_msat := registry.get(agent).owed_msat) > 0:
             say(f"Still owed: {exact_sats(left_msat):,} sats.")
         return
@@ -119,35 +119,26 @@ def release(
     as_json: o.JsonOption = False,
 ) -> None:
     """Take a payment that the wallet keeps silent on as failed. If it settles after all, that is booked."""
-    from dormouse.agent.money import spending
-    from dormouse.store import payments
-
-    start = payment_hash.strip().lower()
-    registry = o.open_registry(home)
-    with registry.changing(agent) as tx:
-        found = [intent for intent in payments.still_open(tx) if intent.payment_hash.startswith(start)]
-        if len(found) != 1 or len(start) < SHORTEST_HASH_CHARS:
-            raise NotFoundError(f"No open payment has that hash. `dormouse status {agent}` lists them.")
-        spending.conclude(tx, found[0].id, payments.FAILED, registry.now(), words="released by the operator")
-    result(as_json, {"released": found[0].payment_hash}, "Released. Its sats are free again.")
+    intent = at_desk(o.open_registry(home), agent, lambda desk: desk.release(payment_hash))
+    result(as_json, {"released": intent.payment_hash}, "Released. If it settles after all, that is booked.")
 
 
-def _parse_amount(text: str) -> int:
-    from dormouse.agent.commands import parse_sats
-
-    amount_sats = parse_sats(text)
-    if not amount_sats or amount_sats > MAX_SATS:
-        raise UsageError(f"SATS is a whole number from 1 to {MAX_SATS:,}, such as 5000.")
-    return amount_sats
-
-
-def _report(registry: "Registry", agent: str, intent: "Intent", as_json: bool) -> None:
+def _send(registry: "Registry", agent: str, act: "Callable[[Desk], Awaitable[Intent]]", as_json: bool) -> None:
+    """Ends the command unless it was paid. A script must be able to tell a failure from a payment in doubt."""
     from dormouse.agent import wording
     from dormouse.host.status import settings_of
     from dormouse.store.payments import SETTLED
 
+    try:
+        intent = at_desk(registry, agent, act)
+    except KeyboardInterrupt:
+        note(f"Interrupted. It may have been sent: see `dormouse status {agent}` and `ledger` before you pay again.")
+        raise
     text = wording.payment_result(intent, settings_of(registry.home, registry.get(agent))[0])
+    fields = {name: getattr(intent, name) for name in ("state", "payee", "payment_hash", "amount_msat", "fee_msat")}
     if intent.state != SETTLED:
-        raise WalletError(text)
-    fields = ("state", "payee", "payment_hash", "amount_msat", "fee_msat")
-    result(as_json, {field: getattr(intent, field) for field in fields}, text)
+        note(f"Error: {text}")
+        if as_json:
+            print_json({"error": text, "exit_code": WalletError.exit_code, **fields})
+        raise Exit(WalletError.exit_code)
+    result(as_json, fields, text)

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import anyio
 
+from dormouse.agent import wording
+from dormouse.agent.commands import parse_sats
 from dormouse.agent.context import Context
 from dormouse.agent.mind import approving
 from dormouse.agent.money import payees
@@ -15,7 +17,7 @@ from dormouse.agent.money.spending import Order, PaymentRefusedError, payable_sa
 from dormouse.agent.money.treasury import Treasury
 from dormouse.agent.parts import Parts
 from dormouse.agent.skills.trials import Trial, sweep
-from dormouse.errors import UsageError, WalletError
+from dormouse.errors import DormouseError, NotFoundError, UsageError, WalletError
 from dormouse.invoices import Invoice
 from dormouse.skills.graph import Library, Skill
 from dormouse.skills.nesting import is_paid
@@ -23,9 +25,18 @@ from dormouse.skills.runs import Run
 from dormouse.store import agents, payments, skill_runs
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
-from dormouse.store.payments import OPEN, Intent, Purpose
+from dormouse.store.payments import OPEN, SETTLED, Intent, Purpose
 
 OUTCOME_PATIENCE_SECONDS = 10
+MAX_SATS = 100_000_000
+SHORTEST_HASH_CHARS = 8
+
+
+def parse_amount(text: str) -> int:
+    amount_sats = parse_sats(text)
+    if not amount_sats or amount_sats > MAX_SATS:
+        raise UsageError(f"Give a whole number of sats from 1 to {MAX_SATS:,}, such as 5000.")
+    return amount_sats
 
 
 class Desk:
@@ -63,6 +74,21 @@ class Desk:
         if not sats:
             raise PaymentRefusedError("The wallet holds nothing to pay with. Fund it, or use --write-off.")
         return await self._pay(Purpose.SETTLE, target, sats, "")
+
+    async def release(self, hash_start: str) -> Intent:
+        """Takes a payment in doubt as failed. The wallet is asked first: with no daemon, nobody has asked since."""
+        context, payer = self.context, self._parts.payer
+        start = hash_start.strip().lower()
+        found = await context.store.run(payments.with_hash_like, start)
+        if found is None or len(start) < SHORTEST_HASH_CHARS:
+            raise NotFoundError(f"No payment has that hash. `dormouse status {context.name}` lists the open ones.")
+        await payer.ask_after_open()
+        intent = await payer.give_up(found)
+        await context.store.run(agents.raise_revision)
+        if intent.state == SETTLED:
+            result = wording.payment_result(intent, context.settings)
+            raise DormouseError(f"It went through, so do not pay it again. {result}")
+        return intent
 
     async def approve(self, code: str) -> str:
         """Returns what came of the action."""

@@ -56,6 +56,16 @@ def with_hash(tx: Tx, payment_hash: str) -> Intent | None:
     return next((intent for intent in found if intent.state != FAILED), found[-1] if found else None)
 
 
+def with_hash_like(tx: Tx, start: str) -> Intent | None:
+    """None unless exactly one hash starts so."""
+    hashes = {each.payment_hash for each in _select(tx, "instr(payment_hash, :start) = 1", start=start)}
+    return with_hash(tx, hashes.pop()) if len(hashes) == 1 else None
+
+
+def is_retry(tx: Tx, intent: Intent) -> bool:
+    return len(_select(tx, "payment_hash = :hash", hash=intent.payment_hash)) > 1
+
+
 def still_open(tx: Tx) -> list[Intent]:
     return _select(tx, "state = 'open'")
 

@@ -29,7 +29,7 @@ class Outcome:
     words: str = ""
     """Safe to log."""
     request_lifetime_seconds: int = 900
-    """With NOT_FOUND: for how long after it was sent the request may still reach the wallet."""
+    """For how long after it was sent the request may still reach the wallet."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,13 +106,21 @@ class Payer:
                     outcome = await self._wallet_for(intent.purpose).lookup_payment(intent.payment_hash)
                 except (WalletError, PaymentRefusedError):
                     outcome = Outcome(PayState.PENDING)
-                if (
-                    outcome.state is PayState.NOT_FOUND
-                    and context.now() - intent.created_at > outcome.request_lifetime_seconds
-                ):
+                may_yet_arrive = context.now() - intent.created_at <= outcome.request_lifetime_seconds
+                if outcome.state is PayState.NOT_FOUND and not may_yet_arrive:
                     outcome = Outcome(PayState.FAILED, words="it never reached the wallet")
+                elif (
+                    outcome.state is PayState.FAILED
+                    and may_yet_arrive
+                    and await context.store.run(payments.is_retry, intent)
+                ):
+                    outcome = Outcome(PayState.PENDING)  # the wallet may still be speaking of the earlier attempt
                 unknown |= (await self._conclude(intent, outcome)).state == OPEN
         return unknown
+
+    async def give_up(self, intent: Intent) -> Intent:
+        """On the operator's word. One that has ended stays as it is."""
+        return await self._conclude(intent, Outcome(PayState.FAILED, words="released by the operator"))
 
     def _check_first(self, tx: Tx, order: Order, amount_msat: int) -> None:
         """Before an invoice is fetched. The limits are checked again on the invoice itself."""

@@ -70,6 +70,12 @@ def _write_off_credit(tx: Tx, why: str, now: int) -> None:
         ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-credit_msat, why=why))
 
 
+def _usable_msat(tx: Tx) -> int:
+    """What the books say is on the key in use."""
+    coming_msat = sum(intent.amount_msat for intent in payments.awaited(tx) if intent.state != FAILED)
+    return agents.load(tx).credit_msat - coming_msat
+
+
 class Prepaid:
     def __init__(self, context: Context, node: RoutstrNode, payer: Payer, outreach: Outreach) -> None:
         self._context = context
@@ -81,6 +87,7 @@ class Prepaid:
         self._in_use_msat = 0
         self._calls = Changes()
         self._is_reconciled = False
+        self._spare: tuple[str, str] | None = None  # a purchase that made another key, and that key
 
     @asynccontextmanager
     async def covering(self, need_msat: int) -> AsyncIterator[None]:
@@ -104,11 +111,7 @@ class Prepaid:
         self._is_reconciled = False
 
     async def _usable_msat(self) -> int:
-        def usable(tx: Tx) -> int:
-            coming_msat = sum(intent.amount_msat for intent in payments.awaited(tx) if intent.state != FAILED)
-            return agents.load(tx).credit_msat - coming_msat
-
-        return await self._context.store.run(usable)
+        return await self._context.store.run(_usable_msat)
 
     async def _provide(self, need_msat: int) -> None:
         context = self._context
@@ -116,6 +119,9 @@ class Prepaid:
         awaited = await self._collect()
         if awaited is None:
             await self._reconcile()
+            if self._spare and await self._usable_msat() < need_msat:
+                await self._take_in(*self._spare)
+                await self._reconcile()
         if await self._usable_msat() >= need_msat:
             return
         if awaited is None:
@@ -130,26 +136,39 @@ class Prepaid:
             raise ModelError("The provider holds too little credit for this call, even after a top-up.")
 
     async def _collect(self) -> Intent | None:
-        """Takes in purchases that have shown. Returns one that has not, and may yet."""
+        """Takes in purchases that have shown. Returns one that has not, and may yet.
+
+        A first purchase that failed and then settled may have made a second key, which waits until the first is spent.
+        """
         context = self._context
-        missing = None
+        missing = self._spare = None
         for intent in await context.store.run(payments.awaited):
             status = await self.node.top_up_status(intent.awaited or "")
             key = status.api_key or context.provider_key.value
             if status.state == "paid" and key:
-                await context.store.change(self._arrived, intent.id, key)
-                context.provider_key.value = key
-                context.save_soon()
+                if context.provider_key.value in (None, key):
+                    await self._take_in(intent.id, key)
+                else:
+                    self._spare = intent.id, key
             elif intent.state != FAILED:
                 missing = intent
             elif status.state == "expired":
                 await context.store.change(payments.save, replace(intent, awaited=None))
         return missing
 
-    def _arrived(self, tx: Tx, intent_id: str, key: str) -> None:
-        agents.memorize(tx, self._key_name, key)
-        if intent := payments.get(tx, intent_id):
-            payments.save(tx, replace(intent, awaited=None))
+    async def _take_in(self, intent_id: str, key: str) -> None:
+        context = self._context
+
+        def arrived(tx: Tx, now: int) -> None:
+            if context.provider_key.value not in (None, key) and (rest_msat := _usable_msat(tx)):
+                ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-rest_msat, why="left on another key"))
+            agents.memorize(tx, self._key_name, key)
+            if intent := payments.get(tx, intent_id):
+                payments.save(tx, replace(intent, awaited=None))
+
+        await context.store.change(arrived, context.now())
+        context.provider_key.value = key
+        context.save_soon()
 
     async def _reconcile(self) -> None:
         context = self._context
@@ -163,7 +182,7 @@ class Prepaid:
             if agents.recall(tx, DISOWNED_KEY):
                 agents.memorize(tx, DISOWNED_KEY, None)
             agent = agents.load(tx)
-            difference_msat = actual_msat - agent.credit_msat
+            difference_msat = actual_msat - _usable_msat(tx)
             if difference_msat > 0:
                 ledger.append(
                     tx, Entry(now, EntryKind.CREDIT, credit_msat=difference_msat, why="found at the provider")

@@ -7,11 +7,10 @@ import segno
 from pydantic import BaseModel, Field, StrictInt
 from starlette.requests import Request
 
-from dormouse.agent.commands import parse_sats
 from dormouse.agent.mind import approving
-from dormouse.errors import DormouseError, NotFoundError, UsageError
+from dormouse.errors import DormouseError, NotFoundError
 from dormouse.host import chatting
-from dormouse.host.desk import Desk
+from dormouse.host.desk import Desk, parse_amount
 from dormouse.host.status import settings_of
 from dormouse.sandbox.wallet import PlayWallet
 from dormouse.schedules import parse_schedule
@@ -19,8 +18,6 @@ from dormouse.store import agents, approvals, goals
 from dormouse.store.connection import Tx
 from dormouse.web.console.api import Body, read_body, read_path
 from dormouse.web.console.backend import Backend
-
-MAX_FUND_SATS = 100_000_000
 
 
 class _Amount(Body):
@@ -42,9 +39,7 @@ class _GoalPath(BaseModel):
 
 
 async def fund(backend: Backend, request: Request) -> object:
-    sats = parse_sats(str((await read_body(request, _Amount)).sats))
-    if not sats or sats > MAX_FUND_SATS:
-        raise UsageError(f"Give a whole number of sats from 1 to {MAX_FUND_SATS:,}, such as 5000.")
+    sats = parse_amount(str((await read_body(request, _Amount)).sats))
     context = (await backend.running(request.path_params["agent"])).context
     invoice = await Desk(context).invoice(sats)
     if isinstance(context.wallet, PlayWallet):  # nobody could pay it
