@@ -153,7 +153,10 @@ class Ticks:
                 return standing, reserved
             trigger = reserved
         known = recollecting.recollect(tx, trigger, agent, settings, now)
-        prompt = build_prompt(trigger, recollecting.cause_of(trigger, settings), agent, settings, known, now)
+        cause = recollecting.cause_of(trigger, settings)
+        if cause is Cause.OWNER and self._parts.toolbox.has_owners_tools():  # a planted note must not work those
+            known = replace(known, notes=[note for note in known.notes if not note.untrusted])
+        prompt = build_prompt(trigger, cause, agent, settings, known, now)
         situation = recollecting.situation_of(trigger, prompt, agent, settings)
         return standing, _Admitted(trigger, prompt, situation, is_low)
 

@@ -42,7 +42,7 @@ class Situation:
     small_msat: int  # the most that a bounded heartbeat pays unasked
     tainted: bool = False  # it has read text from a stranger, a page or an outside tool, or something made from that
     may_be_repeat: bool = False  # its cause dates from before a revival, so an earlier life may have acted on it
-    has_browsed: bool = False  # this very tick has read a page or Nostr, so the owner has seen none of that text
+    has_browsed: bool = False  # this very tick has read a page, Nostr or an untrusted note, unseen by the owner
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
 
 

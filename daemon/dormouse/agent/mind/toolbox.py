@@ -14,7 +14,7 @@ from dormouse.errors import DormouseError, RelayError, StorageError
 from dormouse.model.base import ToolCall
 from dormouse.store import payments
 from dormouse.store.payments import Purpose
-from dormouse.tools.base import OutsideTool
+from dormouse.tools.base import OutsideTool, Trust
 from dormouse.wallet.lnurl import LnurlError
 
 BUILT_IN = (*acting_tools.TOOLS, *reading_tools.TOOLS)
@@ -42,7 +42,11 @@ class Toolbox:
         return name == acting_tools.recall.name or name in self._skills
 
     def may_browse(self, name: str) -> bool:
-        return name in self._skills or any(tool.name == name for tool in reading_tools.TOOLS)
+        """Whether it can bring in a page's words, at first hand or from a note."""
+        return self.is_echo(name) or any(tool.name == name for tool in reading_tools.TOOLS)
+
+    def has_owners_tools(self) -> bool:
+        return any(tool.trust is Trust.OWNER for tool in self._outside_tools())
 
     def knows(self, name: str) -> bool:
         return name in {
