@@ -128,6 +128,15 @@ def _serve_http(server, options):
     uvicorn.Server(uvicorn.Config(guarded, log_level="critical")).run([socket.socket(fileno=options.socket)])
 
 
+async def _serve_handshake_only(server):
+    """Left to itself, the SDK takes a stream for the newer protocol once it has been asked to discover."""
+    from mcp.server.runner import serve_loop
+    from mcp.server.stdio import stdio_server
+
+    async with stdio_server() as streams:
+        await serve_loop(server._lowlevel_server, *streams, lifespan_state={})
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--socket", type=int)
@@ -141,7 +150,12 @@ def main():
         _serve_http(server, options)
         return
     print(STDERR_WORDS, flush=True)  # many servers greet on the stream that is meant for the protocol
-    server.run()
+    if options.legacy:
+        import anyio
+
+        anyio.run(_serve_handshake_only, server)
+    else:
+        server.run()
     if options.stubborn:
         import signal
 

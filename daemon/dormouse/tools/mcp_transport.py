@@ -40,7 +40,8 @@ async def transport(server: McpServer, http: HttpClients, policy: NetworkPolicy)
         async def forward() -> None:
             async for message in incoming:
                 await sender.send(message)
-            raise ServerFaultError(ended)
+            if sender.statistics().open_receive_streams:  # else our side has ended it, and has the true reason
+                raise ServerFaultError(ended)
 
         with sender, receiver:
             async with anyio.create_task_group() as tasks:
