@@ -132,6 +132,7 @@ async def test_an_approval_dated_after_the_revival_by_a_fast_clock_is_not_paid_a
     assert "may be paid already" in world.owner.texts()[-1]
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_goal_that_falls_due_just_after_a_revival_on_a_slow_clock_is_not_paid_again(world):
     pays_the_shop(world)

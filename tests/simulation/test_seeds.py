@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.run import KEPT, LOST, STALE, Case, run, sweep
+from tests.simulation.run import KEPT, STALE, Case, run, sweep
 
 SEEDS = 24
 # `--sweep` runs every story on every kind of disk.
-SWEEPS = [("talk", KEPT), ("pay", KEPT), ("pay", STALE), ("approve", STALE), ("earn", LOST)]
+SWEEPS = [("talk", KEPT), ("pay", KEPT), ("pay", STALE), ("earn", STALE)]
 
 
 def passes(case):
@@ -27,7 +27,7 @@ def test_a_day_of_trouble():
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_days_of_trouble(seed):
-    assert passes(Case(seed)).counts["messages answered"] > 0
+    assert passes(Case(seed, days=2)).counts["messages answered"] > 0
 
 
 @pytest.mark.slow

@@ -41,6 +41,7 @@ def no_room(db):
     db.execute("PRAGMA max_page_count = 1000000")
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_full_disk_stops_spending_says_so_and_loses_nothing(world, caplog):
     db = await live(world)
@@ -62,6 +63,7 @@ async def test_a_full_disk_stops_spending_says_so_and_loses_nothing(world, caplo
     assert world.status()["tick_count"] == 2
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_payment_under_way_when_the_disk_fills_is_booked_once_afterwards(world):
     db = await live(world)
