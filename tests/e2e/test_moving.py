@@ -14,7 +14,7 @@ SECONDS_BETWEEN_MESSAGES = 0.05
 
 
 def test_there_by_handover_and_back_by_sigterm_with_nothing_lost_or_answered_twice(new_machine, start_relay, model):
-    relay, here, there = start_relay("rust-nostr", fast=True), new_machine(), new_machine()
+    relay, here, there = start_relay("rust-nostr", fast=True, in_memory=True), new_machine(), new_machine()
     pubkey = spawn_funded(here, relay.url, *model.options, *NO_LIMITS)
     here.run("spawn", "ada", "--relay", relay.url, "--play-money")
     key = {"DORMOUSE_NSEC": here.run("key", "pip").out}

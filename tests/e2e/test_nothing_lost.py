@@ -19,7 +19,7 @@ MAX_GROWTH_MIB = 25
 
 
 def test_a_hundred_kills_under_traffic(dormouse, start_relay, model, tmp_path):
-    relay = start_relay("rust-nostr", fast=True)
+    relay = start_relay("rust-nostr", fast=True, in_memory=True)
     pubkey = spawn_funded(dormouse, relay.url, *model.options, *NO_LIMITS)
     chance = random.Random(9)
 
@@ -58,7 +58,8 @@ def test_a_hundred_kills_under_traffic(dormouse, start_relay, model, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
 def test_five_thousand_messages_sent_during_downtime(dormouse, start_relay, model):
-    relay = start_relay("rust-nostr", fast=True, max_limit=200)
+    """The relay also hangs up on whoever sends 6,000 frames in a minute, as the answers come to."""
+    relay = start_relay("rust-nostr", fast=True, in_memory=True, max_limit=200)
     pubkey = spawn_funded(dormouse, relay.url, *model.options, *NO_LIMITS)
 
     with Crowd(relay.url, pubkey, size=100) as crowd:

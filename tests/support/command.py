@@ -89,7 +89,10 @@ class Command:
             status.update(self.json("status", agent))
             return all(status[key] == value for key, value in expected.items())
 
-        wait_until(look, lambda: f"{expected} in {status}\n{self.daemons[-1].tail() if self.daemons else ''}")
+        def explain():
+            return f"{expected} in {status}\n{self.daemons[-1].tail() if self.daemons else ''}"
+
+        wait_until(look, explain, every=0.3)  # each look is a process, which takes time from the daemon
         return status
 
     def _environment(self, variables):

@@ -16,6 +16,7 @@ class Relay(Server):
     fast            Lifts rust-nostr's 60 events a minute. The others have no rate limit to lift.
     max_event_size  Characters of content: 4096 by default on nostr-relay, 102400 on nostr-relay-core.
     max_limit       The most events that one query returns (rust-nostr and nostr-relay).
+    in_memory       rust-nostr then takes events many times faster, and forgets them when it stops.
     """
 
     def __init__(self, folder, kind, *, fast=False, **options):
@@ -33,8 +34,8 @@ class Relay(Server):
             case _:
                 raise ValueError(f"{kind!r} is not one of {RELAY_KINDS}")
 
-    def _use_rust_nostr(self, *, fast, auth=False, max_limit=None):
-        options = {"port": self.port, "auth": auth, "fast": fast, "max_limit": max_limit}
+    def _use_rust_nostr(self, *, fast, auth=False, max_limit=None, in_memory=False):
+        options = {"port": self.port, "auth": auth, "fast": fast, "max_limit": max_limit, "in_memory": in_memory}
         self.command = [tool("relays/bin/python"), "-P", HERE / "rust_nostr_relay.py", json.dumps(options)]
 
     def _use_nostr_relay(self, *, auth=False, max_event_size=4096, max_limit=6000):

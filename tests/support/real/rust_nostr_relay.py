@@ -7,10 +7,11 @@ import sys
 import nostr_sdk as sdk
 
 
-async def serve(port, auth, fast, max_limit):
+async def serve(port, auth, fast, max_limit, in_memory):
     sdk.uniffi_set_event_loop(asyncio.get_running_loop())  # the database is called through Python
     builder = sdk.LocalRelayBuilder().addr("127.0.0.1").port(port)
-    builder = builder.database(await sdk.NostrLmdb.open("events"))
+    if not in_memory:
+        builder = builder.database(await sdk.NostrLmdb.open("events"))
     if auth == "dm":
         builder = builder.auth_dm(True)
     elif auth:
