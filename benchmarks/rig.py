@@ -45,7 +45,7 @@ def stage() -> Iterator[tuple[Path, Relay]]:
 
 
 class Subject:
-    """A program under measurement. Within each `with` block it has logged "Listening on" `listeners` times."""
+    """A program under measurement. Within each `with` block it has said "Listening on" of so many `listeners`."""
 
     def __init__(self, folder: Path, command: Sequence[object], listeners: int = 1, **variables: str) -> None:
         self.server = Server(folder)
@@ -60,15 +60,15 @@ class Subject:
         path.unlink(missing_ok=True)
         began = time.perf_counter()
         self.server.start()
-        heard, unfinished = 0, b""
+        heard, unfinished = set(), b""
         with path.open("rb") as log:
-            while heard < self._listeners:
+            while len(heard) < self._listeners:
                 if self.server.process.poll() is not None or time.perf_counter() - began > START_SECONDS:
                     self.server.stop()
                     raise RuntimeError(f"It did not start to listen:\n{self.server.log()[-4000:]}")
                 time.sleep(0.005)
                 lines, _, unfinished = (unfinished + log.read()).rpartition(b"\n")
-                heard += lines.count(b"Listening on")
+                heard.update(re.findall(rb"(\S*) ?Listening on", lines))
         self.start_seconds = time.perf_counter() - began
         return self
 
