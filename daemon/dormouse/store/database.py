@@ -4,8 +4,8 @@ A job is a plain function of the connection. Jobs that arrive while a commit is 
 each inside a savepoint of its own, so one sync to disk serves them all and one job's error undoes only that job.
 No caller hears a result before it is durable.
 
-Jobs run on the event loop, and only the waits, for the disk and for another process's lock, on aiosqlite's
-thread. On a thread, each statement would have to win the interpreter back from a busy loop.
+Jobs run on the event loop, and only the sync on aiosqlite's thread. There, each statement would have to win
+the interpreter back from a busy loop.
 """
 
 import sqlite3
@@ -23,6 +23,7 @@ from dormouse.store.connection import BUSY_SECONDS, DamagedDatabaseError, Tx, co
 from dormouse.waiting import Changes, Signal, owned_tasks
 
 ROOM_BYTES = 1024 * 1024  # more than a tick writes
+LOCK_RETRY_SECONDS = 0.005
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -121,17 +122,16 @@ class _Writer:
             raise
 
     async def _begin(self) -> None:
-        try:
-            self._db.execute("BEGIN IMMEDIATE")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
-        await self._thread.execute_fetchall(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
-        try:
-            await self._thread.execute_fetchall("BEGIN IMMEDIATE")
-        finally:
-            await self._thread.execute_fetchall("PRAGMA busy_timeout = 0")
+        """The lock is taken on the loop and not for it, since code on the loop may block for that same lock."""
+        deadline = anyio.current_time() + BUSY_SECONDS
+        while True:
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or anyio.current_time() >= deadline:
+                    raise
+            await anyio.sleep(LOCK_RETRY_SECONDS)
 
 
 @asynccontextmanager
