@@ -26,14 +26,13 @@ class _OrderedSet(dict):
 def seeded(seed):
     """Keys, nonces and jitter come from the seed. Nothing made in here is a secret."""
     entropy = random.Random(f"entropy {seed}").randbytes
-    before = random.getstate()
-    random.seed(f"jitter {seed}")
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(os, "urandom", entropy)
-            patch.setattr(random, "_urandom", entropy)  # where `secrets` draws from
-            # anyio keeps a scope's tasks in sets, and would cancel them in the order of their addresses.
-            patch.setattr(anyio_backend, "set", _OrderedSet, raising=False)
-            yield
-    finally:
-        random.setstate(before)
+    jitter = random.Random(f"jitter {seed}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "urandom", entropy)
+        patch.setattr(random, "_urandom", entropy)  # where `secrets` draws from
+        # Not the shared generator: a library that is imported on first use draws from it, in that run alone.
+        for name in ("random", "uniform"):
+            patch.setattr(random, name, getattr(jitter, name))
+        # anyio keeps a scope's tasks in sets, and would cancel them in the order of their addresses.
+        patch.setattr(anyio_backend, "set", _OrderedSet, raising=False)
+        yield

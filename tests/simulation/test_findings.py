@@ -14,6 +14,7 @@ from dormouse.nostr.zaps import check_request, make_receipt, make_request
 from dormouse.schedules import parse_schedule
 from dormouse.store import goals
 from tests.state.aids import TWO, head_of, remember, state_refused
+from tests.support.fakes import FakeWallet, Fault
 from tests.support.world import NAME, RELAY, in_world
 
 SLOW_SAVES = {"nostr.relays": [RELAY], "state.save_seconds": HOUR}
@@ -205,3 +206,17 @@ async def test_a_receipt_reaches_the_one_relay_of_ours_that_the_sender_named_tho
     two.start()
     await anyio.sleep(60)
     assert len(two.query({"kinds": [kinds.ZAP_RECEIPT]})) == 1
+
+
+@in_world
+async def test_a_top_up_on_its_way_is_not_made_again_after_the_clock_was_set_back(world):
+    master = world.web.master = FakeWallet(world.clock, "master")
+    master.peers, master.faults = [world.wallet], [Fault(), Fault(pending_for=MINUTE)]
+    master.receive(100_000)
+    await world.live({"top_up.below_sats": 2000, "top_up.add_sats": 3000, "top_up.daily_sats": 30_000})
+    world.machine.clock.jump(-10 * MINUTE)
+    world.wallet.receive(-3000)
+    await anyio.sleep(5)
+    world.wallet.receive(1)
+    await anyio.sleep(MINUTE)
+    assert len(master.sent) == 2

@@ -52,7 +52,7 @@ def test_a_crash_after_each_step_in_turn(story, disk):
         ("pay", {"bills paid": 2}),
         ("approve", {"approvals asked": 1, "bills paid": 1}),
         ("earn", {"top-ups": 1, "zaps": 2, "replies paid from credit": 1}),
-        ("weather", {"messages answered": 3, "revivals": 1, "old homes started": 1}),
+        ("weather", {"messages": 3, "revivals": 1, "old homes started": 1}),
     ],
 )
 def test_each_story_does_what_it_says(story, counts):

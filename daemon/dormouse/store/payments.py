@@ -75,7 +75,9 @@ def awaited(tx: Tx) -> list[Intent]:
 
 
 def latest(tx: Tx, purpose: Purpose) -> Intent | None:
-    rows = tx.rows(f"{_SELECT} AND purpose = :purpose ORDER BY created_at DESC, rowid DESC LIMIT 1", purpose=purpose)
+    """An open one, else the last to change. Dates would not do: the clock may have been set back."""
+    sql = f"{_SELECT} AND purpose = :purpose ORDER BY state = 'open' DESC, rowid DESC LIMIT 1"
+    rows = tx.rows(sql, purpose=purpose)
     return Intent(*rows[0]) if rows else None
 
 

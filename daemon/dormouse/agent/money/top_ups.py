@@ -31,7 +31,7 @@ def is_needed(tx: Tx, settings: Settings, now: int) -> bool:
     if last.state == OPEN or last.ended_at is None:
         return False
     if last.state == FAILED:
-        return now - last.ended_at >= AFTER_FAILURE_SECONDS
+        return abs(now - last.ended_at) >= AFTER_FAILURE_SECONDS
     has_arrived = ledger.payment(tx, EntryKind.INCOME, last.payment_hash) is not None
     return has_arrived or (agent.wallet_read_at or 0) - last.ended_at >= ARRIVAL_SECONDS
 
