@@ -31,7 +31,7 @@ def seeded(seed):
         patch.setattr(os, "urandom", entropy)
         patch.setattr(random, "_urandom", entropy)  # where `secrets` draws from
         # Not the shared generator: a library that is imported on first use draws from it, in that run alone.
-        for name in ("random", "uniform"):
+        for name in ("random", "randrange", "uniform"):
             patch.setattr(random, name, getattr(jitter, name))
         # anyio keeps a scope's tasks in sets, and would cancel them in the order of their addresses.
         patch.setattr(anyio_backend, "set", _OrderedSet, raising=False)
