@@ -132,6 +132,18 @@ async def test_groups_shrink_to_what_the_relay_takes(world, by_notice):
     assert subscriptions(world.relay) == [4]
 
 
+@pytest.mark.parametrize("with_notice", [False, True])
+@virtual
+async def test_a_relay_that_finds_nothing_for_a_long_filter_costs_no_message(world, with_notice):
+    world.relay.faults = Faults(max_searched_tags=10, refuse_by_notice=with_notice)
+    members = [Member(world) for _ in range(21)]
+    for member in members:
+        member.write(created_at=START - 100)
+    await anyio.sleep(10)
+    assert all(member.has_just_its_own for member in members)
+    await assert_each_hears_its_own(members)
+
+
 @pytest.mark.parametrize("challenge", ["on_connect", "before_refusal"])
 @virtual
 async def test_only_what_needs_auth_gets_sockets_of_its_own(world, challenge):

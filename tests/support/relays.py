@@ -51,6 +51,7 @@ class Faults:
     withhold_eose: bool = False
     max_subscriptions: int | None = None
     max_filter_values: int | None = None
+    max_searched_tags: int | None = None  # a filter with more tag values finds nothing stored, and still listens
     evict_past: int | None = None  # more subscriptions than this push the oldest out, without a word
     listen_late: float = 0.0  # seconds from reading the store to EOSE and listening; misses a CLOSE meanwhile
     until_is_exclusive: bool = False
@@ -327,6 +328,9 @@ class MemorySocket:
             self._refuse("CLOSED", name, "invalid: the filter is too large")
         elif faults.max_subscriptions is not None and len(self.subscriptions) >= faults.max_subscriptions:
             self._refuse("CLOSED", name, "error: too many subscriptions")
+        elif faults.max_searched_tags and any(len(each.get("#p", ())) > faults.max_searched_tags for each in filters):
+            notice = [json.dumps(["NOTICE", "too many tag values"])] if faults.refuse_by_notice else []
+            self._listen(name, filters, [*notice, json.dumps(["EOSE", name])])
         else:
             for each in filters:
                 if faults.until_is_exclusive and each.get("until"):

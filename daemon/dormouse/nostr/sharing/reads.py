@@ -16,6 +16,8 @@ MAX_EVENTS_EACH = 100
 # What a batch may hold in memory, and ask, before all that are left read alone.
 MAX_CHARS = 16 << 20
 MAX_QUERIES = 100
+# khatru's SQL stores find nothing for a filter with more tag values than this, and end with a plain EOSE.
+SURE_TAG_VALUES = 10
 
 _Read = Request[list[Event]]
 
@@ -24,6 +26,7 @@ class SharedReads:
     def __init__(self, link: Link, limits: KeyLimits, tasks: TaskGroup) -> None:
         self._link = link
         self._limits = limits
+        self._most_tag_values = SURE_TAG_VALUES  # in a filter for which this relay has found something
         self._batches = Batches[list[Event]](tasks, self._serve)
 
     async def read(self, shape: Shape, pubkey: str, since: int) -> list[Event] | None:
@@ -50,7 +53,14 @@ class SharedReads:
         for _ in range(MAX_QUERIES):
             if pager.query is None:
                 break
-            for event in pager.feed(await self._link.fetch(pager.query)):
+            page = await self._link.fetch(pager.query)
+            tag_values = len(pager.query.get("#p", ()))
+            if page.events:
+                self._most_tag_values = max(self._most_tag_values, tag_values)
+            elif tag_values > self._most_tag_values:
+                await self._read_in_parts(shape, batch)
+                return
+            for event in pager.feed(page):
                 for pubkey in shape.keys_of(event) & found.keys():
                     if event.id not in found[pubkey]:
                         found[pubkey][event.id] = event
@@ -66,3 +76,9 @@ class SharedReads:
                 if (events := found.get(request.pubkey)) is not None:
                     wanted = (event for event in events.values() if event.created_at >= request.since)
                     request.settle(sorted(wanted, key=lambda event: (event.created_at, event.id)))
+
+    async def _read_in_parts(self, shape: Shape, batch: list[_Read]) -> None:
+        """An empty answer is believed only for as many keys as the relay is known to search for."""
+        size = self._most_tag_values
+        for start in range(0, len(batch), size):
+            await self._read_together(shape, batch[start : start + size])
