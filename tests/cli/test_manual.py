@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 import typer.main
 
 from dormouse.cli.main import app
@@ -41,3 +42,12 @@ def test_commands_and_options():
 def test_the_fields_of_a_status(dormouse):
     [(_, cells)] = first_cells("Fields")
     assert set(re.findall("`(.*?)`", cells)) == set(dormouse.spawn())
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [("status", "AGENT"), ("lsit", "lsit"), ("list --sate x", "--sate"), ("history pip --limit many", "--limit")],
+)
+def test_a_command_line_that_cannot_be_parsed_gives_json_too(dormouse, words, cause):
+    failure = dormouse.json(*words.split(), code=2)
+    assert (cause in failure["error"], failure["exit_code"]) == (True, 2)

@@ -157,7 +157,7 @@ class _Reader:
         self._cursor = min(as_of, self._context.now())
         await self._context.store.run(inbox.set_cursor, self._url, self._stream.name, self._cursor)
         if self._held:
-            self._context.log.info("Caught up with %s: %d senders wrote meanwhile", self._url, len(self._held))
+            self._context.log.info("Caught up with %s; senders who wrote meanwhile: %d", self._url, len(self._held))
         was_listening = self._listener.is_listening(self._url)
         self._end_catch_up(live=True)
         if not was_listening and self._listener.is_listening(self._url):

@@ -24,7 +24,7 @@ from dormouse.cli import (
 )
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
-from dormouse.errors import DormouseError, describe, first_error
+from dormouse.errors import DormouseError, UsageError, describe, first_error
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -104,12 +104,21 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # an icon must not end a command on an ASCII terminal
     try:
         app(prog_name="dormouse")
+    except SystemExit as ended:
+        # Typer exits while it handles a command line that it cannot parse. The error's class differs by version.
+        if explain := getattr(ended.__context__, "format_message", None):
+            _tell_script(explain(), UsageError.exit_code)
+        raise
     except Exception as raised:
         error = _for_people(raised)
         note(f"Error: {error}")
-        if "--json" in sys.argv:
-            print_json({"error": str(error), "exit_code": error.exit_code})
+        _tell_script(str(error), error.exit_code)
         sys.exit(error.exit_code)
+
+
+def _tell_script(error: str, exit_code: int) -> None:
+    if "--json" in sys.argv:
+        print_json({"error": error, "exit_code": exit_code})
 
 
 def _for_people(raised: Exception) -> DormouseError:

@@ -77,7 +77,13 @@ async def fill_empty_home(registry: Registry, keys: Keys, secrets: Secrets) -> N
                 f"No answer from {', '.join(nothing.silent)}, which may hold this agent. "
                 "A new one is made only when every relay says that it has none."
             ) from None
-        registry.spawn(name, {}, secrets)
+        try:
+            registry.spawn(name, {}, secrets)
+        except UsageError as error:  # its advice may name options of `spawn`, which `run` lacks
+            raise UsageError(
+                f"The relays hold nothing for this key, and no new agent could be made: {error} "
+                "Here, give each setting as a variable, such as DORMOUSE_WALLET__KIND=play."
+            ) from None
         log.info("The relays hold nothing for this key; spawned %s", name)
         return
     log.info("Revived %s from its state on relays", revived.agent.name)

@@ -49,7 +49,8 @@ _COLUMNS = ", ".join(field.name for field in fields(Goal))
 
 
 def every(tx: Tx) -> list[Goal]:
-    return [Goal(*row) for row in tx.rows(f"SELECT {_COLUMNS} FROM goals WHERE agent = :agent ORDER BY id")]
+    found = (Goal(*row) for row in tx.rows(f"SELECT {_COLUMNS} FROM goals WHERE agent = :agent ORDER BY id"))
+    return [replace(goal, untrusted=bool(goal.untrusted)) for goal in found]
 
 
 def active(tx: Tx) -> list[Goal]:
