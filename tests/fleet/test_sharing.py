@@ -156,6 +156,33 @@ async def test_only_what_needs_auth_gets_sockets_of_its_own(world, challenge):
     assert sorted(known_as, key=str) == sorted([None, *(member.keys.pubkey for member in public)], key=str)
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("withhold_auth_ok", [False, True])
+@virtual
+async def test_a_relay_that_challenges_and_then_only_hides_dms_is_answered(world, count, withhold_auth_ok):
+    world.relay.faults = Faults(
+        auth="on_connect", auth_kinds=(4, 1059), never_demand_auth=True, withhold_auth_ok=withhold_auth_ok
+    )
+    public = [Member(world) for _ in range(count)]
+    members = public + [Member(world, kind=kind, keys=each.keys) for each in public for kind in (4, 1059)]
+    for _ in range(2):
+        for member in members:
+            member.write()
+        await anyio.sleep(20)
+        await assert_each_hears_its_own(members)
+        world.relay.hang_up()
+
+
+@virtual
+async def test_dms_are_still_read_where_auth_is_optional_and_fails(world):
+    world.relay.faults = Faults(auth="on_connect", auth_kinds=(), refuse_auth="invalid: wrong relay address")
+    members = [Member(world, kind=4), Member(world, kind=4)]
+    await anyio.sleep(10)
+    await assert_each_hears_its_own(members)
+    await anyio.sleep(3600)
+    assert world.relay.received["AUTH"] == 2
+
+
 @virtual
 async def test_an_agent_kept_apart_is_never_named_on_the_others_socket(world, monkeypatch):
     heard, handle = {}, world.relay.handle

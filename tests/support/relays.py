@@ -62,6 +62,7 @@ class Faults:
     # NIP-42
     auth: str | None = None  # the challenge comes "on_connect", "before_refusal" or "after_refusal"
     auth_kinds: tuple[int, ...] | None = None  # only reading these needs AUTH; None: everything does
+    never_demand_auth: bool = False  # like nostr-rs-relay, only leaves out the events of `auth_kinds`
     refuse_auth: str | None = None  # the reason
     withhold_auth_ok: bool = False
     # NIP-11
@@ -320,7 +321,7 @@ class MemorySocket:
         is_private = faults.auth_kinds is None or all(
             each.get("kinds") and set(each["kinds"]) <= set(faults.auth_kinds) for each in filters
         )
-        if faults.auth and is_private and self.pubkey is None:
+        if faults.auth and is_private and self.pubkey is None and not faults.never_demand_auth:
             self._demand_auth("CLOSED", name)
         elif faults.refuse_requests is not None:
             self._refuse("CLOSED", name, faults.refuse_requests)

@@ -1,4 +1,4 @@
-"""NIP-42. An identity is shown to a relay only after it has refused something for the lack of one."""
+"""NIP-42. An identity is shown to a relay only when it refuses, or may hide DMs, for the lack of one."""
 
 from collections.abc import Callable
 

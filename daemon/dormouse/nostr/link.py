@@ -1,6 +1,7 @@
 """One identity's requests to one relay: each finds a socket, and is resent after AUTH or on a roomier one."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import anyio
@@ -8,6 +9,7 @@ import anyio
 from dormouse.clock import Clock
 from dormouse.errors import RelayError
 from dormouse.nostr import kinds
+from dormouse.nostr.auth import Login
 from dormouse.nostr.connection import Connection
 from dormouse.nostr.events import Event, sign_event
 from dormouse.nostr.filters import Filter
@@ -25,6 +27,7 @@ MAX_SENDS = 8
 MAX_PACING_SECONDS = 5
 
 _MANY = "many"  # stands where a key would, so that no agent claims a socket that serves the others
+_DM_KINDS = frozenset((kinds.LEGACY_DM, kinds.GIFT_WRAP))
 
 T = TypeVar("T")
 
@@ -38,6 +41,10 @@ class Link:
         self._keys = keys
         self._clock = clock
 
+    @property
+    def _user(self) -> str:
+        return self._keys.pubkey if self._keys else _MANY
+
     async def publish(self, event: Event) -> Delivery:
         relay, pacer, now = self.relay, self.relay.pacer, anyio.current_time()
         if not relay.is_down:
@@ -49,7 +56,7 @@ class Link:
                 await anyio.sleep(wait)
         sent_at, event_json = anyio.current_time(), event.to_json()
         try:
-            words = await self._request(lambda to: to.submit("EVENT", event.id, event_json), Use.PUBLISH)
+            words = await self._request(lambda to, _: to.submit("EVENT", event.id, event_json), Use.PUBLISH)
         except RelayError as error:
             relay.record.words = words = str(error)
             if is_about_rate(words):
@@ -63,9 +70,22 @@ class Link:
         return Delivery(Verdict.ACCEPTED, words)
 
     async def subscribe(self, wanted: Filter, use: Use) -> tuple[Connection, Subscription]:
-        async def send(connection: Connection) -> tuple[Connection, Subscription]:
+        async def send(connection: Connection, _: Login) -> tuple[Connection, Subscription]:
             return connection, await connection.subscribe(wanted, use)
 
+        async def send_as_ourselves(connection: Connection, login: Login) -> tuple[Connection, Subscription]:
+            """nostr-rs-relay refuses nothing: it challenges once, and leaves DMs out until it is answered."""
+            was_anonymous = not login.rounds
+            subscription = await connection.subscribe(wanted, use)
+            if was_anonymous and connection.challenge:
+                connection.unsubscribe(subscription)
+                raise RefusedError("auth-required: the relay may hide DMs from readers whom it does not know")
+            return connection, subscription
+
+        asks_for_dms = not _DM_KINDS.isdisjoint(wanted.get("kinds", ()))
+        if asks_for_dms and self.relay.auth_refusals.words_for(self._user) is None:
+            with suppress(AuthRefusedError):  # other relays only offer AUTH, and serve DMs without it
+                return await self._request(send_as_ourselves, use)
         return await self._request(send, use)
 
     async def fetch(self, wanted: Filter) -> Page:
@@ -73,8 +93,8 @@ class Link:
         connection.unsubscribe(subscription)
         return subscription.pop_page()
 
-    async def _request(self, send: Callable[[Connection], Awaitable[T]], use: Use) -> T:
-        relay, pubkey = self.relay, self._keys.pubkey if self._keys else _MANY
+    async def _request(self, send: Callable[[Connection, Login], Awaitable[T]], use: Use) -> T:
+        relay, pubkey = self.relay, self._user
         private = False
         authenticated: Connection | None = None
         words = ""
@@ -82,7 +102,7 @@ class Link:
             connection, login = await relay.connect(pubkey, use, private=private)
             rounds_seen, sent_at = login.rounds, anyio.current_time()
             try:
-                return await send(connection)
+                return await send(connection, login)
             except RefusedError as error:
                 words = str(error)
                 if isinstance(error, SocketFullError):
