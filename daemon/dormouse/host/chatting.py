@@ -56,5 +56,6 @@ async def ask(registry: Registry, agent: str, text: str) -> list[str]:
         if progress == "parked":
             raise DormouseError(f"The message failed again and again. `dormouse status {agent}` says why.")
         if anyio.current_time() - began > (PATIENCE_SECONDS if progress == "begun" else UNHEARD_SECONDS):
-            raise DormouseError(f"No answer yet; the message waits. `dormouse status {agent}` may say why.")
+            why = "the model is slow" if progress == "begun" else "an agent does nothing while no relay is connected"
+            raise DormouseError(f"No answer yet, and the message waits: {why}. `dormouse doctor {agent}` checks that.")
         await anyio.sleep(LOOK_SECONDS)
