@@ -18,6 +18,13 @@ AGENTS_PINGED = 5
 PINGS_EACH = 6
 
 
+def idle_share(subject: Subject, count: int, most_seconds: int) -> float:
+    time.sleep(3 + count * CHORES_EACH / CHORES_PER_SECOND)
+    cpu_before, seconds = subject.cpu_seconds(), min(most_seconds, max(10, count // 10))
+    time.sleep(seconds)
+    return (subject.cpu_seconds() - cpu_before) / seconds
+
+
 def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
     with stage() as (folder, relay), Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits:
         url = relay.url
@@ -25,11 +32,9 @@ def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
         subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
         with subject:
             results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
-            time.sleep(3 + count * CHORES_EACH / CHORES_PER_SECOND)
-            cpu_before, idle_seconds = subject.cpu_seconds(), min(options.idle_seconds, max(10, count // 10))
-            time.sleep(idle_seconds)
-            results["CPU, idle"] = f"{(subject.cpu_seconds() - cpu_before) / idle_seconds:.2%}"
-            results["Memory, idle"] = f"{subject.resident_mib():.0f} MiB"
+            if not options.no_idle:
+                results["CPU, idle"] = f"{idle_share(subject, count, options.idle_seconds):.2%}"
+            results["Memory"] = f"{subject.resident_mib():.0f} MiB"
             results["File descriptors"] = f"{descriptors(subject.pid)}"
             pinged = random.sample(everyone, min(count, AGENTS_PINGED))
             seconds = [each for keys in pinged for each in reply_seconds(url, keys.pubkey, kinds.LEGACY_DM, PINGS_EACH)]
@@ -45,6 +50,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--agents", type=positive, nargs="+", default=[10, 100, 1000], help="the sizes of fleet")
     parser.add_argument("--idle-seconds", type=positive, default=60, help="the longest that idle CPU is watched")
+    parser.add_argument("--no-idle", action="store_true", help="do not wait for the work that follows a start")
     parser.add_argument("--lnbits", action="store_true", help="give each agent a wallet on one real LNbits")
     options = parser.parse_args()
     print_table("Agents", {f"{count:,}": measure(count, options) for count in options.agents})

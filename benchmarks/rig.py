@@ -16,8 +16,8 @@ from tests.support.real.server import Server
 from tests.support.real.tools import bare_environment
 
 DORMOUSE = Path(sys.executable).with_name("dormouse")
-START_SECONDS = 600
-STOP_SECONDS = 120
+START_SECONDS = 900
+STOP_SECONDS = 600
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
