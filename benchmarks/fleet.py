@@ -10,16 +10,23 @@ from benchmarks.homes import make_home
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
 from benchmarks.traffic import reply_seconds
 from dormouse.agent.rotas import CHORES_PER_SECOND
+from dormouse.host.registry import Registry
 from dormouse.nostr import kinds
 from tests.support.real.lnbits import Lnbits
 
 CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
+LATE_SECONDS = 300
 AGENTS_PINGED = 5
 PINGS_EACH = 6
 
 
 def idle_share(subject: Subject, count: int, most_seconds: int) -> float:
     time.sleep(3 + count * CHORES_EACH / CHORES_PER_SECOND)
+    registry = Registry(subject.server.folder / "home")
+    for _ in range(LATE_SECONDS):  # on a busy machine the turns slip
+        if all(agent.saved_at for agent in registry.list_all()):
+            break
+        time.sleep(1)
     cpu_before, seconds = subject.cpu_seconds(), min(most_seconds, max(10, count // 10))
     time.sleep(seconds)
     return (subject.cpu_seconds() - cpu_before) / seconds
