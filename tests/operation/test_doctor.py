@@ -89,6 +89,7 @@ async def test_a_bad_relay_is_named_with_its_fault_and_a_good_one_beside_it_is_n
 
     assert [(each.relay, each.check) for each in found] == [(RELAY, check) for check in expected]
     assert all(expected[each.check] in f"{each.result}: {each.detail} {each.fix}" for each in found)
+    assert all("nostr.relays=wss://two.example`" in each.fix for each in found if "nostr.relays" in each.fix)
     assert exit_code(found) == (4 if any(each.result == "failed" for each in found) else 0)
 
 

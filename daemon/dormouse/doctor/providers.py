@@ -15,8 +15,11 @@ async def check_wallet(context: Context) -> Finding:
         balance_msat = await context.wallet.balance_msat()
         info = await context.wallet.info()
     except DormouseError as error:
-        where = "the wallet and its relay are" if chosen.kind == "nwc" else f"{chosen.url} is"
-        return check.failed(str(error), f"Check that {where} up. To replace the connection's secret: {replace_key}.")
+        if chosen.kind == "nwc":
+            fix = f"If the wallet or its relay is down, start it. To replace the connection: {replace_key}."
+        else:
+            fix = f"{_start_or_move(name, 'wallet')} To replace its key: {replace_key}."
+        return check.failed(str(error), fix)
     if chosen.network and info.network and chosen.network != info.network:
         return check.failed(
             f"It is on {info.network}, and wallet.network says {chosen.network}.",
@@ -46,8 +49,12 @@ async def check_model(context: Context) -> Finding:
             await context.frugal_model.check()
     except DormouseError as error:
         key = "" if model.is_prepaid else f" To set its key: `dormouse secret {name} model-key`."
-        return check.failed(str(error), f"Check that {model.url} is up and serves the model that is named.{key}")
+        return check.failed(str(error), _start_or_move(name, "model") + key)
     return check.ok(f"{model.url} answers. No prompt was sent.")
+
+
+def _start_or_move(name: str, server: str) -> str:
+    return f"If the server is down, start it. To change its address: `dormouse config {name} {server}.url=URL`."
 
 
 async def check_address(context: Context, served: str | None) -> Finding:

@@ -1,6 +1,7 @@
 """Does to one relay what the agent will: reads its messages, and saves an event of its state's kind and size."""
 
 import re
+import shlex
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -25,6 +26,7 @@ ClockReader = Callable[[str], Awaitable[float | None]]
 """Gives the time by a relay's clock, or None if it does not tell."""
 
 _ABOUT_DATES = re.compile(r"created_at|timestamp|future|too (old|late|early)|expired|clock", re.IGNORECASE)
+_NO_TLS = "WRONG_VERSION_NUMBER"  # OpenSSL's word for an answer in plain text
 _SET_CLOCK = "Set this machine's clock, as with `timedatectl set-ntp true`. If it is right, the relay's is wrong."
 
 
@@ -34,7 +36,9 @@ class RelayExam:
         self._url = url
         self._read_clock = read_clock
         self._probed_at = 0
-        self._replace = f"take it out of the list: `dormouse config {context.name} nostr.relays=URL,URL`."
+        others = ",".join(each for each in context.own_relays if each != url)
+        way, setting = "take it out of the list" if others else "name another", f"nostr.relays={others or 'URL'}"
+        self._replace = f"{way}: `dormouse config {context.name} {shlex.quote(setting)}`."
 
     async def run(self) -> list[Finding]:
         read = await self._read()
@@ -62,7 +66,9 @@ class RelayExam:
             words = str(error).removeprefix(f"{self._url}: ")
             if context.relays.health(self._url).state == "down":
                 fix = f"Check the address, the network and network.proxy. If the relay is gone, {self._replace}"
-                return check.failed(f"It cannot be reached: {words}", fix)
+                if _NO_TLS in words:
+                    fix = f"That port has no TLS. Correct the port, write ws:// for wss://, or {self._replace}"
+                return check.failed(f"It cannot be reached: {words.removeprefix('could not connect: ')}", fix)
             return check.failed(f"It does not serve the agent's messages: {words}", self._get_admitted())
         self._probed_at = max((event.created_at for event in earlier), default=0)
         return check.ok("It serves the agent's messages.")
