@@ -42,6 +42,7 @@ def test_bash_completes_with_the_script_that_the_command_prints(tmp_path):
     script = """
         dormouse --show-completion > completion.sh; source ./completion.sh
         COMP_WORDS=(dormouse status p) COMP_CWORD=2; _dormouse_completion dormouse; echo "${COMPREPLY[@]}"
+        COMP_WORDS=(dormouse secret pip n) COMP_CWORD=3; _dormouse_completion dormouse; echo "${COMPREPLY[@]}"
     """
     bash = [system_program("bash"), "-c", script]
-    assert subprocess.check_output(bash, env=dormouse.environment, cwd=tmp_path, text=True) == "pip\n"
+    assert subprocess.check_output(bash, env=dormouse.environment, cwd=tmp_path, text=True) == "pip\nnwc-uri\n"

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from dormouse.cli import options as o
-from dormouse.cli.completion import setting_keys
+from dormouse.cli.completion import secret_names, setting_keys
 from dormouse.cli.output import is_interactive, note, result
 from dormouse.errors import UsageError
 
@@ -46,7 +46,13 @@ def secret(
     agent: o.AgentArgument,
     # A list, because the parser's own refusal of a second word would print that word.
     words: Annotated[
-        list[str], Argument(metavar="NAME", help="lnbits-key, nwc-uri, model-key or master-key.", show_default=False)
+        list[str],
+        Argument(
+            metavar="NAME",
+            help="lnbits-key, nwc-uri, model-key or master-key.",
+            show_default=False,
+            autocompletion=secret_names,
+        ),
     ],
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,

@@ -23,5 +23,11 @@ def setting_keys() -> list[str]:
     return list(KEYS)
 
 
+def secret_names() -> list[str]:
+    from dormouse.config.secrets import NAMES
+
+    return [name.replace("_", "-") for name in NAMES if name != "nsec"]  # the key cannot be replaced
+
+
 def one_of(choices: Iterable[str]) -> Callable[[], list[str]]:
     return lambda: list(choices)
