@@ -168,7 +168,7 @@ def test_on_a_phone(console, model, visit):
     fits("Initial")
     builder.use_template("Question and answer")
     builder.block("answer").locator(".head").tap()
-    builder.field("Value comes from").select_option("")
+    builder.field("Source of value").select_option("")
     fits("Draft")
     builder.port("ai.text", "outputs").tap()
     builder.block("answer").locator(".head").tap()

@@ -73,6 +73,7 @@ def test_question_and_answer_from_an_empty_canvas_through_every_state(console, m
     builder.run()
     builder.shows(answer="re: Do dormice dream?")
     expect(page.locator(".chip")).to_have_text(["Do dormice dream?", "re: Do dormice dream?"])
+    expect(builder.results).to_contain_text("cost 100 play sats")
     builder.is_in("Completed", "completed")
     long = "Tell me more. " * 40 + "The end."
     builder.run("Run again", question=long)
@@ -86,7 +87,7 @@ def test_question_and_answer_from_an_empty_canvas_through_every_state(console, m
 
     model.is_down = True
     builder.run()
-    builder.failed_at("ai_text", re.compile('AI Text Generator "ai_text".*unavailable'))
+    builder.failed_at("ai_text", re.compile("AI Text Generator block.*unavailable"))
     model.is_down = False
     builder.run("Retry", question="Back?")
     builder.shows(answer="re: Back?")
@@ -112,11 +113,11 @@ def test_the_calculator_from_an_empty_canvas_with_its_errors_then_edited_cloned_
     builder.run()
     expect(builder.refusal).to_have_text("The inputs are missing: a, b.")
     builder.run(a="six", b="3")
-    builder.failed_at("calculator", re.compile('Calculator "calculator".*a is not a number'))
+    builder.failed_at("calculator", re.compile("Calculator block.*a is not a number"))
     builder.press("Acknowledge")
     builder.is_in("Saved")
     builder.run(a="6", b="0")
-    builder.failed_at("calculator", re.compile('Calculator "calculator".*division by zero'))
+    builder.failed_at("calculator", re.compile("Calculator block.*division by zero"))
     builder.is_in("Error", "error-dark")
     assert console.api.get("/agents/pip/workspaces/sums/file").json() == saved
     builder.run("Retry", a="0.3", b="0.1")

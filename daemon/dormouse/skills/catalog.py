@@ -27,8 +27,10 @@ def value_of(setting: Setting, block: Block) -> str:
 
 
 def label_of(block: Block) -> str:
-    """How messages name a block."""
+    """How messages name a block. An id that only repeats the type is left out."""
     title = TYPES[block.type].title if block.type in TYPES else "Block"
+    if block.type in TYPES and block.id == block.type and not block.name:
+        return f"{title} block"
     return f'{title} "{block.name or block.id}"'
 
 

@@ -15,7 +15,7 @@ TEMPLATES = {
     ),
     "Calculator": Skill(
         "calculator",
-        "Adds a and b",
+        "Calculates with a and b",
         (
             Block("a", INPUT, "a", position=(40, 40)),
             Block("b", INPUT, "b", position=(40, 220)),

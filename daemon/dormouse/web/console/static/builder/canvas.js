@@ -10,6 +10,7 @@ import { Wires } from "./wires.js";
 /** @import { Session } from "./session.js" */
 /** @import { Block, Problem, Side, Skill } from "./types.js" */
 
+const REASON = 40; // room under a block for what is wrong with it
 const SMALL_ZOOM = 0.62; // below it the words that matter most are set larger
 const FAR_ZOOM = 0.3; // below it small print cannot be read, and only slows the drawing
 
@@ -107,7 +108,9 @@ export class Canvas {
   /** @param {string} id */
   reveal(id) {
     const block = this.#placed.get(id);
-    if (block) this.viewport.reveal(this.boxOf(block));
+    if (!block) return;
+    const box = this.boxOf(block);
+    this.viewport.reveal({ ...box, height: box.height + REASON });
   }
 
   /**

@@ -21,7 +21,7 @@ import { emblem } from "./icons.js";
  * @param {Kind} kind
  */
 export function labelOf(block, kind) {
-  return `${kind.title} "${block.name || block.id}"`;
+  return block.name || block.id !== kind.type ? `${kind.title} "${block.name || block.id}"` : `${kind.title} block`;
 }
 
 export class Card {
@@ -97,7 +97,8 @@ export class Card {
 function summary(block, kind) {
   if (kind.named) return kind.title;
   const settings = kind.fields.map((field) => own(block.config, field.name) || field.default);
-  return settings.find(Boolean)?.slice(0, 80) ?? (block.name ? kind.title : block.id);
+  const id = block.id === kind.type ? "" : block.id;
+  return settings.find(Boolean)?.slice(0, 80) ?? (block.name ? kind.title : id);
 }
 
 /**

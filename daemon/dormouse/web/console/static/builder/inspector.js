@@ -81,7 +81,7 @@ function settingsOf(session, block) {
   const attributes = {
     name: "block-name",
     maxlength: session.catalog.limits.name,
-    placeholder: !kind.named && block.id,
+    placeholder: !kind.named && "Optional",
   };
   const name = field(kind.named ? "Name" : "Label", textControl("input", attributes, block.name ?? "", rename));
   const rest = kind.fields.map((each) => field(each.label, controlFor(session, block, each), each.help));
@@ -127,8 +127,9 @@ function portField(session, block, port) {
   const options = partnersOf(session, { end: to, side: "inputs" }).map((end) => [end, endLabel(session, end)]);
   const choose = (/** @type {string} */ from) =>
     session.change(from ? connect(session.skill, { from, to }) : disconnect(session.skill, (link) => link.to === to));
+  const isSame = port.label.toLowerCase() === port.name.toLowerCase();
   const made = field(
-    `${port.label} comes from`,
+    isSame ? `Source of ${port.name}` : `${port.label} (${port.name})`, // the canvas shows only the name
     choiceControl(`source-${port.name}`, [["", "No link"], ...options], source, choose),
   );
   if (!source) {

@@ -11,9 +11,9 @@ import { stateBadge } from "./states.js";
 /** @import { Session } from "./session.js" */
 /** @import { Entry } from "./types.js" */
 
-/** @returns {Promise<string[]>} */
-export async function agentNames() {
-  return (await api("GET", "/agents")).map((/** @type {{ name: string }} */ { name }) => name);
+/** @returns {Promise<{ name: string, play_money: boolean }[]>} */
+export function listAgents() {
+  return api("GET", "/agents");
 }
 
 /**
@@ -47,7 +47,7 @@ export function entriesOf(session) {
 export async function showLibrary(session, actions) {
   if (!(await session.catchUp())) return;
   try {
-    const [entries, agents] = await Promise.all([entriesOf(session), agentNames()]);
+    const [entries, agents] = await Promise.all([entriesOf(session), listAgents()]);
     const leave = (/** @type {() => unknown} */ go) => () => {
       dialog.close();
       go();
@@ -60,7 +60,7 @@ export async function showLibrary(session, actions) {
           "Agent",
           choiceControl(
             "agent",
-            agents.map((name) => [name, name]),
+            agents.map(({ name }) => [name, name]),
             session.agent,
             switchTo,
           ),

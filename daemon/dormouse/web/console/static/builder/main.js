@@ -8,7 +8,7 @@ import { bar } from "./bar.js";
 import { Editor } from "./editing.js";
 import { inspector } from "./inspector.js";
 import { listenToKeys } from "./keys.js";
-import { agentNames } from "./library.js";
+import { listAgents } from "./library.js";
 import { offer } from "./offer.js";
 import { palette } from "./palette.js";
 import { listenToPointer } from "./pointer.js";
@@ -22,14 +22,16 @@ import { welcome } from "./welcome.js";
 
 start(async (main) => {
   try {
-    const [agents, catalog] = await Promise.all([agentNames(), api("GET", "/blocks")]);
-    const agent = chosenAgent() ?? agents[0];
+    const [agents, catalog] = await Promise.all([listAgents(), api("GET", "/blocks")]);
+    const agent = chosenAgent() ?? agents[0]?.name;
     if (!agent)
       return replace(main, h("p", { class: "empty" }, sentence("No agent yet. Make one with `dormouse spawn NAME`.")));
     chooseAgent(agent);
     const id = new URLSearchParams(location.search).get("skill") || newDraftId();
     const workspace = await api("GET", `/agents/${encodeURIComponent(agent)}/workspaces/${encodeURIComponent(id)}`);
-    build(main, new Session(agent, catalog, workspace));
+    const session = new Session(agent, catalog, workspace);
+    if (agents.find(({ name }) => name === agent)?.play_money) session.unit = "play sats";
+    build(main, session);
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     const afresh = h("a", { href: location.pathname }, "Open an empty workspace");

@@ -48,7 +48,7 @@ export function results({ session, canvas }) {
       return [
         h("h2", {}, heading),
         state === "completed" && outputs(run),
-        h("div", { class: "row apart" }, facts(run), viewMore()),
+        h("div", { class: "row apart" }, facts(run, session.unit), viewMore()),
       ];
     });
   }
@@ -103,10 +103,13 @@ function pairs(entries) {
   return h("dl", { class: "values" }, rows);
 }
 
-/** @param {Run} run */
-function facts({ state, started_at, cost_msat }) {
+/**
+ * @param {Run} run
+ * @param {string} unit
+ */
+function facts({ state, started_at, cost_msat }, unit) {
   const when = new Date(started_at * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const cost = cost_msat ? `cost ${(cost_msat / 1000).toLocaleString()} sats` : "cost nothing";
+  const cost = cost_msat ? `cost ${(cost_msat / 1000).toLocaleString()} ${unit}` : "cost nothing";
   return h("small", { class: "muted" }, when, h("br"), `${state}, ${cost}`);
 }
 
@@ -136,6 +139,6 @@ async function showInFull(session) {
     run.error ? h("p", { class: "notice bad words" }, `${run.error} ${run.error_detail}`) : outputs(run),
     h("h3", {}, "Block by block"),
     h("ol", { class: "steps" }, steps),
-    facts(run),
+    facts(run, session.unit),
   );
 }

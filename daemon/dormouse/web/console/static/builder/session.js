@@ -39,6 +39,8 @@ export class Session extends EventTarget {
   /** @type {Record<string, string>} What has been typed for the next run. */
   inputs = {};
   isActing = false;
+  /** What the agent's money is called. */
+  unit = "sats";
   #kinds;
   /** The skill as the server has it. */
   #kept;
