@@ -50,7 +50,9 @@ async def calm_ending(sim):
         sim.lives.nudge()
         await anyio.sleep(SETTLING_SECONDS)
         if life is sim.lives.current and _is_idle(sim, life):
-            return
+            await anyio.sleep(sim.settings.state.save_seconds + MINUTE)  # the last work may have only just ended
+            if _is_idle(sim, life):
+                return
         # The limits are new then, and what was signed by a clock far ahead is nearer to being accepted.
         await anyio.sleep(DAY - sim.clock() % DAY)
 

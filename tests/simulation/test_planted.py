@@ -94,7 +94,12 @@ def readers_relays_ignored(patch):
 
 
 def conversations_left_out_of_snapshots(patch):
-    patch.delitem(contents._ROWS, "turns")
+    _leave_out(patch, "turns")
+
+
+def _leave_out(patch, table):
+    # A copy: a key that is deleted and put back moves to the end, which would change later runs' snapshots.
+    patch.setattr(contents, "_ROWS", {name: rows for name, rows in contents._ROWS.items() if name != table})
 
 
 def daily_tally_not_kept(patch):
@@ -166,7 +171,7 @@ def a_top_up_at_each_look(patch):
 
 
 def credit_left_out_of_snapshots(patch):
-    patch.delitem(contents._ROWS, "credits")
+    _leave_out(patch, "credits")
 
 
 def recalled_replies_cost_no_credit(patch):
