@@ -64,6 +64,7 @@ async def test_a_bad_amount_or_a_wallet_that_is_down_is_explained(world):
     assert ("cannot make an invoice" in answer, world.wallet.invoices) == (True, {})
 
 
+@pytest.mark.slow
 @in_world
 async def test_invoices_are_capped_for_one_stranger_and_for_all_but_not_for_the_owner(world):
     await world.live()

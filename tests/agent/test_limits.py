@@ -58,6 +58,7 @@ async def test_daily_sats_binds_the_owner_and_heartbeats_too_until_midnight(worl
     assert (world.owner.texts()[3:], world.status()["owed_sats"]) == (["re: c"], 400)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_backlog", [False, True])
 @pytest.mark.parametrize(("funds", "settings"), [(RICH, {"limits.strangers_daily_sats": 550}), (5500, {})])
 @in_world

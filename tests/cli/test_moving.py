@@ -64,6 +64,7 @@ def test_a_backup_is_private_and_opens_only_with_the_key(backup, elsewhere):
     elsewhere.run("import", backup, code=5, DORMOUSE_NSEC=NSEC)
 
 
+@pytest.mark.slow
 def test_a_backup_with_a_password_needs_nothing_else(backup, dormouse, elsewhere):
     dormouse.run("export", "pip", backup, code=5)
     dormouse.typing(["pass word", "pass word"], "export", "pip", backup, "--force")
@@ -84,6 +85,7 @@ def test_a_damaged_or_misplaced_backup_is_named(backup, dormouse, elsewhere, tmp
     assert elsewhere.agents() == []
 
 
+@pytest.mark.slow
 def test_a_key_goes_out_and_in_as_an_ncryptsec(dormouse, elsewhere):
     npub = dormouse.spawn()["npub"]
     assert "DORMOUSE_PASSWORD" in dormouse.run("key", "pip", "--encrypt", code=2).err

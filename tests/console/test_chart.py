@@ -36,6 +36,7 @@ def book(registry, entries):
         agents.update(tx, wallet_msat=agents.load(tx).booked_msat)
 
 
+@pytest.mark.slow
 @in_world
 async def test_it_falls_asleep_when_the_chart_said(world):
     world.machine.look_seconds = HOUR

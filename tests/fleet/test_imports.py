@@ -32,6 +32,7 @@ HEAVY = {
 LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "also_heavy"),
     [

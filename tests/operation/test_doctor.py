@@ -62,6 +62,7 @@ async def test_a_healthy_agent_passes_again_and_again_and_the_probes_disturb_not
     assert (await world.new_machine().revive()).snapshot.header["name"] == NAME
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("faults", "expected"),
     [

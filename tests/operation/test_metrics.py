@@ -70,6 +70,7 @@ async def test_it_agrees_with_status_and_holds_nothing_private(world):
     assert [word for word in ("token-123", "hush", "a secret", alice.pubkey, "wallet-key") if word in text] == []
 
 
+@pytest.mark.slow
 @in_world
 async def test_trouble_shows_and_then_goes(world):
     await world.live({"runway.cost_per_tick_sats": 0}, funds=50_000)

@@ -4,6 +4,7 @@ import logging
 import re
 
 import anyio
+import pytest
 
 from dormouse.host import revival
 from dormouse.network import NetworkPolicy
@@ -22,6 +23,7 @@ def numbers(pattern, text):
     return [int(found) for found in re.findall(pattern, text)]
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_long_catch_up_counts_up_and_its_backlog_counts_down(world, caplog):
     caplog.set_level(logging.INFO, "dormouse")

@@ -95,6 +95,7 @@ async def test_a_payment_is_booked_though_the_last_listing_was_made_while_the_cl
     assert sum(row["wallet_msat"] for row in world.machine.rows("ledger")) == 70_021_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kinds.CHAT, kinds.LEGACY_DM])
 @pytest.mark.parametrize("waits_in_the_snapshot", [False, True])
 @in_world

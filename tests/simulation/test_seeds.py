@@ -20,6 +20,7 @@ def passes(case):
     return report
 
 
+@pytest.mark.slow
 def test_a_day_of_trouble():
     assert passes(Case(SEEDS, days=1)).counts["messages answered"] > 0
 

@@ -169,6 +169,7 @@ async def answer_unsaved(world, write=WAYS["NIP-17"], **options):
     return alice
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 @in_world
 async def test_what_was_answered_after_the_snapshot_is_not_answered_again(world, way):
@@ -179,6 +180,7 @@ async def test_what_was_answered_after_the_snapshot_is_not_answered_again(world,
     assert answers(world, alice) == ["re: first", "re: second"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 @in_world
 async def test_a_message_that_the_snapshot_shows_in_mid_tick_is_not_answered_or_paid_for_again(world, way):

@@ -93,6 +93,7 @@ def damage(machine, table):
         file.write(b"\xff" * size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["agents", "seen", "ledger", "payments"])
 @in_world
 async def test_a_damaged_database_stops_spending_and_its_advice_brings_the_agent_back(world, table):

@@ -258,6 +258,7 @@ async def test_payments_are_listed_by_when_they_settled(rig):
     assert [each.payment_hash for each in await rig.wallet.settled_since(0)] == [early, old.payment_hash]
 
 
+@pytest.mark.slow
 async def test_more_payments_than_a_page(rig):
     hashes = [await receive(rig, 1) for _ in range(25)]
     assert [payment.payment_hash for payment in await rig.wallet.settled_since(0)] == hashes
