@@ -1,6 +1,8 @@
 """People played by nostr-tools reach each other through the outside relays."""
 
 import json
+import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -73,3 +75,8 @@ def test_a_dm_that_is_missing_or_unreadable_fails_the_test(start_relay, nostr_to
 
     with pytest.raises(NostrToolsError):
         reader.dms()
+
+
+def test_an_event_that_the_relay_already_has_counts_as_sent(start_relay, nostr_tools):
+    person, now = nostr_tools(start_relay("nostr-relay").url), int(time.time())
+    assert person.publish(1, "again", created_at=now) == person.publish(1, "again", created_at=now) | {"sig": ANY}

@@ -70,7 +70,11 @@ class Person {
   }
 
   async send({ relays, event }) {
-    await this.withRelays(relays, (relay) => relay.publish(event));
+    // The same words twice in one second are one event, which nostr-relay refuses although it has it.
+    const unlessDuplicate = (error) => {
+      if (!/^duplicate:/.test(error.message)) throw error;
+    };
+    await this.withRelays(relays, (relay) => relay.publish(event).catch(unlessDuplicate));
     return event;
   }
 
