@@ -6,6 +6,8 @@ PYTHON_VERSION ?= >=3.11,<3.14
 TOOLS_PYTHON_VERSION := >=3.11,<3.13
 
 UV := .tools/uv/bin/uv --quiet
+# Compiled now: where PYTHONDONTWRITEBYTECODE is set, as in many CI images, each process would do it anew.
+INSTALL := $(UV) pip install --require-hashes --compile-bytecode
 PYTEST := bin/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 FAST := -m "not real and not slow"
 CONDA := .tools/fetch/bin/python requirements/conda.py
@@ -72,17 +74,17 @@ lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newe
 	$(UV) venv --python '$(PYTHON_VERSION)' .venv
 
 .venv/.runtime: requirements/runtime.txt requirements/build.txt pyproject.toml | .venv/pyvenv.cfg .tools/uv/.ready
-	$(UV) pip install --python .venv --require-hashes -r $<
+	$(INSTALL) --python .venv -r $<
 	$(UV) pip install --python .venv --no-deps --build-constraints requirements/build.txt --editable .
 	@touch $@
 
 .venv/.dev: requirements/dev.txt | .venv/.runtime
-	$(UV) pip install --python .venv --require-hashes -r $<
+	$(INSTALL) --python .venv -r $<
 	@touch $@
 
 .venv-3.13/.ready: requirements/runtime.txt requirements/dev.txt pyproject.toml | .tools/python3.13/.ready .tools/uv/.ready
 	$(UV) venv --allow-existing --python .tools/python3.13/bin/python $(@D)
-	$(UV) pip install --python $(@D) --require-hashes -r requirements/runtime.txt -r requirements/dev.txt
+	$(INSTALL) --python $(@D) -r requirements/runtime.txt -r requirements/dev.txt
 	$(UV) pip install --python $(@D) --no-deps --build-constraints requirements/build.txt --editable .
 	@touch $@
 
