@@ -226,6 +226,16 @@ async def test_a_master_wallet_that_cannot_help_is_named_in_status_and_not_peste
 
 
 @in_world
+async def test_a_master_key_with_no_server_is_not_called_missing(world):
+    world.spawn(TOP_UPS)
+    path = world.machine.home.secrets_file(NAME)
+    write_secrets(path, replace(read_secrets(path), master_key="the-master-key"))
+    world.machine.start()
+    await anyio.sleep(10)
+    assert ("top_up.lnbits_url=URL" in warnings(world), "missing" in warnings(world)) == (True, False)
+
+
+@in_world
 async def test_the_master_wallets_key_is_in_no_snapshot(world):
     open_master(world)
     world.spawn(TOP_UPS)

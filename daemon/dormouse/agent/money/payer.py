@@ -144,14 +144,19 @@ class Payer:
             return "no relay took the snapshot, without which the new credit could be lost with this machine"
         return None
 
-    def _wallet_for(self, purpose: str) -> Wallet:
-        if purpose != Purpose.TOP_UP:
-            return self._context.wallet
-        if self._context.outside.master is None:
+    def master_wallet(self) -> Wallet:
+        """Raises PaymentRefusedError, which names what is missing."""
+        context = self._context
+        if context.outside.master is not None:
+            return context.outside.master
+        if context.secrets.master_key:
             raise PaymentRefusedError(
-                f"The master wallet's key is missing: `dormouse secret {self._context.name} master-key`."
+                f"The master wallet's LNbits server is not set: `dormouse config {context.name} top_up.lnbits_url=URL`."
             )
-        return self._context.outside.master
+        raise PaymentRefusedError(f"The master wallet's key is missing: `dormouse secret {context.name} master-key`.")
+
+    def _wallet_for(self, purpose: str) -> Wallet:
+        return self.master_wallet() if purpose == Purpose.TOP_UP else self._context.wallet
 
     async def _conclude(self, intent: Intent, outcome: Outcome) -> Intent:
         context = self._context

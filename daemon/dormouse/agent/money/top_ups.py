@@ -53,11 +53,7 @@ async def top_up_if_needed(context: Context, payer: Payer) -> str | None:
     order = Order(f"top-up-{secrets.token_hex(8)}", Purpose.TOP_UP, payee=context.name)
     try:
         await context.store.run(spending.check_limits, order, amount_msat, settings, context.now())
-        master = context.outside.master
-        if master is None:
-            raise PaymentRefusedError(
-                f"The master wallet's key is missing: `dormouse secret {context.name} master-key`."
-            )
+        master = payer.master_wallet()
         if (await master.info()).id == (await context.store.run(agents.load)).wallet_identity:
             raise PaymentRefusedError("The master wallet is the agent's own wallet.")
         invoice = await context.wallet.create_invoice(amount_msat, f"{TOP_UP_MEMO} for {context.name}")
