@@ -1,9 +1,13 @@
-"""The manual's links lead somewhere."""
+"""The manual's links, paths and setting names lead somewhere, and its examples do what it says."""
 
 import re
 from pathlib import Path
 
 import pytest
+
+from dormouse.config.parsing import KEYS
+from dormouse.skills.checks import check_for_saving
+from dormouse.skills.file_format import parse_skill
 
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
@@ -36,3 +40,36 @@ def test_every_link_has_its_file_and_heading(page):
 
 def test_the_readme_names_every_page():
     assert {f"docs/{page.name}" for page in PAGES} <= set(links(README))
+
+
+@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+def test_every_path_and_setting_that_is_named_exists(page):
+    text = page.read_text()
+    paths = re.findall(r"`((?:benchmarks|config|daemon|docs|requirements|systemd|tests)/[a-z0-9_./-]*)`", text)
+    sections = "|".join({key.partition(".")[0] for key in KEYS})
+    keys = re.findall(rf"[` ]((?:{sections})\.(?!py\b|md\b)[a-z_]+)[`= ]", text)
+
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+    assert set(keys) <= set(KEYS)
+
+
+def examples(name, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / "docs" / name).read_text())
+
+
+def test_the_funding_example_prints_what_its_comments_say(capsys):
+    [example] = examples("funding-lifecycle.md", "python")
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", example)
+
+
+def test_the_process_example_prints_what_the_page_says_and_is_compliant(capsys):
+    exec("\n".join(examples("process-lifecycle.md", "python")), {})
+    first, second = capsys.readouterr().out.splitlines()
+    assert f"This prints `{first}` and `{second}`." in (ROOT / "docs/process-lifecycle.md").read_text()
+
+
+def test_the_example_skill_is_complete():
+    [example] = examples("skills.md", "json")
+    check_for_saving(skill := parse_skill(example), {})
+    assert (list(skill.inputs), list(skill.outputs)) == (["a", "b"], ["result"])
