@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dormouse.cli import skills as commands
 from dormouse.store import skills
 from dormouse.web.console.builder import workshop
 from tests.builder.aids import ASK, DIVIDE, add_skill
@@ -156,6 +157,44 @@ def test_a_draft_outlives_the_removal_of_its_skill(console):
     assert (tab.get()["origin"], tab.get()["state"]) == (None, "draft")
     add_skill(console, DIVIDE)
     assert listed(console) == {"mine": "draft", "divide": "saved"}
+
+
+def replace_by_command(console, folder, skill):
+    (file := folder / "skill.json").write_text(json.dumps(skill))
+    commands.add("pip", file, replacing=True, home=console.registry.home.path)
+
+
+@pytest.mark.slow
+def test_a_skill_that_a_command_replaced_is_not_saved_over_and_the_edits_are_kept(console, tmp_path, capsys):
+    add_skill(console, DIVIDE)
+    tab = Tab(console, "divide")
+    tab.post("edit")
+    seen = tab.post("change", skill=DIVIDE | {"description": "From the builder"})
+    replace_by_command(console, tmp_path, DIVIDE | {"description": "From a file"})
+
+    assert "kept there as a draft" in capsys.readouterr().out
+    assert "kept as a draft" in tab.post("save", 409, revision=seen["revision"])["error"]
+    tab.post("save", 409)
+    entries = console.api.get("/agents/pip/workspaces").json()
+    assert {each["description"]: each["state"] for each in entries} == {
+        "From a file": "saved",
+        "From the builder": "connected",
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("removed_first", [False, True])
+def test_a_run_is_shown_only_on_the_version_that_made_it(console, tmp_path, removed_first):
+    add_skill(console, DIVIDE)
+    tab = Tab(console, "divide")
+    tab.run(a="6", b="3")
+    replace_by_command(console, tmp_path, DIVIDE)
+    assert tab.get()["state"] == "completed"
+
+    if removed_first:
+        commands.remove("pip", "divide", home=console.registry.home.path)
+    replace_by_command(console, tmp_path, ASK | {"name": "divide"})
+    assert (tab.get()["state"], tab.get()["run"]) == ("saved", None)
 
 
 def test_two_windows_neither_overwrite_each_other_nor_run_twice(console, model):

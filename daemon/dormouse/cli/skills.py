@@ -34,7 +34,7 @@ def add(
 
     from dormouse.agent.skills import shelf
     from dormouse.host.status import settings_of
-    from dormouse.store import skills
+    from dormouse.store import skills, workspaces
 
     registry = o.open_registry(home)
     settings, _ = settings_of(registry.home, registry.get(agent))
@@ -42,12 +42,16 @@ def add(
     skill = replace(skill, name=name or skill.name)
     try:
         with registry.changing(agent) as tx:
+            before = skills.library(tx)
             old = skill.name if replacing else None
             skill = shelf.save(tx, skill, settings.schedule.timezone, registry.now(), replacing=old)
             row = _row(skill, skills.library(tx))
+            had_edits = skill != before.get(skill.name) and workspaces.start_afresh(tx, skill.name)
     except AlreadyExistsError as error:
         raise AlreadyExistsError(f"{error} Use --replace, or --name for another name.") from None
-    lines = [f"Added {skill.name}. In a DM: {row['usage']}"]
+    lines = [f"{'Replaced' if skill.name in before else 'Added'} {skill.name}. In a DM: {row['usage']}"]
+    if had_edits:
+        lines.append("The builder had unsaved edits of it. They are kept there as a draft.")
     if not (row["public"] or skill.private):
         lines.append("Only you and its schedule can run it, because strangers may not make an agent post.")
     if skill.schedule:
@@ -96,10 +100,14 @@ def run(
 
 def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """Show the agent's skills."""
+    from dormouse.agent import wording
+    from dormouse.host.status import settings_of
     from dormouse.store import skills
 
-    with o.open_registry(home).reading(agent) as tx:
+    registry = o.open_registry(home)
+    with registry.reading(agent) as tx:
         library = skills.library(tx)
+    settings, _ = settings_of(registry.home, registry.get(agent))
     rows = [_row(skill, library) for skill in library.values()]
     if as_json:
         print_json(rows)
@@ -108,7 +116,7 @@ def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpti
             (
                 row["usage"],
                 "anyone" if row["public"] else "owner",
-                f"{row['price_sats']:,}" if row["price_sats"] else "free",
+                wording.sats(row["price_sats"], settings) if row["price_sats"] else "free",
                 "; ".join(filter(None, ["on call", row["schedule"], "plain DMs" if row["default"] else ""])),
                 row["description"],
             )

@@ -1,6 +1,7 @@
 """What the builder keeps of each skill and draft. It stays on this machine."""
 
-from dataclasses import asdict, dataclass
+import secrets
+from dataclasses import asdict, dataclass, replace
 
 from dormouse.store.connection import Tx
 
@@ -17,6 +18,10 @@ class WorkspaceRow:
 
 
 _COLUMNS = "id, state, draft, run_id, revision"
+
+
+def new_draft_id() -> str:
+    return str(secrets.randbelow(10**13))
 
 
 def get(tx: Tx, workspace_id: str) -> WorkspaceRow | None:
@@ -47,3 +52,16 @@ def put(tx: Tx, row: WorkspaceRow) -> None:
 
 def remove(tx: Tx, workspace_id: str) -> None:
     tx.execute("DELETE FROM workspaces WHERE agent = :agent AND id = :id", id=workspace_id)
+
+
+def start_afresh(tx: Tx, name: str) -> bool:
+    """For a skill that has just been saved from elsewhere. Returns whether unsaved edits were set aside as a draft.
+
+    The new revision makes an open page look again, and the last run goes, since it was another version's.
+    """
+    old = get(tx, name)
+    has_edits = bool(old and old.draft and old.state != "initial")
+    if old and has_edits:
+        put(tx, replace(old, id=new_draft_id(), run_id=None))
+    put(tx, WorkspaceRow(name, "saved", None, None, old.revision + 1 if old else 1))
+    return has_edits

@@ -69,7 +69,7 @@ class _Routes:
         async with self._turns[workshop.agent]:
             at = await workshop.open(request.path_params["id"])
             if body.revision not in (None, at.revision):
-                return _stayed(409, "This was changed in another window. It now shows that version.", at)
+                return _stayed(409, await _changed_elsewhere(workshop, at), at)
             try:
                 return views.workspace_view(await workshop.move(at, action, body.given_skill(), body.inputs))
             except NotNowError as error:
@@ -84,6 +84,13 @@ class _Routes:
         backend = self._backend
         agent = await backend.read(request.path_params["agent"], agents.load)
         return Workshop(agent.name, AgentStore(backend.host.services.database, agent.id), backend.skills)
+
+
+async def _changed_elsewhere(workshop: Workshop, at: Workspace) -> str:
+    text = "This was changed in another window or by a command. It now shows that version."
+    if any(each.id != at.id and each.skill.name == at.id for each in await workshop.everything()):
+        text += " Your edits are kept as a draft, under Skills."
+    return text
 
 
 def _stayed(status: int, reason: str, at: Workspace) -> JSONResponse:

@@ -15,10 +15,10 @@ from dormouse.skills.limits import MAX_FILE_BYTES, MAX_NAME_CHARS
 from dormouse.store import workspaces
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.store.workspaces import WorkspaceRow
+from dormouse.store.workspaces import WorkspaceRow, new_draft_id
 from dormouse.web.console.builder import machine
 from dormouse.web.console.builder.machine import Action, State
-from dormouse.web.console.builder.workspace import Workspace, facts_of, new_draft_id
+from dormouse.web.console.builder.workspace import Workspace, facts_of
 
 MAX_DRAFTS = 200  # for one agent; as many as it may have skills
 
@@ -79,9 +79,7 @@ class Workshop:
 
         def move_in(tx: Tx) -> None:
             workspaces.remove(tx, after.id)
-            # The draft of a skill that a command has since removed may still be under this name.
-            if (orphan := workspaces.get(tx, saved.name)) and orphan.draft:
-                workspaces.put(tx, replace(orphan, id=new_draft_id()))
+            workspaces.start_afresh(tx, saved.name)  # the draft of a skill since removed may be under this name
             _keep(tx, replace(after, id=saved.name, run=None))
 
         await self.store.run(move_in)

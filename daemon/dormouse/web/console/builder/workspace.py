@@ -5,7 +5,6 @@ name can be.
 """
 
 import re
-import secrets
 from dataclasses import dataclass
 from typing import Self
 
@@ -20,10 +19,6 @@ from dormouse.web.console.builder.machine import Action, Facts, State
 
 _DRAFT_ID = re.compile(r"[0-9]{1,20}")
 _ENDINGS = {RunState.COMPLETED: Action.COMPLETE, RunState.ERROR: Action.FAIL, RunState.CANCELLED: Action.CANCEL}
-
-
-def new_draft_id() -> str:
-    return str(secrets.randbelow(10**13))
 
 
 @dataclass(frozen=True, slots=True, repr=False)

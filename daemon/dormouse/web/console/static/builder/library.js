@@ -18,15 +18,16 @@ export function listAgents() {
 
 /**
  * @param {Entry} entry
+ * @param {string} unit
  * @param {() => unknown} onclick
  */
-export function entryButton(entry, onclick) {
+export function entryButton(entry, unit, onclick) {
   const size = `${entry.blocks} block${entry.blocks === 1 ? "" : "s"}`;
   return h(
     "button",
     { type: "button", class: "entry", onclick },
     h("strong", {}, entry.name || "Untitled"),
-    terms(entry),
+    terms(entry, unit),
     stateBadge(entry.state),
     h("small", {}, entry.description || size),
   );
@@ -72,6 +73,7 @@ export async function showLibrary(session, actions) {
             entries.map((entry) =>
               entryButton(
                 entry,
+                session.unit,
                 leave(() => session.open(entry.id)),
               ),
             ),

@@ -7,9 +7,12 @@ import { slot } from "./slot.js";
 /** @import { Session } from "./session.js" */
 /** @import { Entry, Skill } from "./types.js" */
 
-/** @param {Entry | Skill} skill */
-export function terms(skill) {
-  const price = skill.price_sats ? `${skill.price_sats.toLocaleString()} sats` : "Free";
+/**
+ * @param {Entry | Skill} skill
+ * @param {string} unit
+ */
+export function terms(skill, unit) {
+  const price = skill.price_sats ? `${skill.price_sats.toLocaleString()} ${unit}` : "Free";
   return h(
     "span",
     { class: skill.price_sats && !skill.private ? "badge good" : "badge" },
@@ -32,9 +35,9 @@ export function offer(session) {
 }
 
 /** @param {Session} session */
-function summary({ skill, workspace, agent }) {
+function summary({ skill, workspace, agent, unit }) {
   return [
-    h("h2", { class: "row apart" }, "On Nostr", terms(skill)),
+    h("h2", { class: "row apart" }, "On Nostr", terms(skill, unit)),
     skill.description && h("p", { class: "words" }, skill.description),
     h(
       "p",
@@ -73,7 +76,7 @@ function form(session) {
   return [
     h("h2", {}, "This skill"),
     field("Description", line("description", catalog.limits.description), "Shown in /help, and to the model."),
-    field("Price in sats", price, "What a stranger pays for each run."),
+    field(`Price in ${session.unit}`, price, "What a stranger pays for each run."),
     field("Private", flag("private"), "Only for the owner and the heartbeat."),
     field("Answers plain DMs", flag("default"), "In place of the model."),
     field("Schedule", line("schedule", 200), "Runs by itself, such as: every 6 hours."),

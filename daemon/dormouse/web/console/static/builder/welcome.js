@@ -37,7 +37,7 @@ export function welcome(editor) {
     try {
       const entries = (await entriesOf(session)).filter(({ id }) => id !== session.workspace.id).slice(0, RECENT);
       if (entries.length) list.before(h("p", { class: "muted" }, "Or carry on with"));
-      list.append(...entries.map((entry) => entryButton(entry, () => session.open(entry.id))));
+      list.append(...entries.map((entry) => entryButton(entry, session.unit, () => session.open(entry.id))));
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       session.refuse(error.message);
