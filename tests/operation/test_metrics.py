@@ -12,7 +12,7 @@ from dormouse.clock import DAY
 from dormouse.config.secrets import Secrets
 from dormouse.errors import StorageError, UsageError
 from dormouse.host import metrics
-from dormouse.web.metrics import metrics_app
+from dormouse.web.metrics import _exposition, metrics_app
 from dormouse.web.ports import Ports
 from tests.operation.aids import parse_metrics
 from tests.support.world import in_world
@@ -83,6 +83,7 @@ async def test_trouble_shows_and_then_goes(world):
     assert found["dormouse_runway_seconds", "pip"] == math.inf
     assert found["dormouse_agent_problem", "pip", "wallet"] == found["dormouse_snapshot_pending", "pip"] == 1
     assert found["dormouse_queue_depth", "pip", "inbox"] == 1
+    assert found["dormouse_agent_paused", "pip"] == 0
     assert found["dormouse_queue_depth", "pip", "outbox"] == world.status()["outbox"]
 
     world.wallet.down, world.machine.look_seconds = False, 60
@@ -90,6 +91,9 @@ async def test_trouble_shows_and_then_goes(world):
     await anyio.sleep(900)
     found = await scrape(world)
     assert [key for key, value in found.items() if value and re.search("problem|pending|queue", key[0])] == []
+    world.owner.dm("/pause")
+    await anyio.sleep(5)
+    assert (await scrape(world))["dormouse_agent_paused", "pip"] == 1
 
 
 @in_world
@@ -106,6 +110,12 @@ async def test_an_agent_that_cannot_start_and_a_database_that_cannot_be_read(wor
         assert (await scrape(world))["dormouse_healthy",] == 0
     with mock.patch.object(world.machine.host.services.database, "failure", StorageError("The disk is full.")):
         assert [(await get(world, path)).status_code for path in ("/readyz", "/livez", "/")] == [503, 200, 404]
+
+
+def test_any_label_and_figure_is_read_back_as_it_was():
+    relay = 'a"b\\n\n{é}'
+    text = _exposition([("relay_agents", {"relay": relay}, 1e21), ("runway_seconds", {}, math.inf)])
+    assert parse_metrics(text) == {("dormouse_relay_agents", relay): 1e21, ("dormouse_runway_seconds",): math.inf}
 
 
 @pytest.mark.parametrize("other", ["listen", "console"])

@@ -1,6 +1,7 @@
 """The figures that Prometheus is given. Labels hold agents' names and their own relays: no key, sender or text."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -9,13 +10,12 @@ from urllib.parse import urlsplit
 from dormouse.agent.money.admission import lifecycle_of
 from dormouse.clock import DAY
 from dormouse.config.settings import Settings
-from dormouse.errors import NotFoundError
 from dormouse.host.home import Home
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.relay_types import RelayState
-from dormouse.store import agents, approvals, inbox, ledger, outbox, payments, snapshots
+from dormouse.store import agents, census
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.store.connection import Tx, transaction
+from dormouse.store.connection import transaction
 
 PREFIX = "dormouse_"
 # A name that ends in _total is a counter; the others are gauges.
@@ -67,45 +67,38 @@ def samples(home: Home, live: Iterable[Live], now: int) -> list[Sample]:
     """Blocks, on a connection of its own, so that a scrape holds up no commit."""
     found: list[Sample] = []
     by_state = dict.fromkeys(LifecycleState, 0)
-    by_relay: dict[str, dict[str, int]] = {}
+    by_relay: defaultdict[str, Counter[str]] = defaultdict(Counter)
     with transaction(home.database, write=False) as db:
-        for agent in live:
-            tx = Tx(db, agent.id)
-            try:
-                row = agents.load(tx)
-            except NotFoundError:
-                continue
-            by_state[row.state] += 1
-            for name, labels, value in (*_stored(tx, row, agent.settings, now), *_reported(agent.report)):
-                found.append((name, {"agent": agent.name, **labels}, value))
-            for relay in agent.report.get("relays", ()):
-                by_relay.setdefault(_label_of(relay["url"]), dict.fromkeys(get_args(RelayState), 0))[
-                    relay["state"]
-                ] += 1
+        rows, counts = {row.id: row for row in agents.every(db)}, census.take(db, now)
+    for agent in live:
+        if (row := rows.get(agent.id)) is None:
+            continue
+        by_state[row.state] += 1
+        for name, labels, value in (*_stored(row, counts[row.id], agent.settings), *_reported(agent.report)):
+            found.append((name, {"agent": agent.name, **labels}, value))
+        for relay in agent.report.get("relays", ()):
+            by_relay[_label_of(relay["url"])][relay["state"]] += 1
     found += [("agents", {"state": state.value}, count) for state, count in by_state.items()]
-    for relay, counts in by_relay.items():
-        found += [("relay_agents", {"relay": relay, "state": state}, count) for state, count in counts.items()]
+    for relay, states in by_relay.items():
+        found += [("relay_agents", {"relay": relay, "state": state}, states[state]) for state in get_args(RelayState)]
     return found
 
 
-def _stored(tx: Tx, row: agents.AgentRow, settings: Settings | None, now: int) -> Iterator[Sample]:
+def _stored(row: agents.AgentRow, counts: census.Counts, settings: Settings | None) -> Iterator[Sample]:
     yield "agent_state", {"state": row.state.value}, 1
-    yield "agent_paused", {}, agents.is_paused(tx)
+    yield "agent_paused", {}, counts.is_paused
     yield "balance_sats", {}, row.balance_msat / MSAT_PER_SAT
     yield "wallet_sats", {}, row.wallet_msat / MSAT_PER_SAT
     yield "owed_sats", {}, row.owed_msat / MSAT_PER_SAT
     yield "ticks_total", {}, row.tick_count
-    yield "spent_today_sats", {}, ledger.spent(tx, now // DAY, ledger.TOTAL).msat / MSAT_PER_SAT
+    yield "spent_today_sats", {}, counts.spent_today_msat / MSAT_PER_SAT
     if settings:
         days = lifecycle_of(row, settings).analyze_runway(row.balance_sats).days_remaining
         yield "runway_seconds", {}, days if math.isinf(days) else round(days * DAY)
         yield "daily_limit_sats", {}, settings.limits.daily_sats
-    yield "queue_depth", {"queue": "inbox"}, inbox.count_waiting(tx)
-    yield "queue_depth", {"queue": "outbox"}, outbox.count(tx)
-    yield "queue_depth", {"queue": "parked"}, len(inbox.parked(tx))
-    yield "queue_depth", {"queue": "approvals"}, len(approvals.waiting(tx, now))
-    yield "queue_depth", {"queue": "payments"}, len(payments.still_open(tx))
-    yield "snapshot_pending", {}, not snapshots.is_confirmed(tx)
+    for queue in ("inbox", "outbox", "parked", "approvals", "payments"):
+        yield "queue_depth", {"queue": queue}, getattr(counts, queue)
+    yield "snapshot_pending", {}, not counts.is_saved
     if row.saved_at is not None:
         yield "snapshot_timestamp_seconds", {}, row.saved_at
 

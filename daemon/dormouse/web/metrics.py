@@ -1,12 +1,13 @@
 """The operator's port: Prometheus metrics and an orchestrator's probes. It has no password, and changes nothing."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 
 import anyio
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
@@ -21,6 +22,7 @@ from dormouse.host.host import Host
 from dormouse.host.services import Services
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def metrics_app(host: Host) -> ASGIApp:
@@ -51,21 +53,25 @@ def _render(services: Services, live: list[metrics.Live], is_healthy: bool) -> b
     with suppress(StorageError):  # the scrape that says so must still get through
         samples = [("healthy", {}, is_healthy), *metrics.samples(services.home, live, int(services.clock()))]
     registry = CollectorRegistry()
-    registry.register(_Scraped(samples))
     ProcessCollector(registry=registry)
-    return generate_latest(registry)
+    return _exposition(samples).encode() + generate_latest(registry)
 
 
-class _Scraped(Collector):
-    def __init__(self, samples: Iterable[metrics.Sample]) -> None:
-        self._families = {name: _family(name) for name in metrics.DESCRIPTIONS}
-        for name, labels, value in samples:
-            self._families[name].add_sample(metrics.PREFIX + name, dict(labels), float(value))
+def _exposition(samples: Iterable[metrics.Sample]) -> str:
+    """prometheus_client checks and escapes every name of every series anew, which was most of a fleet's scrape."""
+    families = {name: [_heading(name)] for name in metrics.DESCRIPTIONS}
+    for name, labels, value in samples:
+        pairs = ",".join(map(_label, labels.items()))
+        figure = "+Inf" if value == math.inf else float(value)
+        families[name].append(f"{metrics.PREFIX}{name}{pairs and f'{{{pairs}}}'} {figure}\n")
+    return "".join(chain.from_iterable(families.values()))
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families.values()
+
+def _heading(name: str) -> str:
+    full_name, kind = metrics.PREFIX + name, "counter" if name.endswith("_total") else "gauge"
+    return f"# HELP {full_name} {metrics.DESCRIPTIONS[name]}\n# TYPE {full_name} {kind}\n"
 
 
-def _family(name: str) -> Metric:
-    kind = "counter" if name.endswith("_total") else "gauge"
-    return Metric(metrics.PREFIX + name.removesuffix("_total"), metrics.DESCRIPTIONS[name], kind)
+@lru_cache(maxsize=256)
+def _label(pair: tuple[str, str]) -> str:
+    return f'{pair[0]}="{pair[1].translate(_ESCAPES)}"'
