@@ -51,6 +51,7 @@ def test_an_agent_s_life_is_followed_live(console, visit):
     page.get_by_label("Amount in play sats").fill("96,000")
     page.keyboard.press("Enter")
     expect(figures).to_contain_text(re.compile("96,000 play sats.*Runway10 days"))
+    expect(figures).to_contain_text(re.compile("Spent0 play satslast 24 hours"))
     expect(page.get_by_role("link", name="pip")).to_contain_text(re.compile("Active.*10 days"))
     day = datetime.fromtimestamp(console.api.get("/agents/pip/chart").json()["planned"]["asleep_at"], UTC)
     assert abs(day.timestamp() - console.clock() - 95_000 / 9600 * DAY) < 600

@@ -1,8 +1,11 @@
 """One agent leaves a daemon that goes on running."""
 
+import logging
+
 import anyio
 import pytest
 
+from dormouse.cli import cards
 from dormouse.errors import DormouseError, RelayError
 from dormouse.host import handover
 from tests.support.world import NAME, in_world
@@ -39,6 +42,17 @@ async def test_a_running_tick_finishes_here_and_what_comes_later_is_answered_the
     await anyio.sleep(30)
     assert alice.texts() == ["re: first", "re: second", "re: third"]
     assert (there.status()["owed_sats"], world.status()["running"]) == (300, False)
+
+
+@in_world
+async def test_it_is_logged_and_shown_as_no_fault(world, caplog):
+    caplog.set_level(logging.INFO, "dormouse")
+    await world.live(funds=100_000)
+    await hand_over(world.machine)
+    await anyio.sleep(2)
+
+    assert [record.levelname for record in caplog.records if "Handed over" in record.message] == ["INFO"]
+    assert cards.state_text(world.status()).endswith("(handed over)")
 
 
 @in_world

@@ -46,6 +46,20 @@ async def test_a_long_catch_up_counts_up_and_its_backlog_counts_down(world, capl
 
 
 @in_world
+async def test_a_catch_up_ends_in_one_line_for_a_relay_however_people_wrote(world, caplog):
+    caplog.set_level(logging.INFO, "dormouse")
+    await world.live(funds=100_000)
+    await world.machine.stop()
+    world.owner.dm("one")
+    world.owner.dm("two", kind=kinds.LEGACY_DM)
+    world.person().dm("three", kind=kinds.LEGACY_DM)
+    world.machine.start()
+    await anyio.sleep(5)
+
+    assert numbers(r"Caught up .*: (\d+)", caplog.text) == [2]
+
+
+@in_world
 async def test_a_revival_names_the_relays_that_it_waits_for(world):
     slow = world.network.add("wss://slow.example")
     await world.live()

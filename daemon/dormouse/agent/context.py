@@ -8,6 +8,7 @@ from dormouse.agent.rotas import Rotas
 from dormouse.clock import Clock
 from dormouse.config.secrets import Secrets
 from dormouse.config.settings import Settings
+from dormouse.lifecycle import LifecycleState
 from dormouse.model.base import Model
 from dormouse.nostr.client import RelayClient
 from dormouse.nostr.keys import Keys
@@ -52,6 +53,9 @@ class Context:
     wallet_hint: Signal = field(default_factory=Signal)
     """Money may have moved."""
     balance_moved: Signal = field(default_factory=Signal)
+
+    announced_state: LifecycleState | None = None
+    """The last one in this process's log. A command, such as `fund`, may have stored another since."""
 
     zap_signers: frozenset[str] | None = None
     """Whose zap receipts count; None until the Lightning address has answered."""

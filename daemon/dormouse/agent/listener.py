@@ -59,6 +59,7 @@ class Listener:
         self._streams = streams_for(context.settings.schedule.triggers)
         self._readers: dict[str, list[_Reader]] = {url: [] for url in context.own_relays}
         self.progress: dict[str, Progress] = {}  # of each relay that is being caught up with
+        self.caught_senders: dict[str, set[str]] = {}  # of each such relay, from the streams that are through
         self.invalid_events = 0
         self.on_queued: Callable[[Sequence[Letter]], None] = lambda _: None
 
@@ -157,11 +158,13 @@ class _Reader:
         self._cursor = min(as_of, self._context.now())
         await self._context.store.run(inbox.set_cursor, self._url, self._stream.name, self._cursor)
         if self._held:
-            self._context.log.info("Caught up with %s; senders who wrote meanwhile: %d", self._url, len(self._held))
+            self._listener.caught_senders.setdefault(self._url, set()).update(self._held)
         was_listening = self._listener.is_listening(self._url)
         self._end_catch_up(live=True)
         if not was_listening and self._listener.is_listening(self._url):
             self._listener.progress.pop(self._url, None)
+            if senders := self._listener.caught_senders.pop(self._url, None):
+                self._context.log.info("Caught up with %s; senders who wrote meanwhile: %d", self._url, len(senders))
             self._context.log.info("Listening on %s", self._url)
 
     def interrupted(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from dormouse.agent import wording
 from dormouse.cli.output import when
+from dormouse.host import handover
 from dormouse.host.pulse import read_pulse
 from dormouse.host.registry import Registry
 from dormouse.host.status import settings_of, status_of
@@ -21,7 +22,8 @@ def status(registry: Registry, agent: str) -> Status:
 
 def state_text(status: Status) -> str:
     state = LifecycleState(status["state"])
-    remarks = [text for key, text in (("paused", "paused"), ("stood_down", "stood down")) if status[key]]
+    gone = "handed over" if handover.was_the_reason(status["stood_down"]) else "stood down"
+    remarks = [text for key, text in (("paused", "paused"), ("stood_down", gone)) if status[key]]
     return f"{state.icon} {state.label}" + (f" ({', '.join(remarks)})" if remarks else "")
 
 
@@ -76,7 +78,8 @@ def _balance_text(status: Status) -> str:
 def _measured_text(status: Status) -> str:
     burn, income = status["measured_daily_burn_sats"], status["measured_daily_income_sats"]
     days = f"{status['measured_days']:.2g}"
-    return f"{burn:,.0f} spent and {income:,.0f} earned a day, over the last {'day' if days == '1' else f'{days} days'}"
+    period = "in the last 24 hours" if days == "1" else f"a day, over the last {days} days"
+    return f"{burn:,.0f} spent and {income:,.0f} earned {period}"
 
 
 def _relay_text(relay: dict[str, Any]) -> str:

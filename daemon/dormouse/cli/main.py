@@ -1,5 +1,7 @@
 """The `dormouse` command, and the one place where an error becomes a sentence and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -98,6 +100,9 @@ app.add_typer(skill, name="skill")
 
 
 def main() -> None:
+    # A short command is mostly imports, which make no garbage. Searching them for some takes an eighth of its time.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     # httpx tries to import its own command line, and with it click, pygments and most of rich.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):

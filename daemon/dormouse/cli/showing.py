@@ -23,10 +23,10 @@ def list_(
 ) -> None:
     """Show every agent with its state and runway."""
     from dormouse.cli import cards
-    from dormouse.host.status import every_status
+    from dormouse.host.status import every_status, every_summary
 
     wanted = None if state is None else _parse_state(state)
-    rows = [row for row in every_status(o.open_registry(home).home) if wanted in (None, row["state"])]
+    rows = (every_status if as_json else every_summary)(o.open_registry(home).home, wanted)
     if as_json:
         print_json(rows)
     elif rows:
@@ -61,10 +61,8 @@ def health(home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     pulse = read_pulse(Home.open(home))
     if pulse is None:
         raise DormouseError("No daemon is running on this home. Start one with `dormouse run`.")
-    if not pulse.is_fresh:
-        raise DormouseError(f"The daemon (process {pulse.pid}) has stopped responding. Restart it.")
-    if pulse.problem:
-        raise DormouseError(pulse.problem)
+    if pulse.trouble:
+        raise DormouseError(pulse.trouble)
     result(as_json, {"alive": True, "pid": pulse.pid}, f"The daemon is alive (process {pulse.pid}).")
 
 

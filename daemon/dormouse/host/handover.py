@@ -7,6 +7,13 @@ from dormouse.errors import DormouseError, RelayError
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 
+_HANDED_OVER = "Handed over"
+
+
+def was_the_reason(stood_down: str | None) -> bool:
+    """Whether the agent stood down because the operator asked, and not for a fault."""
+    return (stood_down or "").startswith(_HANDED_OVER)
+
 
 def ask(tx: Tx, *, is_running: bool) -> None:
     agent = agents.load(tx)
@@ -24,7 +31,7 @@ def conclude(tx: Tx, *, saved: bool) -> None:
     """An agent whose state reached no relay stays, since nothing else could carry it on."""
     name = agents.load(tx).name
     reason = (
-        f"Handed over, so this home no longer runs it. Once it runs elsewhere: `dormouse delete {name}`. "
+        f"{_HANDED_OVER}, so this home no longer runs it. Once it runs elsewhere: `dormouse delete {name}`. "
         f"To take it back: `dormouse revive {name} --force`."
     )
     agents.update(tx, leaving=False, **({"stood_down": reason} if saved else {}))

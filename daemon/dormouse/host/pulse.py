@@ -11,7 +11,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from dormouse.errors import AlreadyExistsError
 from dormouse.host.home import Home
@@ -25,12 +25,16 @@ _LOCK_ATTEMPTS = 10  # a command that is only looking holds the lock for an inst
 class Pulse:
     pid: int = 0
     run_id: str = ""
-    at: float = 0  # on the machine's monotonic clock, which every process shares
+    at: float = field(default_factory=time.monotonic)  # on the machine's monotonic clock, which every process shares
     problem: str | None = None
 
     @property
     def is_fresh(self) -> bool:
         return time.monotonic() - self.at < STALE_SECONDS
+
+    @property
+    def trouble(self) -> str | None:
+        return self.problem if self.is_fresh else f"The daemon (process {self.pid}) has stopped responding. Restart it."
 
 
 class DaemonLock:
@@ -74,7 +78,7 @@ def read_pulse(home: Home) -> Pulse | None:
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):
-        return Pulse()
+        return Pulse(at=0)
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

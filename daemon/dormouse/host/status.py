@@ -16,6 +16,7 @@ from dormouse.errors import UsageError
 from dormouse.host import money_status
 from dormouse.host.home import Home
 from dormouse.host.pulse import Pulse, read_pulse
+from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import npub_of
 from dormouse.store import agents, approvals, goals, inbox, outbox
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
@@ -30,20 +31,22 @@ def settings_of(home: Home, agent: AgentRow) -> tuple[Settings, str | None]:
         return in_force(json.loads(agent.settings)), str(error)
 
 
-def every_status(home: Home) -> list[dict[str, Any]]:
+def every_status(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
     pulse = read_pulse(home)
     with transaction(home.database, write=False) as db:
-        return [status_of(Tx(db, agent.id), home, pulse) for agent in agents.every(db)]
+        return [status_of(Tx(db, agent.id), home, pulse) for agent in agents.every(db) if state in (None, agent.state)]
 
 
-def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clock) -> dict[str, Any]:
-    agent, now = agents.load(tx), int(clock())
-    settings, settings_problem = settings_of(home, agent)
+def every_summary(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
+    """The first few fields of each status. They cost the same however much an agent has stored."""
+    with transaction(home.database, write=False) as db:
+        wanted = (agent for agent in agents.every(db) if state in (None, agent.state))
+        return [_summary(Tx(db, agent.id), agent, settings_of(home, agent)[0]) for agent in wanted]
+
+
+def _summary(tx: Tx, agent: AgentRow, settings: Settings) -> dict[str, Any]:
     runway = lifecycle_of(agent, settings).analyze_runway(agent.balance_sats).to_json()
-    report = json.loads(agent.report)
-    if pulse is None or report.get("run_id") != pulse.run_id:
-        report = {}
-    status = {
+    return {
         "name": agent.name,
         "npub": npub_of(agent.pubkey),
         "pubkey": agent.pubkey,
@@ -55,11 +58,21 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
         "days_remaining": runway["days_remaining"],
         "can_tick": runway["can_tick"],
         "tick_count": agent.tick_count,
-        "running": bool(report.get("running")),
         "paused": agents.is_paused(tx),
+        "play_money": settings.play_money,
+        "stood_down": agent.stood_down,
+    }
+
+
+def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clock) -> dict[str, Any]:
+    agent, now = agents.load(tx), int(clock())
+    settings, settings_problem = settings_of(home, agent)
+    report = _report_of(agent, settings, pulse)
+    status = {
+        **_summary(tx, agent, settings),
+        "running": bool(report.get("running")),
         "sats_to_wake": wording.sats_to_wake(agent, settings),
         "sats_to_active": wording.sats_to_active(agent, settings),
-        "play_money": settings.play_money,
         "wallet_read_at": agent.wallet_read_at,
         "model": settings.model.name if settings.model.chosen_kind != "builtin" else "builtin",
         "goals": len(goals.active(tx)),
@@ -69,12 +82,11 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
         "outbox": outbox.count(tx),
         "saved_at": agent.saved_at,
         "epoch": agent.epoch,
-        "stood_down": agent.stood_down,
         "relays": report.get("relays") or [{"url": url, "state": "not running"} for url in settings.nostr.relays],
         "invalid_events": report.get("invalid_events", 0),
         **money_status.figures(tx, agent, settings, report, now),
     }
-    problems = [agent.stood_down, pulse and pulse.problem, *_live_problems(report)]
+    problems = [agent.stood_down, pulse and pulse.trouble, *_live_problems(report)]
     problems += money_status.problems(tx, agent, settings, report, now)
     if status["approvals"]:
         problems.append(f"Waiting for approval: {status['approvals']}. See `dormouse approve {agent.name}`.")
@@ -91,18 +103,29 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     return status
 
 
+def _report_of(agent: AgentRow, settings: Settings, pulse: Pulse | None) -> dict[str, Any]:
+    """What this daemon last wrote of the agent. If it hangs or cannot write, that tells nothing of its connections."""
+    report: dict[str, Any] = json.loads(agent.report)
+    if pulse is None or report.get("run_id") != pulse.run_id:
+        return {}
+    if pulse.trouble and report.get("running"):
+        relays = [{"url": url, "state": "unknown"} for url in settings.nostr.relays]
+        return {"running": True, "own_address": report.get("own_address"), "relays": relays}
+    return report
+
+
 def _live_problems(report: dict[str, Any]) -> Iterator[str | None]:
     yield report.get("failure")
     yield report.get("state_problem")
     yield from report.get("tool_problems", ())
-    if report.get("running") and not report.get("cleared"):
+    if report.get("cleared") is False:
         yield "No relay has answered for this agent's state yet, so it sends and spends nothing."
     if problem := report.get("wallet_problem"):
         yield f"The wallet cannot be read, so paid work waits: {problem}"
     if problem := report.get("model_problem"):
         yield f"The model is unavailable, so messages wait: {problem}"
     for relay in report.get("relays", ()):
-        if relay["state_problem"]:
+        if relay.get("state_problem"):
             yield f"{relay['url']} has not taken the state or profile: {relay['state_problem']}"
 
 

@@ -131,7 +131,8 @@ class Supervisor:
             self.tried.set()
         is_news = self.failure and (previous is None or describe(previous) != describe(self.failure))
         if self.failure and is_news and not isinstance(self.failure, NotFoundError):
-            self._log.error("%s", describe(self.failure))
+            words = describe(self.failure)
+            self._log.log(logging.INFO if handover.was_the_reason(words) else logging.ERROR, "%s", words)
 
     async def _start(self, tasks: TaskGroup, *, heartbeat: bool) -> Agent:
         row = await self.store.run(agents.load)
@@ -139,6 +140,7 @@ class Supervisor:
             raise StoodDownError(row.stood_down)
         identity = self._load(row)
         context = self._services.context_for(row.id, identity)
+        context.announced_state = row.state
         await self.store.run(agents.update, settings=json.dumps(identity.written), leaving=False)
         self._leaving = False
         agent = Agent(context, tasks, heartbeat=heartbeat)

@@ -55,12 +55,13 @@ def today(agent: AgentRow, now: int) -> int:
 def announce(context: "Context", standing: Standing) -> None:
     """Acts on the new standing, once it is committed."""
     context.balance_moved.set()
-    if not standing.changed:
+    previous, state = context.announced_state or standing.previous, standing.agent.state
+    context.announced_state = state
+    if state == previous:
         return
-    state = standing.agent.state
     level = logging.INFO if state is LifecycleState.ACTIVE else logging.WARNING
     left = wording.what_is_left(standing.agent, context.settings)
-    context.log.log(level, "%s -> %s: %s", standing.previous.label, state.label, left)
+    context.log.log(level, "%s -> %s: %s", previous.label, state.label, left)
     context.save_soon()
-    if state.is_awake and not standing.previous.is_awake:
+    if state.is_awake and not previous.is_awake:
         context.opportunity.set()

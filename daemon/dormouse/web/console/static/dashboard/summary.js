@@ -90,13 +90,15 @@ export function figures() {
   return {
     element,
     show({ status }) {
-      const measured = `average over ${counted(Math.round(status.measured_days * 10) / 10, "day")}`;
+      const days = Math.round(status.measured_days * 10) / 10;
+      // Under a day nothing is averaged: the figures are plain sums.
+      const [per, measured] = days > 1 ? [" a day", `average over ${counted(days, "day")}`] : ["", "last 24 hours"];
       const [length, lengthUnit = ""] = runway(status.days_remaining).split(" ");
       show([
         ["Balance", exact(status.balance_sats), unit(status), balanceNote(status)],
         ["Runway", length, lengthUnit, runwayNote(status)],
-        ["Earned a day", rough(status.measured_daily_income_sats), unit(status), measured],
-        ["Spent a day", rough(status.measured_daily_burn_sats), unit(status), measured],
+        [`Earned${per}`, rough(status.measured_daily_income_sats), unit(status), measured],
+        [`Spent${per}`, rough(status.measured_daily_burn_sats), unit(status), measured],
       ]);
     },
   };
