@@ -26,7 +26,7 @@ BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,.tools/lnbit
 .DELETE_ON_ERROR:
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+	@sed -n 's/^\([a-z0-9.-]*\):.*## /make \1: /p' Makefile
 
 demo: .venv/.runtime ## Show an agent's whole life, with no account, network or money
 	@.venv/bin/dormouse demo $(ARGS)
