@@ -11,3 +11,11 @@ HOUR = 3600
 DAY = 86_400
 
 system_clock: Clock = time.time
+
+
+def span(seconds: float) -> str:
+    """For people, in the largest unit of which there are two: "90 seconds", "24 hours"."""
+    for unit, name in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")):
+        if seconds >= 2 * unit:
+            return f"{int(seconds // unit)} {name}"
+    return "1 second" if int(seconds) == 1 else f"{max(0, int(seconds))} seconds"

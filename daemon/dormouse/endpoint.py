@@ -15,6 +15,7 @@ import anyio
 
 from dormouse.errors import UsageError
 from dormouse.network import HttpClients, NetworkPolicy
+from dormouse.text import is_token, is_url
 
 
 class NoReplyError(Exception):
@@ -37,20 +38,16 @@ class Reply:
 
 def clean_key(text: str, service: str) -> str:
     key = text.strip()
-    if not (key and key.isascii() and key.isprintable()) or " " in key:
+    if not is_token(key):
         raise UsageError(f"The {service} key is empty, or has spaces or odd characters in it. Copy it again.")
     return key
 
 
 def clean_base_url(text: str, service: str, example: str) -> str:
     """Without its trailing slashes. Errors leave the text out, since a pasted address may hold a secret."""
-    try:
-        parts = urlsplit(text.strip())
-        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or " " in text.strip() or not text.strip().isprintable():
+    if not is_url(text.strip()):
         raise UsageError(f"The {service} address must look like {example}.")
+    parts = urlsplit(text.strip())
     if parts.query or parts.fragment or "@" in parts.netloc:
         raise UsageError(f"The {service} address must have no '?', '#' or password, as in {example}.")
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"

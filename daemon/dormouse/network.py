@@ -141,6 +141,11 @@ class Page:
     body: bytes | None = field(repr=False)
     """None if it was too large."""
 
+    @property
+    def redirect(self) -> str | None:
+        """Where it sends the reader, perhaps as a relative address."""
+        return self.headers.get("location") if self.status in (301, 302, 303, 307, 308) else None
+
 
 class HttpClients:
     """One httpx client per proxy, made on first use. None follows redirects or keeps cookies."""

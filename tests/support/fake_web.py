@@ -1,13 +1,12 @@
 """What an agent reaches over HTTP, in memory: Lightning addresses, pages, webhooks and a Routstr node."""
 
 import json
-from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import anyio
 
 from dormouse.agent.outside import Outside
-from dormouse.network import NetworkPolicy
+from dormouse.network import NetworkPolicy, Page
 from dormouse.tools.base import ToolError
 from dormouse.wallet.lnurl import LnurlClient
 from tests.support.fakes import FakeWallet
@@ -42,9 +41,9 @@ class FakeWeb:
         parts = urlsplit(url)
         address = f"{parts.path.rpartition('/')[2]}@{parts.netloc}"
         if address not in self.addresses:
-            return SimpleNamespace(status=404, headers={}, body=b"")
+            return Page(status=404, headers={}, body=b"")
         reply = self._invoice(address, dict(parse_qsl(parts.query))) if parts.query else self._offer(address, url)
-        return SimpleNamespace(status=200, headers={}, body=json.dumps(reply).encode())
+        return Page(status=200, headers={}, body=json.dumps(reply).encode())
 
     def _offer(self, address, url):
         signer = self.addresses[address][1]

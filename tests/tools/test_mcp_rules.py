@@ -46,7 +46,7 @@ def test_settings_as_typed_survive_saving():
         ({"command": ["a"], "env": ["dormouse_nsec"]}, "never given"),
         ({"command": ["a"], "tools": {"a": "hunter2"}}, "stranger, heartbeat, owner or off"),
         ({"command": ["a"], "name": "hunter2!"}, "letters, digits"),
-        ({"command": ["a"], "timeout_seconds": True}, "number of seconds"),
+        ({"command": ["a"], "timeout_seconds": True}, "not true or false"),
     ],
 )
 def test_bad_settings_get_advice_without_their_value(written, advice):

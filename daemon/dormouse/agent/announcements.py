@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dormouse.config.settings import Settings
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Tags
+from dormouse.text import json_object
 
 KINDS = (kinds.PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE)
 MAX_INBOX_RELAYS = 3  # NIP-17
@@ -34,7 +35,7 @@ def announcements(
     about = f"{profile.about} {PLAY_MONEY_NOTE}".strip() if settings.play_money else profile.about
     shown = {"name": name, "about": about, "picture": profile.picture}
     lud16 = own_address or settings.outside_address
-    published = _fields(published_profile)
+    published = json_object(published_profile) or {}  # what another client set, such as a banner, is kept
     if own_address or published.get("nip05") == published.get("lud16"):  # the pair is ours, and goes with the domain
         published["nip05"] = own_address
     relays = settings.nostr.relays
@@ -62,15 +63,6 @@ def announcements(
         ),
         Draft(kinds.AGENT_SCHEDULE, schedule_tags),
     ]
-
-
-def _fields(content: str) -> dict[str, object]:
-    """What the operator set with another client, such as a banner, is kept."""
-    try:
-        fields = json.loads(content)
-    except (ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}
 
 
 def _json(fields: Mapping[str, object]) -> str:

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from dormouse.cli.cards import runway_text, sats_text
-from dormouse.host.logs import printable
 from dormouse.lifecycle import LifecycleState
 from dormouse.sandbox.stage import NAME, Status
+from dormouse.text import printable
 
 MAX_WIDTH = 100  # longer lines are hard to read
 MARGIN = len("lose the disk") + 2

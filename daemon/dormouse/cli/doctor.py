@@ -8,6 +8,7 @@ from dormouse.cli import options as o
 from dormouse.cli.completion import agent_names
 from dormouse.cli.output import is_interactive, note, print_json, say
 from dormouse.errors import NotFoundError
+from dormouse.text import printable
 
 if TYPE_CHECKING:
     from dormouse.doctor.findings import Finding
@@ -88,7 +89,6 @@ def doctor(
 
 
 def _show(name: str, findings: "list[Finding]") -> None:
-    from dormouse.host.logs import printable
 
     say(name)
     relay = None

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from dormouse.text import printable
+
 
 def is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _safe(text: str) -> str:
-    from dormouse.host.logs import printable
 
     return "\n".join(printable(line) for line in text.split("\n"))
 

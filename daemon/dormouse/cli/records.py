@@ -13,6 +13,7 @@ from typer import Option
 from dormouse.cli import options as o
 from dormouse.cli.output import exact_sats, note, print_json, say, table, when
 from dormouse.errors import UsageError
+from dormouse.text import printable
 
 if TYPE_CHECKING:
     from dormouse.store.ledger import Entry
@@ -110,7 +111,6 @@ def _write_csv(entries: Iterable["Entry"]) -> None:
 
 def _as_text(cell: str) -> str:
     """A spreadsheet would run it as a formula, and a payee chooses their own name."""
-    from dormouse.host.logs import printable
 
     cell = printable(cell)
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

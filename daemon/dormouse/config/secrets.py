@@ -10,6 +10,7 @@ from typing import Self
 from dormouse.config.settings import Settings
 from dormouse.errors import UsageError
 from dormouse.files import write_atomically
+from dormouse.text import is_token
 from dormouse.wallet.nwc_uri import parse_nwc_uri
 
 FORMAT_VERSION = 1
@@ -55,15 +56,15 @@ def variable_of(name: str) -> str:
 
 def clean_secret(name: str, text: str) -> str | None:
     variable = variable_of(name)
-    secret = text.strip()
-    is_one_word = secret.isascii() and secret.isprintable() and " " not in secret
-    if len(secret) > MAX_SECRET_CHARS or not is_one_word or secret.upper().startswith(("'", '"', f"{variable}=")):
+    if not (secret := text.strip()):
+        return None
+    if len(secret) > MAX_SECRET_CHARS or not is_token(secret) or secret.upper().startswith(("'", '"', f"{variable}=")):
         raise UsageError(f"{variable} should be the secret alone, with no name, quotes or spaces. Copy it again.")
     if name != "nsec" and secret.lower().removeprefix("nostr:").startswith("nsec1"):
         raise UsageError(f"{variable} was given a Nostr key, which must never be sent to a server. Copy it again.")
-    if secret and (name == "nwc_uri" or (name == "master_key" and ":" in secret)):
+    if name == "nwc_uri" or (name == "master_key" and ":" in secret):
         parse_nwc_uri(secret)
-    return secret or None
+    return secret
 
 
 def supplied(variable: str) -> str:

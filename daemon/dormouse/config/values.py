@@ -16,6 +16,8 @@ from dormouse.network import NetworkPolicy
 from dormouse.nostr.keys import npub_of, parse_pubkey
 from dormouse.nostr.relay_lists import normalize_relay_url
 from dormouse.schedules import find_zone
+from dormouse.text import is_url
+from dormouse.tools.mcp_config import not_boolean
 
 MAX_SATS = 21_000_000 * 100_000_000
 MAX_RELAYS = 20  # NIP-65 advises 2 to 4
@@ -50,28 +52,17 @@ def _items(value: Any) -> Any:
     return value.replace(",", " ").split()
 
 
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number, not true or false")
-    return value
-
-
 def _whole(value: Any) -> Any:
     """pydantic reads 5.000 as five, and to many people it is five thousand."""
     if isinstance(value, float) or (isinstance(value, str) and "." in value):
         raise ValueError(WHOLE_NUMBER_ADVICE)
-    return _not_boolean(value)
+    return not_boolean(value)
 
 
 def _url(text: str, schemes: tuple[str, ...], example: str) -> str:
-    try:
-        parts = urlsplit(text)
-        well_formed = parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        well_formed = False
-    if not well_formed or not text.isprintable() or " " in text:
+    if not is_url(text, schemes):
         raise ValueError(f"should be a URL such as {example}")
-    return parts.geturl()
+    return urlsplit(text).geturl()
 
 
 def _server_url(text: str, example: str) -> str:
@@ -99,7 +90,7 @@ def _lightning_address(text: str) -> str:
 Lower = BeforeValidator(_lower)
 Listed = BeforeValidator(_items)
 Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
-Numeric = BeforeValidator(_not_boolean)
+Numeric = BeforeValidator(not_boolean)
 Whole = BeforeValidator(_whole)
 
 Sats = Annotated[int, Field(ge=0, le=MAX_SATS), Whole]

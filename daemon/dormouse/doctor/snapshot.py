@@ -3,7 +3,7 @@
 from dormouse.agent.context import Context
 from dormouse.agent.state.fetching import NothingStoredError, find_snapshot
 from dormouse.agent.state.format import Position
-from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.clock import MINUTE, span
 from dormouse.doctor.findings import Check, Finding
 from dormouse.errors import DormouseError, RelayError
 from dormouse.host.services import Services
@@ -44,7 +44,7 @@ async def check_snapshot(services: Services, context: Context) -> Finding:
             f"Leave it to that home; or stop it there, and run `dormouse revive {agent.name} --force` here.",
         )
     saved_at, now = found.snapshot.saved_at, context.now()
-    age = f"saved {_span(now - saved_at)} ago"
+    age = f"saved {span(now - saved_at)} ago"
     is_behind = found.snapshot.position < ours or worked_at > saved_at
     if not is_behind:
         return _CHECK.ok(f"The relays hold a whole one, {age}, with all its work.")
@@ -59,10 +59,3 @@ def _standing(tx: Tx) -> tuple[AgentRow, int]:
     """Also when it last spent on a tick. Skips and free commands alone call for no save."""
     spent_at = [happening.at for happening in history.recent(tx, 1000) if happening.cost_msat]
     return agents.load(tx), max(spent_at, default=0)
-
-
-def _span(seconds: float) -> str:
-    for unit, name in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")):
-        if seconds >= 2 * unit:
-            return f"{int(seconds // unit)} {name}"
-    return f"{max(0, int(seconds))} seconds"

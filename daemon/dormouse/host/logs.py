@@ -12,6 +12,7 @@ from typing import TextIO
 
 from dormouse.errors import UsageError
 from dormouse.managed import current_trace_id
+from dormouse.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -19,19 +20,9 @@ LEVELS = ("debug", "info", "warning", "error")
 FORMATS = ("text", "json")
 
 _AGENT_LOGGERS = "dormouse.agents."
-_JOINERS = "\u200c\u200d"  # invisible, but emoji and Persian are spelt with them
 _DIM, _BOLD, _RED, _YELLOW = "2", "1", "1;31", "33"
 _LEVEL_STYLES = {logging.WARNING: _YELLOW, logging.ERROR: _RED, logging.CRITICAL: _RED}
 _SYSLOG_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
-
-
-def printable(text: str) -> str:
-    """Others' words can neither start a line of their own nor command the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(char if char.isprintable() or char in _JOINERS else " " for char in text)
-    )
 
 
 def _agent_of(record: logging.LogRecord) -> str | None:

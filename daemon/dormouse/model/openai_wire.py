@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dormouse.model.base import Completion, Message, ToolCall, ToolSpec
+from dormouse.text import encodable, json_object
 
 MAX_COUNTED_TOKENS = 10**8  # far above any context; a count past it is nonsense and must not be billed
 
@@ -45,11 +46,7 @@ def _write_message(message: Message) -> dict[str, Any]:
 
 def _write_call(call: ToolCall) -> dict[str, Any]:
     # Servers parse earlier calls again, and fail the whole request on one that their own model broke.
-    try:
-        is_object = isinstance(json.loads(call.arguments), dict)
-    except (ValueError, RecursionError):
-        is_object = False
-    function = {"name": call.name, "arguments": call.arguments if is_object else "{}"}
+    function = {"name": call.name, "arguments": "{}" if json_object(call.arguments) is None else call.arguments}
     return {"id": call.id, "type": "function", "function": function}
 
 
@@ -66,7 +63,7 @@ def read_completion(body: object) -> Completion | None:
         case {"choices": [{"message": dict(message), **choice}, *_], **rest}:
             calls = message.get("tool_calls")
             return Completion(
-                text=_encodable(_read_text(message)),
+                text=encodable(_read_text(message)),
                 tool_calls=_read_calls(calls) if isinstance(calls, list) else (),
                 prompt_tokens=_read_count(rest.get("usage"), "prompt_tokens"),
                 completion_tokens=_read_count(rest.get("usage"), "completion_tokens"),
@@ -102,15 +99,10 @@ def _read_calls(written: list[object]) -> tuple[ToolCall, ...]:
                 call_id = rest.get("id")
                 if not (isinstance(call_id, str) and call_id) or call_id in calls:
                     call_id = secrets.token_hex(5)[:9]  # Mistral's templates take only nine letters or digits
-                calls[call_id] = ToolCall(_encodable(call_id), _encodable(name), _encodable(arguments))
+                calls[call_id] = ToolCall(encodable(call_id), encodable(name), encodable(arguments))
     return tuple(calls.values())
 
 
 def _read_count(usage: object, field: str) -> int:
     count = usage.get(field) if isinstance(usage, dict) else None
     return int(count) if isinstance(count, int | float) and 0 <= count <= MAX_COUNTED_TOKENS else 0
-
-
-def _encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8, and so the database, cannot."""
-    return text.encode(errors="replace").decode()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Self
 
-from dormouse.nostr import curve
+from dormouse.nostr import curve, kinds
 from dormouse.nostr.invalid import InvalidEventError as InvalidEventError
 from dormouse.nostr.keys import Keys, is_hex_key
 
@@ -43,6 +43,13 @@ class Event:
 
     def tag_values(self, name: str) -> list[str]:
         return [tag[1] for tag in self.tags if len(tag) > 1 and tag[0] == name]
+
+    @property
+    def address(self) -> str | None:
+        """What a later version replaces, in the form of an `a` tag. None for a kind that has no versions."""
+        if kinds.is_replaceable(self.kind):
+            return f"{self.kind}:{self.pubkey}:"
+        return f"{self.kind}:{self.pubkey}:{self.tag('d') or ''}" if kinds.is_addressable(self.kind) else None
 
     def has_expired(self, now: float) -> bool:
         """NIP-40. An expiration that is not a time is ignored."""

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from dormouse.errors import RelayError
+from dormouse.text import printable_line
 
 # Twice the largest message that a common relay takes (khatru's 512,000 bytes).
 MAX_FRAME_CHARS = 1 << 20
@@ -109,7 +110,7 @@ def _reason(rest: list[object]) -> str:
 
 def printable(words: str) -> str:
     """Others' text as one short line that cannot steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in words[:MAX_WORDS_CHARS]).strip()
+    return printable_line(words, MAX_WORDS_CHARS)
 
 
 def prefix_of(words: str) -> str:

@@ -17,7 +17,7 @@ def reply_to(parent: Event, relay_hint: str = "") -> tuple[int, list[list[str]]]
     if parent.kind == kinds.NOTE:
         return kinds.NOTE, _note_tags(parent, relay_hint) + _people(parent)
     pointers = [["e", parent.id, relay_hint, parent.pubkey], ["k", str(parent.kind)]]
-    if address := _address(parent):
+    if (address := parent.address) and _is_short(address):
         pointers.insert(0, ["a", address, relay_hint])
     author = ["p", parent.pubkey]
     scope = _inherited_scope(parent) or [[name.upper(), *rest] for name, *rest in (*pointers, author)]
@@ -85,13 +85,6 @@ def _inherited_scope(parent: Event) -> list[list[str]]:
             case ("E" | "P" as name, value, *_) if is_hex_key(value):
                 scope.setdefault(name, [name, value])
     return list(scope.values()) if "K" in scope and scope.keys() & {"A", "E", "I"} else []
-
-
-def _address(event: Event) -> str | None:
-    if kinds.is_replaceable(event.kind):
-        return f"{event.kind}:{event.pubkey}:"
-    address = f"{event.kind}:{event.pubkey}:{event.tag('d') or ''}"
-    return address if kinds.is_addressable(event.kind) and _is_short(address) else None
 
 
 def _is_short(value: str) -> bool:

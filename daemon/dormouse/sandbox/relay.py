@@ -48,7 +48,7 @@ class EmbeddedRelay:
             return True, "duplicate: already stored"
         if refusal := self._refusal(event):
             return False, refusal
-        if address := _address(event):
+        if address := event.address:
             if current := self._by_address.get(address):
                 if _newest_first(current) < _newest_first(event):
                     return True, "duplicate: a newer version is stored"
@@ -56,7 +56,7 @@ class EmbeddedRelay:
             self._by_address[address] = event
         if event.kind == kinds.DELETION:
             self._delete(event)
-        if not 20_000 <= event.kind < 30_000:
+        if not kinds.is_ephemeral(event.kind):
             self._events[event.id] = event
             for pubkey in _pubkeys(event):
                 self._by_pubkey.setdefault(pubkey, {})[event.id] = event
@@ -69,7 +69,7 @@ class EmbeddedRelay:
     def remove(self, event: Event) -> None:
         """Forgets a stored event, as a relay that prunes does."""
         del self._events[event.id]
-        self._by_address.pop(_address(event) or "", None)
+        self._by_address.pop(event.address or "", None)
         for pubkey in _pubkeys(event):
             self._by_pubkey[pubkey].pop(event.id, None)
 
@@ -123,7 +123,7 @@ class EmbeddedRelay:
             return f"invalid: an event may have at most {self.max_event_bytes} bytes"
         if event.created_at > self._clock() + MAX_SECONDS_AHEAD:
             return "invalid: created_at is too far ahead"
-        deleted_until = self._deleted.get((event.pubkey, _address(event) or ""), -1)
+        deleted_until = self._deleted.get((event.pubkey, event.address or ""), -1)
         if (event.pubkey, event.id) in self._deleted or event.created_at <= deleted_until:
             return "blocked: its author deleted it"
         return None
@@ -138,15 +138,6 @@ class EmbeddedRelay:
                 is_covered = target and (name == target.id or target.created_at <= request.created_at)
                 if target and is_covered and target.pubkey == request.pubkey and target.id in self._events:
                     self.remove(target)
-
-
-def _address(event: Event) -> str | None:
-    """What a later version replaces, in the form of an `a` tag."""
-    if event.kind in (0, 3) or 10_000 <= event.kind < 20_000:
-        return f"{event.kind}:{event.pubkey}:"
-    if 30_000 <= event.kind < 40_000:
-        return f"{event.kind}:{event.pubkey}:{event.tag('d') or ''}"
-    return None
 
 
 def _pubkeys(event: Event) -> list[str]:

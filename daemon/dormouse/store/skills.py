@@ -6,6 +6,7 @@ from dormouse.errors import NotFoundError
 from dormouse.skills.file_format import parse_skill
 from dormouse.skills.graph import Skill, plain_name
 from dormouse.store.connection import Tx
+from dormouse.text import encodable
 
 _parsed = lru_cache(maxsize=512)(parse_skill)  # every tick looks at them all
 
@@ -17,7 +18,7 @@ def library(tx: Tx) -> dict[str, Skill]:
 
 def get(tx: Tx, name: str) -> Skill:
     sql = "SELECT definition FROM skills WHERE agent = :agent AND name = :name"
-    if (definition := tx.value(sql, name=plain_name(name).encode(errors="replace").decode())) is None:
+    if (definition := tx.value(sql, name=encodable(plain_name(name)))) is None:
         raise NotFoundError("The agent has no skill of that name. `dormouse skill list AGENT` shows them.")
     return _parsed(definition)
 

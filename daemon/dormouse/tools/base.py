@@ -35,8 +35,3 @@ class OutsideTool:
     trust: Trust
     call: Callable[[Mapping[str, Any]], Awaitable[str]]
     """Has its own deadline, and raises only ToolError."""
-
-
-def shortened(text: str, max_chars: int) -> str:
-    """At most `max_chars` characters, ending in an ellipsis if some were cut."""
-    return text if len(text) <= max_chars else (text[: max(max_chars - 1, 0)] + "…")[:max_chars]

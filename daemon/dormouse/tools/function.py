@@ -13,15 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, Validation
 from pydantic_core import to_json
 
 from dormouse.errors import UsageError, describe, first_error
-from dormouse.tools.base import (
-    DEFAULT_TIMEOUT_SECONDS,
-    MAX_NAME_CHARS,
-    MAX_RESULT_CHARS,
-    OutsideTool,
-    ToolError,
-    Trust,
-    shortened,
-)
+from dormouse.text import shortened
+from dormouse.tools.base import DEFAULT_TIMEOUT_SECONDS, MAX_NAME_CHARS, MAX_RESULT_CHARS, OutsideTool, ToolError, Trust
 
 log = logging.getLogger(__name__)
 

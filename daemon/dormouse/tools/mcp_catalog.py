@@ -7,7 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from dormouse.tools.base import MAX_NAME_CHARS, OutsideTool, shortened
+from dormouse.text import shortened
+from dormouse.tools.base import MAX_NAME_CHARS, OutsideTool
 from dormouse.tools.mcp_config import McpServer
 
 # For all servers together. OpenAI's API takes 128, and the agent has tools of its own.

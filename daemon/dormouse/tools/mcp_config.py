@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from dormouse.text import is_url
 from dormouse.tools.base import DEFAULT_TIMEOUT_SECONDS, Trust
 
 # Leaves most of a tool's 64 characters to its own name.
@@ -35,14 +36,9 @@ def _words(value: Any) -> Any:
 
 
 def _url(text: str) -> str:
-    url = text.strip()
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or " " in url or not url.isprintable():
+    if not is_url(text.strip()):
         raise ValueError("write a URL such as https://example.com/mcp")
+    parts = urlsplit(text.strip())
     if "@" in parts.netloc:
         raise ValueError("take the password out of the URL, and name a variable that holds a token in token_env")
     return parts._replace(netloc=parts.netloc.lower(), fragment="").geturl()
@@ -69,16 +65,17 @@ def _level(value: Any) -> Any:
     return level
 
 
-def _not_boolean(value: Any) -> Any:
+def not_boolean(value: Any) -> Any:
+    """pydantic would read true as 1."""
     if isinstance(value, bool):
-        raise ValueError("write a number of seconds")
+        raise ValueError("should be a number, not true or false")
     return value
 
 
 _Variable = Annotated[str, AfterValidator(_variable)]
 _Level = Annotated[Trust | Literal["off"], BeforeValidator(_level)]
 _Command = Annotated[tuple[str, ...], Field(max_length=MAX_ITEMS), BeforeValidator(_words)]
-_Timeout = Annotated[float, Field(ge=0.1, le=MAX_TIMEOUT_SECONDS), BeforeValidator(_not_boolean)]
+_Timeout = Annotated[float, Field(ge=0.1, le=MAX_TIMEOUT_SECONDS), BeforeValidator(not_boolean)]
 
 
 class McpServer(BaseModel):

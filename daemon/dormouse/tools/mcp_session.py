@@ -17,7 +17,8 @@ from socksio import SOCKSError
 
 from dormouse.errors import describe, first_error
 from dormouse.network import HttpClients, NetworkPolicy
-from dormouse.tools.base import MAX_RESULT_CHARS, ToolError, shortened
+from dormouse.text import shortened
+from dormouse.tools.base import MAX_RESULT_CHARS, ToolError
 from dormouse.tools.mcp_catalog import Listed
 from dormouse.tools.mcp_config import McpServer
 from dormouse.tools.mcp_transport import ServerFaultError, transport

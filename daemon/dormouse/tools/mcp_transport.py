@@ -12,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from dormouse.errors import DormouseError
 from dormouse.network import HTTP_TIMEOUT_SECONDS, HttpClients, NetworkPolicy
+from dormouse.text import is_token
 from dormouse.tools.mcp_config import McpServer
 
 # Room for a screenshot beside the text.
@@ -78,7 +79,7 @@ def _http_client(server: McpServer, http: HttpClients, policy: NetworkPolicy) ->
     if server.token_env:
         words = _variable(server.token_env, "token_env").split()
         token = " ".join(words[1:] if words and words[0].lower() == "bearer" else words)
-        if not (token and token.isascii() and token.isprintable()) or " " in token:
+        if not is_token(token):
             raise ServerFaultError("has a token that is empty, or has spaces or odd characters in it. Copy it again")
         headers["Authorization"] = f"Bearer {token}"
     return httpx2.AsyncClient(

@@ -6,7 +6,7 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 
 from lxml import etree
 
-from dormouse.tools.base import shortened
+from dormouse.text import one_line
 
 MAX_TITLE_CHARS = 200
 # Longer ones are mostly tracking, and would crowd out the text.
@@ -27,10 +27,6 @@ _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+
 _HIDING_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 
 Element = Any
-
-
-def one_line(text: str, max_chars: int) -> str:
-    return shortened(" ".join(text.split()), max_chars)
 
 
 def web_link(base: str, href: str) -> str:

@@ -7,7 +7,8 @@ import zlib
 from contextlib import suppress
 from typing import NamedTuple
 
-from dormouse.tools.base import ToolError, shortened
+from dormouse.text import shortened
+from dormouse.tools.base import ToolError
 
 # Heavy news pages and feeds with whole articles come to about 2 MiB.
 MAX_PAGE_BYTES = 5 * 2**20

@@ -26,7 +26,6 @@ PARSE_SECONDS = 20
 # Bounds the memory that pages can take together.
 MAX_PARSERS = 2
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; Dormouse)",
     "Accept": "text/html, application/rss+xml, application/atom+xml, application/feed+json, */*;q=0.5",
@@ -64,9 +63,9 @@ async def _fetch(url: str, http: HttpClients, policy: NetworkPolicy) -> tuple[st
     for _ in range(MAX_REDIRECTS + 1):
         url = _web_address(url)
         page = await http.get(url, policy, guarded=not policy.allow_private, headers=_HEADERS, max_bytes=MAX_PAGE_BYTES)
-        if page.status not in _REDIRECTS or "location" not in page.headers:
+        if page.redirect is None:
             return url, page
-        url = urljoin(url, page.headers["location"])
+        url = urljoin(url, page.redirect)
     raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times.")
 
 

@@ -5,6 +5,7 @@ from hashlib import sha256
 
 from dormouse.errors import UsageError, WalletError
 from dormouse.invoices import MAX_AMOUNT_MSAT, Invoice, parse_invoice
+from dormouse.text import cut_to_bytes, printable_line
 
 MAX_MEMO_BYTES = 639  # the most that an invoice's description holds
 MAX_QUOTED_CHARS = 200  # of a server's words in an error
@@ -16,7 +17,7 @@ _HEX_32_BYTES = re.compile("[0-9a-fA-F]{64}")
 
 
 def cut_memo(memo: str) -> str:
-    return memo.encode(errors="replace")[:MAX_MEMO_BYTES].decode(errors="ignore")
+    return cut_to_bytes(memo, MAX_MEMO_BYTES)
 
 
 def safe_words(words: str, *private: str) -> str:
@@ -24,7 +25,7 @@ def safe_words(words: str, *private: str) -> str:
     for text in private:
         if len(text) >= SHORTEST_PRIVATE_CHARS:
             words = words.replace(text, "…")
-    return "".join(char if char.isprintable() else " " for char in _INVOICE.sub("…", words)[:MAX_QUOTED_CHARS])
+    return printable_line(_INVOICE.sub("…", words), MAX_QUOTED_CHARS)
 
 
 def hash_of(description: str | None) -> str | None:

@@ -13,6 +13,7 @@ from dormouse.invoices import MAX_AMOUNT_MSAT, Invoice, parse_invoice
 from dormouse.network import HttpClients, NetworkPolicy, Page, is_onion
 from dormouse.nostr.events import Event, clean_text
 from dormouse.nostr.keys import is_hex_key
+from dormouse.text import printable_line
 from dormouse.wallet.lnurl_links import PayLink as PayLink
 from dormouse.wallet.lnurl_links import is_safe_url
 from dormouse.wallet.lnurl_links import parse_target as parse_target
@@ -23,7 +24,6 @@ MAX_REDIRECTS = 5  # an address on one's own domain that forwards to a service t
 MAX_REASON_CHARS = 200  # a sentence or two
 MAX_COMMENT_CHARS = 2000  # LUD-12 warns that longer addresses do not get through
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {"Accept": "application/json"}
 
 
@@ -80,7 +80,9 @@ class LnurlClient:
             raise _failure(url, f"sent more than {MAX_REPLY_BYTES // 2**20} MiB.")
         match json_or_none(page.body):
             case {"status": str(status), **rest} if status.upper() == "ERROR":
-                raise _failure(url, f"refused: {_printable(rest.get('reason'))}")
+                reason = rest.get("reason")
+                words = printable_line(reason, MAX_REASON_CHARS) if isinstance(reason, str) else ""
+                raise _failure(url, f"refused: {words or 'it gave no reason.'}")
             case dict(reply) if page.status == 200:
                 return reply
         if page.status == 404:
@@ -92,10 +94,10 @@ class LnurlClient:
             if is_onion(url) and not self._policy.proxy_for(url):  # a look-up would give the name away
                 raise NoReplyError("needs Tor for an onion address. Set network.proxy")
             page = await self._http.get(url, self._policy, guarded=guarded, headers=_HEADERS, max_bytes=MAX_REPLY_BYTES)
-            if page.status not in _REDIRECTS or "location" not in page.headers:
+            if page.redirect is None:
                 return page
             try:
-                url = urljoin(url, page.headers["location"])
+                url = urljoin(url, page.redirect)
             except ValueError:
                 url = ""
             if not is_safe_url(url):
@@ -148,11 +150,6 @@ def _count(value: object) -> int | None:
         return int(min(number, MAX_AMOUNT_MSAT)) if number >= 0 else None
     except ValueError:
         return None
-
-
-def _printable(reason: object) -> str:
-    text = reason[:MAX_REASON_CHARS] if isinstance(reason, str) else ""
-    return " ".join("".join(char if char.isprintable() else " " for char in text).split()) or "it gave no reason."
 
 
 def _failure(url: str, predicate: str) -> LnurlError:

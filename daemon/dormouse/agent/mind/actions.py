@@ -24,7 +24,7 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
 from dormouse.store.payments import Purpose
-from dormouse.tools.base import shortened
+from dormouse.text import shortened
 from dormouse.wallet.lnurl_links import PayLink
 
 GIST_CHARS = 80

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dormouse.agent.mind.actions import Action, Means, Pay, Result, load_action
 from dormouse.agent.mind.toolkit import Use
-from dormouse.clock import HOUR, MINUTE
+from dormouse.clock import span
 from dormouse.errors import DormouseError, NotFoundError, RelayError, StorageError, UsageError
 from dormouse.store import agents, approvals, payments
 from dormouse.store.approvals import APPROVED, DENIED, DONE, WAITING, Approval
@@ -34,7 +34,7 @@ async def ask(use: Use, action: Action, reason: str) -> Result:
     approval = Approval(code, encoded, action.describe(context), now, now + seconds, asker=use.person, gist=gist)
     text = (
         f"May I do this?\n\n{approval.description}\n\nI ask because {reason}. "
-        f"Within {_span(seconds)}, answer /approve {code} or /deny {code}"
+        f"Within {span(seconds)}, answer /approve {code} or /deny {code}"
     )
     reader = OPERATOR if use.trigger.sender == OPERATOR else context.owner
     letters = await means.replies.notice(reader, text) if reader else []
@@ -85,7 +85,7 @@ def reminders(tx: Tx, asker: str, now: int) -> list[str]:
         return "expired" if approval.state == WAITING and approval.expires_at <= now else approval.state
 
     return [
-        f"- {_span(max(0, now - approval.created_at))} ago, {approval.gist}: {fate(approval)}"
+        f"- {span(now - approval.created_at)} ago, {approval.gist}: {fate(approval)}"
         for approval in approvals.latest_of(tx, asker, MAX_REMINDERS)
     ]
 
@@ -94,12 +94,6 @@ def clean_code(text: str) -> str:
     """Without the quotes, punctuation and courtesy that people put round it."""
     words = re.findall(r"[a-z0-9]+", text.lower())
     return " ".join([word for word in words if word not in _COURTESIES] or words)
-
-
-def _span(seconds: int) -> str:
-    count, unit = (seconds // HOUR, "hour") if seconds >= 2 * HOUR else (seconds // MINUTE, "minute")
-    count, unit = (count, unit) if count else (seconds, "second")
-    return f"{count} {unit}{'s' * (count != 1)}"
 
 
 def _put_back(tx: Tx, code: str) -> None:

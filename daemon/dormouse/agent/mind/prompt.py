@@ -19,6 +19,7 @@ from dormouse.store.goals import Goal
 from dormouse.store.inbox import Trigger, TriggerKind
 from dormouse.store.notes import Note
 from dormouse.store.people import Turn
+from dormouse.text import cut_to_bytes
 
 BYTES_PER_TOKEN = 3  # English takes about four; most other scripts fewer
 SILENCE = "[silent]"
@@ -177,4 +178,4 @@ def _size(text: str) -> int:
 
 
 def _cut(text: str, room: float) -> str:
-    return text.encode()[: int(room)].decode(errors="ignore")
+    return cut_to_bytes(text, int(room))

@@ -1,11 +1,11 @@
 """Tools that read Nostr and the web. Whatever they return is untrusted."""
 
-import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from pydantic import Field
 
+from dormouse.agent import lookups
 from dormouse.agent.context import Context
 from dormouse.agent.mind.actions import Result
 from dormouse.agent.mind.addresses import was_shown
@@ -13,10 +13,10 @@ from dormouse.agent.mind.policy import Act, may_compose_addresses
 from dormouse.agent.mind.toolkit import Arguments, Use, built_in
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, clean_text
-from dormouse.nostr.filters import Filter, posts_by_id
+from dormouse.nostr.filters import Filter
 from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, to_bech32
-from dormouse.nostr.relay_lists import newest
 from dormouse.nostr.threads import parent_id, root_id
+from dormouse.text import one_line
 from dormouse.tools.base import ToolError
 
 MAX_RESULT_CHARS = 6000
@@ -43,7 +43,7 @@ class _Address(Arguments):
 
 
 async def find_note(context: Context, text: str) -> Event:
-    for event in await context.relays.lookup(context.lookup_relays, posts_by_id([parse_event_id(text)])):
+    for event in await lookups.posts(context, [parse_event_id(text)]):
         return event
     raise ToolError("That note is not on your relays.")
 
@@ -53,13 +53,9 @@ def show_notes(events: Iterable[Event]) -> str:
     return "\n".join(
         f"{to_bech32('note', bytes.fromhex(event.id))} by {npub_of(event.pubkey)}, "
         f"{datetime.fromtimestamp(min(event.created_at, 2**33), UTC):%Y-%m-%d %H:%M}: "
-        f"{one_line(event.content, NOTE_CHARS)}"
+        f"{one_line(clean_text(event.content), NOTE_CHARS)}"
         for event in sorted(events, key=lambda event: event.created_at)
     )
-
-
-def one_line(text: str, max_chars: int) -> str:
-    return " ".join(clean_text(text[:max_chars]).split()) + ("…" if len(text) > max_chars else "")
 
 
 async def _latest(context: Context, wanted: Filter) -> list[Event]:
@@ -70,15 +66,9 @@ async def _latest(context: Context, wanted: Filter) -> list[Event]:
 @built_in(Act.READ, _Person, "Read a person's Nostr profile and latest notes.")
 async def read_profile(use: Use, arguments: _Person) -> Result:
     context, pubkey = use.means.context, parse_pubkey(arguments.npub)
-    profile = newest(
-        await context.relays.lookup(context.lookup_relays, {"kinds": [kinds.PROFILE], "authors": [pubkey]})
-    )
-    try:
-        fields = dict(json.loads(profile.content)) if profile else {}
-    except (ValueError, TypeError, RecursionError):
-        fields = {}
+    fields = await lookups.profile(context, pubkey)
     lines = [
-        f"{name}: {one_line(value, NOTE_CHARS)}"
+        f"{name}: {one_line(clean_text(value), NOTE_CHARS)}"
         for name in _PROFILE_FIELDS
         if isinstance(value := fields.get(name), str)
     ]
@@ -91,7 +81,7 @@ async def read_thread(use: Use, arguments: _Note) -> Result:
     context = use.means.context
     note = await find_note(context, arguments.note)
     above = [found for found in (root_id(note), parent_id(note)) if found]
-    events = await context.relays.lookup(context.lookup_relays, posts_by_id(above)) if above else []
+    events = await lookups.posts(context, above) if above else []
     return Result(show_notes([*events, note, *await _latest(context, {"#e": [note.id]})]), untrusted=True)
 
 

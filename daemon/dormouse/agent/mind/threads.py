@@ -4,14 +4,14 @@ import json
 import re
 from contextlib import suppress
 
+from dormouse.agent import lookups
 from dormouse.agent.context import Context
-from dormouse.agent.mind.reading_tools import one_line
 from dormouse.clock import MINUTE
 from dormouse.errors import RelayError, UsageError
-from dormouse.nostr.events import Event
-from dormouse.nostr.filters import posts_by_id
+from dormouse.nostr.events import Event, clean_text
 from dormouse.nostr.keys import is_hex_key, npub_of, parse_pubkey
 from dormouse.store.inbox import Trigger
+from dormouse.text import one_line
 
 NOTES_ABOVE = 4
 NOTE_CHARS = 600
@@ -43,7 +43,7 @@ def is_invitation(text: str, pubkey: str, parent: Event | None, parent_author: s
 async def _look_up(context: Context, trigger: Trigger, ids: list[str]) -> dict[str, Event]:
     """A relay that delivers messages but never serves this must not hold up the sender for good."""
     try:
-        return {event.id: event for event in await context.relays.lookup(context.lookup_relays, posts_by_id(ids))}
+        return {event.id: event for event in await lookups.posts(context, ids)}
     except RelayError:
         is_heard = any(context.relays.health(url).state == "listening" for url in context.own_relays)
         if is_heard and abs(context.now() - trigger.created_at) > THREAD_PATIENCE_SECONDS:
@@ -70,14 +70,8 @@ async def read_background(context: Context, trigger: Trigger) -> str | None:
         found |= await _look_up(context, trigger, earlier)
     notes = sorted(found.values(), key=lambda event: event.created_at)
     notes = notes[:1] + notes[1:][-(NOTES_ABOVE - 1) :]
-
-    def author(event: Event) -> str:
-        return (
-            "You"
-            if event.pubkey == me
-            else "This person"
-            if event.pubkey == trigger.sender
-            else npub_of(event.pubkey)[:12]
-        )
-
-    return "\n".join(f"{author(event)}: {one_line(event.content, NOTE_CHARS)}" for event in notes)
+    known = {trigger.sender: "This person", me: "You"}
+    return "\n".join(
+        f"{known.get(note.pubkey) or npub_of(note.pubkey)[:12]}: {one_line(clean_text(note.content), NOTE_CHARS)}"
+        for note in notes
+    )

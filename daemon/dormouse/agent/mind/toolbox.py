@@ -1,6 +1,5 @@
 """Offers tools and runs calls. Nothing reaches a tool, and no action is done, except by the policy's ruling."""
 
-import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from dormouse.errors import DormouseError, RelayError, StorageError
 from dormouse.model.base import ToolCall
 from dormouse.store import payments
 from dormouse.store.payments import Purpose
+from dormouse.text import json_object
 from dormouse.tools.base import OutsideTool, Trust
 from dormouse.wallet.lnurl import LnurlError
 
@@ -62,11 +62,7 @@ class Toolbox:
             return Result("Refused: no such tool is available now. Answer in plain text.", outcome="refused")
         if use.counts.get(tool.name, 0) >= tool.most_per_tick:
             return Result("Refused: that tool has been used enough for now.", outcome="refused")
-        try:
-            values = json.loads(call.arguments or "{}")
-        except (ValueError, RecursionError):
-            values = None
-        if not isinstance(values, dict):
+        if (values := json_object(call.arguments or "{}")) is None:
             return Result("Wrong arguments: they must be one JSON object. Try again.", outcome="failed")
         try:
             made = await tool.run(use, values)

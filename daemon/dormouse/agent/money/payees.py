@@ -1,16 +1,14 @@
 """Whom a payment is for, and the invoice to pay them with."""
 
-import json
+from contextlib import suppress
 from dataclasses import dataclass
 
+from dormouse.agent import lookups
 from dormouse.agent.context import Context
 from dormouse.agent.money.spending import PaymentRefusedError
 from dormouse.errors import UsageError
 from dormouse.invoices import Invoice
-from dormouse.nostr import kinds
-from dormouse.nostr.filters import posts_by_id
 from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, tidy_key_text
-from dormouse.nostr.relay_lists import newest
 from dormouse.nostr.zaps import make_request
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.wallet.lnurl_links import PayLink, parse_target
@@ -77,20 +75,15 @@ async def invoice_for(context: Context, target: Target, amount_msat: int, commen
 
 
 async def _author_of(context: Context, event_id: str) -> str:
-    for event in await context.relays.lookup(context.lookup_relays, posts_by_id([event_id])):
+    for event in await lookups.posts(context, [event_id]):
         return event.pubkey
     raise PaymentRefusedError("That note is not on the agent's relays. Zap its author's npub instead.")
 
 
 async def _address_of(context: Context, pubkey: str) -> PayLink:
-    profile = newest(
-        await context.relays.lookup(context.lookup_relays, {"kinds": [kinds.PROFILE], "authors": [pubkey]})
-    )
-    try:
-        fields = json.loads(profile.content) if profile else {}
-        link = parse_target(fields.get("lud16") or fields["lud06"])
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, UsageError):
-        link = None
-    if not isinstance(link, PayLink):
-        raise PaymentRefusedError("No profile of theirs with a Lightning address is on the agent's relays.")
-    return link
+    fields = await lookups.profile(context, pubkey)
+    address = fields.get("lud16") or fields.get("lud06")
+    with suppress(UsageError):
+        if isinstance(address, str) and isinstance(link := parse_target(address), PayLink):
+            return link
+    raise PaymentRefusedError("No profile of theirs with a Lightning address is on the agent's relays.")

@@ -9,7 +9,7 @@ from dormouse.skills.graph import Library, Skill
 from dormouse.skills.nesting import is_paid, powers_of
 from dormouse.skills.runs import Run
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.tools.base import shortened
+from dormouse.text import shortened
 
 ABOUT_CHARS = 120
 
