@@ -163,3 +163,16 @@ def test_any_value_is_refused_or_reads_back_from_the_file(tmp_path_factory, key,
     path = tmp_path_factory.getbasetemp() / "any.toml"
     write_settings(path, written)
     assert read_settings(path) == written
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["pip@example..com", "pip@example.com:99999", "pip@a.com:0", "...@example.com", f"{'a' * 65}@a.com", "pip@a.com."],
+)
+def test_a_lightning_address_that_could_not_be_paid_is_refused(address):
+    assert "profile.lud16: should be a Lightning address" in refusal(apply, {}, {"profile.lud16": address})
+
+
+@pytest.mark.parametrize("typed", [" Lightning:Pip@Example.com:8443/", "⚡ pip@example.com:8443"])
+def test_a_lightning_address_is_taken_as_it_is_for_a_payment(typed):
+    assert apply({}, {"profile.lud16": typed}) == {"profile": {"lud16": "pip@example.com:8443"}}

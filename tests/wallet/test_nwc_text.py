@@ -30,6 +30,8 @@ ROW = {"type": "incoming", "payment_hash": sha256(bytes.fromhex(PREIMAGE)).hexdi
         URI.replace("nostr+walletconnect://", "nostrwalletconnect:"),
         URI.replace("?", "/?").replace("&", "&amp;"),
         URI.replace("%3A%2F%2F", "://") + "&relay=wss://A.example/v1&lud16=null&other=1",
+        f"{URI}&lud16=pip@example..com",
+        f"{URI}&lud16=pip@example.com.",
     ],
 )
 def test_a_connection_string_as_people_paste_it(text):

@@ -4,7 +4,6 @@ No message repeats the value: a secret pasted in the wrong place must not reach 
 """
 
 import json
-import re
 from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -18,12 +17,11 @@ from dormouse.nostr.relay_lists import normalize_relay_url
 from dormouse.schedules import find_zone
 from dormouse.text import is_url
 from dormouse.tools.mcp_config import not_boolean
+from dormouse.wallet.lnurl_links import clean_address
 
 MAX_SATS = 21_000_000 * 100_000_000
 MAX_RELAYS = 20  # NIP-65 advises 2 to 4
 WHOLE_NUMBER_ADVICE = "write a whole number in digits alone, such as 5000, with no comma, point or unit"
-
-_LIGHTNING_ADDRESS = re.compile(r"[a-z0-9._+-]+@[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:\d{1,5})?")
 
 
 def _checked(clean: Callable[[str], str]) -> AfterValidator:
@@ -81,8 +79,7 @@ def _proxy_url(text: str) -> str:
 
 
 def _lightning_address(text: str) -> str:
-    address = text.lower().removeprefix("lightning:")
-    if not _LIGHTNING_ADDRESS.fullmatch(address):
+    if (address := clean_address(text)) is None:
         raise ValueError("should be a Lightning address such as name@example.com")
     return address
 

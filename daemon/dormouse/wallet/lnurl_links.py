@@ -1,6 +1,7 @@
 """What people paste when they mean "pay this": invoices, Lightning addresses (LUD-16) and LNURLs (LUD-01, LUD-17)."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,6 +13,7 @@ from dormouse.nostr.keys import from_bech32
 MAX_HOST_CHARS = 253  # DNS's own bound
 
 _ADDRESS = re.compile(r"([a-z0-9._+-]{1,64})@((?:[\w.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)/*")
+_PLAIN_ADDRESS = re.compile(r".+@[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]+)?")  # what every payer's wallet can read
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _INVOICE_STARTS = ("lnbc", "lntb")
 
@@ -39,6 +41,14 @@ def parse_target(text: str) -> Invoice | PayLink:
     if lower.startswith(_INVOICE_STARTS):
         return parse_invoice(text)
     raise UsageError("Give an invoice (lnbc...), a Lightning address (name@example.com) or an LNURL (lnurl1...).")
+
+
+def clean_address(text: str) -> str | None:
+    """A Lightning address to publish as the agent's own. None unless `parse_target` would take it back."""
+    with suppress(UsageError):
+        if isinstance(link := parse_target(text), PayLink) and _PLAIN_ADDRESS.fullmatch(link.name):
+            return link.name
+    return None
 
 
 def parse_public_url(text: str) -> str:

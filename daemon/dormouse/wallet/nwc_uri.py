@@ -7,13 +7,13 @@ from urllib.parse import parse_qsl
 from dormouse.errors import UsageError
 from dormouse.nostr.keys import Keys, parse_pubkey
 from dormouse.nostr.relay_lists import normalize_relay_url
+from dormouse.wallet.lnurl_links import clean_address
 
 MAX_URI_CHARS = 4096  # real ones have about 200, and 50 more for each relay
 MAX_RELAYS = 8  # wallets name one to three, and every request goes to each
 
 # Older wallets write the scheme without its plus, or without the slashes.
 _URI = re.compile(r"nostr\+?walletconnect:(?://)?([^/?]*)/?\?([^#]*)", re.IGNORECASE)
-_ADDRESS = re.compile(r"[a-z0-9._+-]+@[a-z0-9.-]+(:[0-9]+)?")
 _AGAIN = "Copy it again from the wallet."
 
 
@@ -50,5 +50,4 @@ def parse_nwc_uri(text: str) -> NwcUri:
     if len(relays) > MAX_RELAYS:
         raise UsageError(f"The NWC connection string names more than {MAX_RELAYS} relays. Remove some.")
     # The wallet works without its address, so a malformed one is only left out.
-    lud16 = values.get("lud16", [""])[0].lower()
-    return NwcUri(wallet_pubkey, relays, keys, lud16 if _ADDRESS.fullmatch(lud16) else None)
+    return NwcUri(wallet_pubkey, relays, keys, clean_address(values.get("lud16", [""])[0]))
