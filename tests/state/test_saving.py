@@ -297,6 +297,10 @@ async def test_a_dormant_agent_publishes_again_what_a_relay_has_dropped(world):
     assert memories_on(world, world.relay) == memories(world.machine)
 
 
+def readable(world, relay):
+    return reader.all_text(world.keys.nsec(), [event.to_dict() for event in relay.events])
+
+
 @in_world
 async def test_what_a_person_asks_to_forget_leaves_every_relay(world):
     two = world.network.add(TWO)
@@ -307,19 +311,34 @@ async def test_what_a_person_asks_to_forget_leaves_every_relay(world):
     remember(world.machine, 70_000)  # her words now lie in a pack that is otherwise still good
     await anyio.sleep(3)
 
-    def readable(relay):
-        return reader.all_text(world.keys.nsec(), [event.to_dict() for event in relay.events])
-
-    assert "marzipan" in readable(two)
+    assert "marzipan" in readable(world, two)
     two.stop()
     alice.dm("/forget")
     await anyio.sleep(3)
-    assert "marzipan" not in readable(world.relay)
+    assert "marzipan" not in readable(world, world.relay)
     await world.machine.crash()
     two.start()
     await run(world.machine)
-    assert "marzipan" not in readable(two)
+    assert "marzipan" not in readable(world, two)
     assert memories_on(world, two) == memories(world.machine)
+
+
+@in_world
+async def test_someone_who_is_blocked_is_still_forgotten_but_gets_no_answer(world):
+    await live(world)
+    alice = world.person()
+    alice.dm("my secret is marzipan")
+    await anyio.sleep(3)
+    world.machine.registry.change_settings(NAME, {"access.block": [alice.keys.npub]})
+    await anyio.sleep(5)
+
+    alice.dm("/forget the meeting")
+    await anyio.sleep(3)
+    assert "marzipan" in readable(world, world.relay)
+    alice.dm("/Forget me")
+    await anyio.sleep(3)
+    assert "marzipan" not in readable(world, world.relay)
+    assert (memories(world.machine), alice.texts()) == ([], ["re: my secret is marzipan"])
 
 
 @pytest.mark.parametrize("include_wallet", [True, False])

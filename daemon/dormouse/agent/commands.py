@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from dormouse.agent import wording
+from dormouse.agent.forgetting import asks_to_forget_all, forget
 from dormouse.agent.intake import COMMAND
-from dormouse.agent.mind import approving, conversations
-from dormouse.agent.money import reservations
+from dormouse.agent.mind import approving
 from dormouse.agent.money.admission import is_stranger
 from dormouse.agent.outreach import MAX_INVOICE_SATS
 from dormouse.agent.parts import Parts
@@ -15,7 +15,7 @@ from dormouse.agent.skills.offering import help_text
 from dormouse.errors import UsageError
 from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.schedules import parse_schedule
-from dormouse.store import agents, approvals, goals, inbox, ledger, skills
+from dormouse.store import agents, approvals, goals, ledger, skills
 from dormouse.store.connection import Tx
 from dormouse.store.goals import Priority
 from dormouse.store.inbox import Trigger
@@ -32,7 +32,6 @@ _NO_GOAL = re.compile(
     r"(?:remove|rm|delete|del|done|cancel|clear|edit|list|pause|resume|stop)\b.*|\S+ +#?[0-9]+\W*|\S+",
     re.IGNORECASE | re.DOTALL,
 )
-_EVERYTHING = re.compile(r"(?:(?:about|all|everything|it|me|now|please|this|us)\b\W*){0,5}", re.IGNORECASE)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -151,21 +150,10 @@ class Commands:
 
     async def _forget(self, trigger: Trigger, argument: str) -> Answer:
         context = self._context
-        if not _EVERYTHING.fullmatch(argument):
+        if not asks_to_forget_all(trigger):
             raise UsageError("Nothing is erased: I cannot forget just one thing. Send /forget alone to erase it all.")
-
-        def forget(tx: Tx) -> bool:
-            waiting = inbox.words_before(tx, trigger)
-            for trigger_id in waiting:
-                if earlier := inbox.get(tx, trigger_id):
-                    reservations.abandon(tx, earlier, context.settings, context.now())
-                    inbox.remove(tx, trigger_id)
-            remembered = conversations.forget(tx, trigger.sender, context.settings)
-            if remembered or waiting:
-                agents.update(tx, scrub=True)
-            return remembered > 0
-
-        return Answer("Done. I have forgotten our conversation, and any message that still waited.", "/forget", forget)
+        text = "Done. I have forgotten our conversation, and any message that still waited."
+        return Answer(text, "/forget", lambda tx: forget(tx, trigger, context.settings, context.now()))
 
     async def _pause(self, trigger: Trigger, argument: str) -> Answer:
         await self._process.memory.query(PAUSED_KEY)  # a command may have changed it since it was last read

@@ -4,6 +4,7 @@ import anyio
 
 from dormouse.agent import wording
 from dormouse.agent.endings import Ending
+from dormouse.agent.forgetting import asks_to_forget_all, forget
 from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import Refusal, is_stranger, reply_price_sats
 from dormouse.agent.money.standing import today
@@ -46,16 +47,21 @@ class Skips:
         return True
 
     async def drop(self, sender: str, reason: str) -> None:
-        """All that the sender has waiting."""
+        """All that the sender has waiting. A /forget among it is carried out, and not answered."""
         context = self._context
 
-        def drop(tx: Tx, now: int) -> None:
+        def drop(tx: Tx, now: int) -> bool:
+            has_forgotten = False
             while trigger := inbox.next_from(tx, sender):
+                if asks_to_forget_all(trigger):
+                    has_forgotten |= forget(tx, trigger, context.settings, now)
                 reservations.abandon(tx, trigger, context.settings, now)
                 inbox.remove(tx, trigger.id)
                 history.add(tx, Happening(now, trigger.kind, sender, "refused", reason))
+            return has_forgotten
 
-        await context.store.run(drop, context.now())
+        if await context.store.run(drop, context.now()):
+            context.save_soon()
 
     async def _skip_beat(self, trigger: Trigger, refusal: Refusal) -> bool:
         """A beat outwaits an outage, and one that was admitted outwaits a pause too."""

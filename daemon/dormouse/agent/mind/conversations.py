@@ -1,13 +1,10 @@
-"""Whose conversation a tick belongs to, how the owner's is rid of outside text, and how one is forgotten."""
+"""Whose conversation a tick belongs to, and how the owner's is rid of outside text."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dormouse.agent.money.admission import is_stranger
 from dormouse.clock import HOUR
 from dormouse.config.settings import Settings
-from dormouse.store import approvals, chat, people
-from dormouse.store.connection import Tx
 from dormouse.store.inbox import OPERATOR, Trigger
 from dormouse.store.people import Turn
 
@@ -31,12 +28,3 @@ def after_a_pause(turns: Sequence[Turn], now: int) -> list[Turn]:
         start -= 1
         later = turns[start].at
     return [*map(without_outside_text, turns[:start]), *turns[start:]]
-
-
-def forget(tx: Tx, sender: str, settings: Settings) -> int:
-    """Returns how many pieces there were of what snapshots hold."""
-    if is_stranger(sender, settings):
-        return people.forget(tx, sender)
-    chat.clear(tx)
-    names = {OPERATOR, settings.owner.pubkey or OPERATOR}
-    return sum(people.forget(tx, name) + approvals.forget(tx, name) for name in names)
