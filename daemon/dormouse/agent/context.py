@@ -86,6 +86,12 @@ class Context:
         """The owner and the agent itself, whom no crowd of strangers may keep waiting."""
         return frozenset({NOBODY, OPERATOR, self.owner or NOBODY})
 
+    def model_for(self, *, frugal: bool) -> Model:
+        return self.frugal_model if frugal else self.model
+
+    def model_name(self, *, frugal: bool) -> str:
+        return (self.settings.low_balance.model if frugal else None) or self.settings.model.name or ""
+
     def now(self) -> int:
         return int(self.clock())
 

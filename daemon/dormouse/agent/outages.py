@@ -28,17 +28,13 @@ class Outages:
 
     def lacks_tools(self, *, frugal: bool) -> bool:
         """If so, a heartbeat would cost a tick and could do nothing."""
-        return self._model(frugal) in self._without_tools
+        return self._context.model_for(frugal=frugal) in self._without_tools
 
     async def beat_had_no_tools(self, *, frugal: bool) -> None:
-        self._without_tools.append(self._model(frugal))
-        settings = self._context.settings
-        name = (settings.low_balance.model if frugal else None) or settings.model.name
+        self._without_tools.append(self._context.model_for(frugal=frugal))
+        name = self._context.model_name(frugal=frugal)
         text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
-        await self._outreach.tell_owner_once("model without tools", str(name), text)
-
-    def _model(self, frugal: bool) -> Model:
-        return self._context.frugal_model if frugal else self._context.model
+        await self._outreach.tell_owner_once("model without tools", name, text)
 
     def fails_alone(self, trigger_id: str) -> bool:
         """Counts a failure. One prompt that always times out or breaks the server must not pass for an outage."""

@@ -9,7 +9,7 @@ from dormouse.agent.money.admission import Refusal, lifecycle_of, reply_price_sa
 from dormouse.config.settings import Settings
 from dormouse.invoices import Invoice
 from dormouse.lifecycle import LifecycleState
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.approvals import Approval
 from dormouse.store.goals import Goal
 from dormouse.store.ledger import Entry
@@ -48,7 +48,7 @@ def what_is_left(agent: AgentRow, settings: Settings) -> str:
 
 def _missing_sats(agent: AgentRow, target_sats: int) -> int:
     # From the books and not from the balance, which stops at zero and would hide a debt.
-    return max(0, -((agent.free_msat - target_sats * MSAT_PER_SAT) // MSAT_PER_SAT))
+    return max(0, sats_rounded_up(target_sats * MSAT_PER_SAT - agent.free_msat))
 
 
 def sats_to_wake(agent: AgentRow, settings: Settings) -> int:

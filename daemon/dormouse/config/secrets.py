@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from dormouse.config.settings import Settings
+from dormouse.config.text_file import read_text
 from dormouse.errors import UsageError
 from dormouse.files import write_atomically
 from dormouse.text import is_token
@@ -16,7 +17,7 @@ from dormouse.wallet.nwc_uri import parse_nwc_uri
 FORMAT_VERSION = 1
 PLAY_WALLET = "play"
 MAX_SECRET_CHARS = 8192  # room for a long JWT
-MAX_FILE_CHARS = 16 * MAX_SECRET_CHARS  # all of an agent's secrets, several times over
+MAX_FILE_BYTES = 16 * MAX_SECRET_CHARS  # all of an agent's secrets, several times over
 DOCKER_SECRETS = Path("/run/secrets")
 
 
@@ -75,7 +76,7 @@ def supplied(variable: str) -> str:
     for folder in ([Path(credentials)] if credentials else []) + [DOCKER_SECRETS]:
         for path in (folder / variable, folder / variable.lower()):
             if os.path.isfile(path):
-                return _read(path)
+                return read_text(path, MAX_FILE_BYTES)
     return ""
 
 
@@ -85,7 +86,7 @@ def supplied_secrets() -> Secrets:
 
 def read_secrets(path: Path) -> Secrets:
     try:
-        stored = json.loads(_read(path))
+        stored = json.loads(read_text(path, MAX_FILE_BYTES))
         if stored["version"] > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer Dormouse. Upgrade to open it.")
         return Secrets(**{name: clean_secret(name, stored.get(name, "")) for name in NAMES})
@@ -95,13 +96,3 @@ def read_secrets(path: Path) -> Secrets:
 
 def write_secrets(path: Path, secrets: Secrets) -> None:
     write_atomically(path, json.dumps({"version": FORMAT_VERSION, **secrets.present()}, indent=2).encode())
-
-
-def _read(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(MAX_FILE_CHARS)
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None

@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 from dormouse.config.parsing import Changes, Written, apply, clean, flatten, in_force, known_key
+from dormouse.config.text_file import read_text
 from dormouse.errors import UsageError
 from dormouse.files import write_atomically
 
@@ -17,12 +18,12 @@ version = {FORMAT_VERSION}
 
 
 def read_settings(path: Path) -> Written:
-    return _parse(_read_text(path), path)
+    return _parse(read_text(path, MAX_FILE_BYTES), path)
 
 
 def read_sections(path: Path) -> dict[str, object]:
     """As written, and not checked yet."""
-    return _sections(_read_text(path), path)
+    return _sections(read_text(path, MAX_FILE_BYTES), path)
 
 
 def write_settings(path: Path, written: Written) -> None:
@@ -31,7 +32,7 @@ def write_settings(path: Path, written: Written) -> None:
 
 def change_settings(path: Path, changes: Changes) -> Written:
     """Leaves the file alone unless the result is valid. A change may mend a value that is wrong now."""
-    text = _read_text(path)
+    text = read_text(path, MAX_FILE_BYTES)
     _sections(text, path)
     cleaned = flatten(apply({}, changes))
     text = _edited(text, {known_key(key): cleaned.get(key) for key in changes})
@@ -39,17 +40,6 @@ def change_settings(path: Path, changes: Changes) -> Written:
     in_force(written)
     write_atomically(path, text.encode())
     return written
-
-
-def _read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UsageError(f"{path} is over {MAX_FILE_BYTES // 1024} KB, too large for a settings file.")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def _sections(text: str, path: Path) -> dict[str, object]:

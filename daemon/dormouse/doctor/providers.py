@@ -4,7 +4,7 @@ from dormouse.agent import wording
 from dormouse.agent.context import Context
 from dormouse.doctor.findings import Check, Finding
 from dormouse.errors import DormouseError
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.wallet.lnurl import PayLink, parse_target
 
 
@@ -71,7 +71,7 @@ async def check_address(context: Context, served: str | None) -> Finding:
         )
     try:
         service = await context.outside.lnurl.resolve(link, guarded=False)
-        least_msat = min(-(-service.min_msat // MSAT_PER_SAT) * MSAT_PER_SAT, service.max_msat)
+        least_msat = min(sats_rounded_up(service.min_msat) * MSAT_PER_SAT, service.max_msat)
         invoice = await context.outside.lnurl.invoice(service, least_msat, guarded=False)
     except DormouseError as error:
         own = "Check that the domain's DNS, certificate and proxy lead from --public-url to --listen."

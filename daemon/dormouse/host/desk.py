@@ -23,7 +23,7 @@ from dormouse.skills.graph import Library, Skill
 from dormouse.skills.nesting import is_paid
 from dormouse.skills.runs import Run
 from dormouse.store import agents, payments, skill_runs
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.payments import OPEN, SETTLED, Intent, Purpose
 
@@ -70,7 +70,7 @@ class Desk:
             raise UsageError("Nothing is owed.")
         if isinstance(target, Invoice):
             return await self._pay(Purpose.SETTLE, target, None, "")
-        sats = min(-(-agent.owed_msat // MSAT_PER_SAT), payable_sats(spendable_msat(agent) + agent.owed_msat))
+        sats = min(sats_rounded_up(agent.owed_msat), payable_sats(spendable_msat(agent) + agent.owed_msat))
         if not sats:
             raise PaymentRefusedError("The wallet holds nothing to pay with. Fund it, or use --write-off.")
         return await self._pay(Purpose.SETTLE, target, sats, "")

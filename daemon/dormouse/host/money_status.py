@@ -10,7 +10,7 @@ from dormouse.agent.money.standing import today
 from dormouse.clock import DAY, MINUTE
 from dormouse.config.settings import Settings
 from dormouse.store import agents, ledger, payments, zaps
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx
 
 MEASURED_SECONDS = 7 * DAY
@@ -31,7 +31,7 @@ def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, An
     zap_problem = _zap_problem(agent, settings, report)
     return {
         "provider_credit_sats": agent.credit_msat // MSAT_PER_SAT,
-        "reserved_sats": -(-(agent.reserved_msat - agent.held_msat) // MSAT_PER_SAT),
+        "reserved_sats": sats_rounded_up(agent.reserved_msat - agent.held_msat),
         "measured_days": round(days, 2),
         "measured_daily_burn_sats": round(burn_sats, 3),
         "measured_daily_income_sats": round(income_sats, 3),

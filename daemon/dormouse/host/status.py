@@ -19,7 +19,7 @@ from dormouse.host.pulse import Pulse, read_pulse
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import npub_of
 from dormouse.store import agents, approvals, goals, inbox, outbox
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx, transaction
 
 
@@ -53,7 +53,7 @@ def _summary(tx: Tx, agent: AgentRow, settings: Settings) -> dict[str, Any]:
         "state": agent.state.value,
         "balance_sats": agent.balance_sats,
         "wallet_sats": agent.wallet_msat // MSAT_PER_SAT,
-        "owed_sats": -(-agent.owed_msat // MSAT_PER_SAT),
+        "owed_sats": sats_rounded_up(agent.owed_msat),
         "daily_burn_sats": runway["daily_burn_sats"],
         "days_remaining": runway["days_remaining"],
         "can_tick": runway["can_tick"],

@@ -14,6 +14,10 @@ from dormouse.store.connection import Tx
 MSAT_PER_SAT = 1000
 
 
+def sats_rounded_up(amount_msat: int) -> int:
+    return -(-amount_msat // MSAT_PER_SAT)
+
+
 @dataclass(frozen=True, slots=True)
 class AgentRow:
     id: int

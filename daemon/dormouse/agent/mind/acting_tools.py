@@ -139,13 +139,7 @@ async def remember(use: Use, arguments: _Memo) -> Result:
 
 @built_in(Act.USE_OWN_MEMORY, _Query, "Search the notes that you kept.")
 async def recall(use: Use, arguments: _Query) -> Result:
-    found = await use.means.context.store.run(
-        notes.search,
-        use.person,
-        arguments.words,
-        public=use.trigger.is_public,
-        with_own=use.situation.cause is Cause.OWNER,
-    )
+    found = await use.find_notes(arguments.words)
     text = "\n".join(f"- {note.text}" for note in found) or "No note matches."
     return Result(text, untrusted=any(note.untrusted for note in found))
 

@@ -20,7 +20,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import sign_event
 from dormouse.schedules import parse_schedule
 from dormouse.store import goals
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.outbox import Letter
 from dormouse.store.payments import Purpose
@@ -73,7 +73,7 @@ class Pay(_Action):
 
     def describe(self, context: Context) -> str:
         target = payees.read_target(self.to)
-        amount = wording.sats(-(-self.amount_msat // MSAT_PER_SAT), context.settings)
+        amount = wording.sats(sats_rounded_up(self.amount_msat), context.settings)
         if isinstance(target, Invoice):
             memo = f", which describes itself as {wording.quoted(target.description)}" if target.description else ""
             return f"Pay {amount} to node {target.payee} for the invoice with hash {target.payment_hash}{memo}"

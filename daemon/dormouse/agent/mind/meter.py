@@ -60,23 +60,23 @@ class Meter:
         context = self._context
         cover = cover or partial(self._cover, trigger)
         settings = context.settings.model
-        name = (context.settings.low_balance.model if frugal else None) or settings.name or ""
-        model = context.frugal_model if frugal else context.model
+        ask = partial(context.model_for(frugal=frugal).complete, messages, tools, settings.max_tokens)
         if self._prepaid:
+            name = context.model_name(frugal=frugal)
             most_msat = await self._prepaid.node.max_cost_msat(name, messages, tools, settings.max_tokens)
             await cover(most_msat)
             try:
-                return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
+                return await self._use_credit(self._prepaid, trigger, most_msat, ask)
             except OutOfCreditError as error:  # the node's own figure, once; it took nothing
                 most_msat = max(most_msat, error.needed_msat or 0)
                 await cover(most_msat)
-                return await self._use_credit(self._prepaid, trigger, most_msat, messages, tools, frugal=frugal)
+                return await self._use_credit(self._prepaid, trigger, most_msat, ask)
         if not settings.is_metered:
-            return Metered(await model.complete(messages, tools, settings.max_tokens), None)
+            return Metered(await ask(), None)
         # No token is shorter than a byte.
         most_tokens = len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode())
         await cover(priced_msat(settings, most_tokens + FRAMING_TOKENS, settings.max_tokens))
-        completion = await model.complete(messages, tools, settings.max_tokens)
+        completion = await ask()
         if not completion.prompt_tokens:  # the server does not count, so the usual four bytes a token stand in
             return Metered(completion, priced_msat(settings, most_tokens // 4, len(completion.text.encode()) // 4))
         return Metered(completion, priced_msat(settings, completion.prompt_tokens, completion.completion_tokens))
@@ -89,19 +89,11 @@ class Meter:
             raise UnaffordableError(refusal)
 
     async def _use_credit(
-        self,
-        prepaid: Prepaid,
-        trigger: Trigger,
-        most_msat: int,
-        messages: Sequence[Message],
-        tools: Sequence[ToolSpec],
-        *,
-        frugal: bool,
+        self, prepaid: Prepaid, trigger: Trigger, most_msat: int, ask: Callable[[], Awaitable[Completion]]
     ) -> Metered:
         context = self._context
-        model = context.frugal_model if frugal else context.model
         async with prepaid.covering(most_msat):
-            completion = await model.complete(messages, tools, context.settings.model.max_tokens)
+            completion = await ask()
             cost_msat = completion.cost_msat
             if cost_msat is None:
                 cost_msat = most_msat

@@ -47,13 +47,17 @@ def recollect(tx: Tx, trigger: Trigger, agent: AgentRow, settings: Settings, now
     return Recollection(active, found, summary, after_a_pause(turns, now), approving.reminders(tx, person, now))
 
 
+def situation_for(cause: Cause, settings: Settings) -> Situation:
+    """Before anything has been read but the message."""
+    small_msat = settings.owner.approval_above_sats * MSAT_PER_SAT
+    return Situation(cause, settings.owner.autonomy, small_msat, tainted=cause is Cause.STRANGER)
+
+
 def situation_of(trigger: Trigger, prompt: Prompt, agent: AgentRow, settings: Settings) -> Situation:
     cause = cause_of(trigger, settings)
     dates = [goal.due_at - CLOCKS_APART_SECONDS for goal in prompt.goals] if cause is Cause.HEARTBEAT else []
-    return Situation(
-        cause,
-        settings.owner.autonomy,
-        settings.owner.approval_above_sats * MSAT_PER_SAT,
+    return replace(
+        situation_for(cause, settings),
         tainted=prompt.tainted,
         may_be_repeat=min([trigger.created_at, *dates]) <= (agent.revived_at or -1),
     )

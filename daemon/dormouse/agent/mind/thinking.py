@@ -179,8 +179,7 @@ class Thinker:
 
     async def _complete(self, messages: list[Message], specs: Sequence[ToolSpec]) -> Metered:
         metered = await self._meter.complete(self._use.trigger, messages, specs, frugal=self._frugal)
-        if metered.cost_msat is not None:
-            self._use.spent_msat = (self._use.spent_msat or 0) + metered.cost_msat
+        self._use.add_cost(metered.cost_msat)
         return metered
 
     async def _run_calls(self, step: dict[str, Any], number: int) -> None:

@@ -9,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dormouse.agent.mind.actions import Action, Means, Result
 from dormouse.agent.mind.conversations import person_of
-from dormouse.agent.mind.policy import Act, Situation
+from dormouse.agent.mind.policy import Act, Cause, Situation
 from dormouse.agent.outreach import Outreach
 from dormouse.model.base import ToolSpec
 from dormouse.nostr.events import clean_text
+from dormouse.store import notes
 from dormouse.store.inbox import Trigger
 from dormouse.tools.base import OutsideTool, ToolError, Trust
 
@@ -33,6 +34,16 @@ class Use:
     @property
     def person(self) -> str:
         return person_of(self.trigger, self.means.context.settings)
+
+    def add_cost(self, cost_msat: int | None) -> None:
+        """None is a call at the flat rate, which leaves the true cost unknown."""
+        if cost_msat is not None:
+            self.spent_msat = (self.spent_msat or 0) + cost_msat
+
+    async def find_notes(self, words: str) -> list[notes.Note]:
+        """Among those of this conversation. The owner's also finds the heartbeats' notes."""
+        public, with_own = self.trigger.is_public, self.situation.cause is Cause.OWNER
+        return await self.means.context.store.run(notes.search, self.person, words, public=public, with_own=with_own)
 
 
 class Arguments(BaseModel):

@@ -21,7 +21,7 @@ from dormouse.errors import WalletError
 from dormouse.model.base import ModelError, UnknownKeyError
 from dormouse.model.routstr import RoutstrNode
 from dormouse.store import agents, ledger, payments
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.ledger import Entry, EntryKind
 from dormouse.store.payments import FAILED, SETTLED, Intent, Purpose
@@ -203,7 +203,7 @@ class Prepaid:
         step_sats = min(
             settings.model.top_up_sats, settings.limits.tick_sats, settings.limits.daily_sats, affordable_sats
         )
-        sats = max(step_sats, -(-short_msat // MSAT_PER_SAT))
+        sats = max(step_sats, sats_rounded_up(short_msat))
         order = Order(f"credit-{secrets.token_hex(8)}", Purpose.CREDIT, payee="the model's provider")
         try:
             await context.store.run(spending.check_limits, order, sats * MSAT_PER_SAT, settings, context.now())

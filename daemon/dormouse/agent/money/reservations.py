@@ -159,10 +159,10 @@ def _tally(tx: Tx, trigger: Trigger, settings: Settings, *, ticks: int, msat: in
 
 def _book(tx: Tx, trigger: Trigger, kind: EntryKind, now: int, *, reserved_msat: int, owed_msat: int = 0) -> None:
     entry = Entry(now, kind, trigger.id, owed_msat=owed_msat, reserved_msat=reserved_msat)
-    ledger.append(tx, replace(entry, who=trigger.sender, why=why_of(trigger)))
+    ledger.append(tx, replace(entry, who=trigger.sender, why=_why(trigger)))
 
 
-def why_of(trigger: Trigger) -> str:
+def _why(trigger: Trigger) -> str:
     return f"{trigger.kind}, for {trigger.paid_msat // MSAT_PER_SAT} of credit" if trigger.paid_msat else trigger.kind
 
 

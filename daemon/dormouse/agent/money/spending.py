@@ -7,7 +7,7 @@ from dormouse.config.settings import Settings
 from dormouse.errors import DormouseError
 from dormouse.invoices import Invoice
 from dormouse.store import agents, inbox, ledger, payments
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.ledger import Entry, EntryKind
 from dormouse.store.payments import FAILED, OPEN, SETTLED, Intent, Purpose
@@ -55,9 +55,7 @@ def payable_sats(funds_msat: int) -> int:
 def check_limits(tx: Tx, order: Order, amount_msat: int, settings: Settings, now: int) -> None:
     agent, limits = agents.load(tx), settings.limits
     day, reserve_msat = today(agent, now), amount_msat + fee_reserve_msat(amount_msat)
-    cost = (
-        f"{amount_msat // MSAT_PER_SAT:,} sats, with up to {-(-fee_reserve_msat(amount_msat) // MSAT_PER_SAT)} in fees,"
-    )
+    cost = f"{amount_msat // MSAT_PER_SAT:,} sats, with up to {sats_rounded_up(reserve_msat - amount_msat)} in fees,"
 
     def require(fits: bool, reason: str) -> None:
         if not fits:
@@ -83,7 +81,7 @@ def check_limits(tx: Tx, order: Order, amount_msat: int, settings: Settings, now
         require(reserve_msat <= min(agent.free_msat, spendable_msat(agent)), "is more than the balance")
     else:
         if order.purpose is Purpose.SETTLE:
-            require(amount_msat <= -(-agent.owed_msat // MSAT_PER_SAT) * MSAT_PER_SAT, "is more than is owed")
+            require(amount_msat <= sats_rounded_up(agent.owed_msat) * MSAT_PER_SAT, "is more than is owed")
         # The fee is left to the wallet's own judgement here, so that the operator can take out the last sat.
         require(amount_msat <= spendable_msat(agent) + agent.owed_msat, "is more than the wallet holds")
 

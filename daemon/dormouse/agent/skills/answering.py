@@ -11,10 +11,9 @@ from dormouse.agent.context import WALLET_UNREAD
 from dormouse.agent.endings import Ending
 from dormouse.agent.intake import COMMAND
 from dormouse.agent.mind.policy import Cause
-from dormouse.agent.mind.recollecting import cause_of
+from dormouse.agent.mind.recollecting import cause_of, situation_for
 from dormouse.agent.mind.toolkit import Use
 from dormouse.agent.money.admission import Refusal
-from dormouse.agent.money.standing import announce
 from dormouse.agent.parts import Parts
 from dormouse.agent.skills import books, offering, orders
 from dormouse.agent.skills.powers import Powers, log_errors
@@ -27,7 +26,7 @@ from dormouse.skills.nesting import is_paid
 from dormouse.skills.runner import run_skill
 from dormouse.skills.runs import Run
 from dormouse.store import agents, inbox, skill_runs, skills
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import OPERATOR, Trigger, TriggerKind
 from dormouse.store.outbox import Letter
@@ -85,7 +84,7 @@ class SkillCalls:
         if is_paid(skill, call.library):
             if trigger.kind is TriggerKind.COMMAND:
                 return await self._hand_to_thinkers(trigger, is_sold=bool(is_due) or books.is_sold(trigger))
-            if refusal := await self._admit(trigger):
+            if refusal := await books.admit(self._context, trigger.id):
                 if (is_due or books.is_sold(trigger)) and not _will_pass(refusal):
                     return await self._turn_down(trigger, f"I cannot run /{skill.name} today: {refusal}.")
                 return refusal
@@ -133,15 +132,6 @@ class SkillCalls:
             context.opportunity.set()
         return None
 
-    async def _admit(self, trigger: Trigger) -> Refusal | None:
-        context = self._context
-        standing, refusal = await context.store.run(
-            books.admit, trigger.id, context.settings, context.now(), wallet_known=not context.wallet_problem
-        )
-        if standing:
-            announce(context, standing)
-        return refusal
-
     async def _turn_down(self, trigger: Trigger, text: str) -> Refusal | None:
         current = await self._context.store.run(inbox.get, trigger.id) or trigger
         is_scheduled = trigger.kind is TriggerKind.HEARTBEAT
@@ -154,7 +144,7 @@ class SkillCalls:
         agent, due_msat = await context.store.run(
             lambda tx: (agents.load(tx), orders.amount_due_msat(tx, trigger.sender, price_msat))
         )
-        invoice = await parts.outreach.invoice(max(1, -(-due_msat // MSAT_PER_SAT)), trigger.sender)
+        invoice = await parts.outreach.invoice(max(1, sats_rounded_up(due_msat)), trigger.sender)
         if invoice is None:
             return await self._turn_down(trigger, "I cannot make an invoice just now. Please try again in a minute.")
         price = wording.sats(skill.price_sats, context.settings)
@@ -172,7 +162,7 @@ class SkillCalls:
 
     async def _run(self, trigger: Trigger, skill: Skill, library: Library, inputs: dict[str, str]) -> None:
         context, parts = self._context, self._parts
-        situation = offering.situation_for(self._cause(trigger), context.settings)
+        situation = situation_for(self._cause(trigger), context.settings)
         use = Use(parts.means, parts.outreach, trigger, situation, list(inputs.values()), spent_msat=trigger.spent_msat)
         powers = Powers(parts, use, library)
         run = Run(trigger.id, skill.name, inputs, context.now())

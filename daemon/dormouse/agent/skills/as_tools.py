@@ -34,7 +34,7 @@ def _tool(parts: Parts, skill: Skill, library: Library) -> Tool:
         powers = Powers(parts, use, library, prefix)
         untrusted = await run_skill(run, skill, library, powers, untrusted=use.situation.tainted)
         if cut_short_msat := sum(powers.under_way.values()):  # they may be charged in full
-            use.spent_msat = (use.spent_msat or 0) + cut_short_msat
+            use.add_cost(cut_short_msat)
         if run.error:
             log_errors(parts.context, run)
             with_detail = bool(run.error_detail) and use.situation.cause is not Cause.STRANGER

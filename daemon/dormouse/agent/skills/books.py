@@ -7,10 +7,11 @@ returns it, as it does for a reply that was paid for.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from dormouse.agent.context import Context
 from dormouse.agent.endings import Ending
 from dormouse.agent.money import reservations
 from dormouse.agent.money.admission import Refusal, bearable_loss_msat, tick_cost_msat
-from dormouse.agent.money.standing import Standing, today, update_state
+from dormouse.agent.money.standing import Standing, announce, today, update_state
 from dormouse.agent.skills.powers import Powers
 from dormouse.config.settings import Settings
 from dormouse.skills.graph import Skill
@@ -54,10 +55,19 @@ def is_sold(trigger: Trigger) -> bool:
     return bool(trigger.amount_msat and trigger.paid_msat)
 
 
-def admit(
+async def admit(context: Context, trigger_id: str) -> Refusal | None:
+    """The lifecycle's gate, for a skill that calls the model."""
+    standing, refusal = await context.store.run(
+        _admit, trigger_id, context.settings, context.now(), wallet_known=not context.wallet_problem
+    )
+    if standing:
+        announce(context, standing)
+    return refusal
+
+
+def _admit(
     tx: Tx, trigger_id: str, settings: Settings, now: int, *, wallet_known: bool
 ) -> tuple[Standing | None, Refusal | None]:
-    """The lifecycle's gate, for a skill that calls the model."""
     trigger = inbox.get(tx, trigger_id)
     if agents.is_paused(tx):
         return None, Refusal.PAUSED

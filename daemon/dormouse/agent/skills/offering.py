@@ -8,7 +8,6 @@ from dormouse.skills.block_type import Power
 from dormouse.skills.graph import Library, Skill
 from dormouse.skills.nesting import is_paid, powers_of
 from dormouse.skills.runs import Run
-from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.text import shortened
 
 ABOUT_CHARS = 120
@@ -19,11 +18,6 @@ _ACTS = {
     Power.RECALL: Act.USE_OWN_MEMORY,
     Power.REMEMBER: Act.USE_OWN_MEMORY,
 }
-
-
-def situation_for(cause: Cause, settings: Settings) -> Situation:
-    small_msat = settings.owner.approval_above_sats * MSAT_PER_SAT
-    return Situation(cause, settings.owner.autonomy, small_msat, tainted=cause is Cause.STRANGER)
 
 
 def is_open(skill: Skill, library: Library) -> bool:

@@ -12,7 +12,6 @@ from dataclasses import replace
 from dormouse.agent.context import Context
 from dormouse.agent.mind.actions import Result
 from dormouse.agent.mind.meter import UnaffordableError
-from dormouse.agent.mind.policy import Cause
 from dormouse.agent.mind.thinking import MAX_STEPS, finished_text
 from dormouse.agent.mind.toolkit import Use
 from dormouse.agent.money import reservations
@@ -26,7 +25,7 @@ from dormouse.skills.limits import MAX_MODEL_CALLS
 from dormouse.skills.runner import Request, Value
 from dormouse.skills.runs import Run
 from dormouse.skills.values import BlockError
-from dormouse.store import agents, inbox, notes, skills
+from dormouse.store import agents, inbox, skills
 from dormouse.store.connection import Tx
 
 _MODEL_CALLS = "model calls by blocks"  # in `Use.counts`; no tool can have that name
@@ -87,7 +86,8 @@ class Powers:
         if not request.text.strip():
             raise BlockError("its input is empty.")
         if request.power is Power.RECALL:
-            return await self._recall(request.text)
+            found = await self._use.find_notes(request.text)
+            return Result("\n".join(note.text for note in found), any(note.untrusted for note in found))
         if request.power is not Power.GENERATE:
             return await self._call_tool(request, key, counts)
         try:
@@ -95,13 +95,6 @@ class Powers:
         except (UnaffordableError, ModelError) as error:
             self.under_way.pop(key, None)
             raise self._explain(error) from None
-
-    async def _recall(self, words: str) -> Result:
-        use = self._use
-        found = await self._context.store.run(
-            notes.search, use.person, words, public=use.trigger.is_public, with_own=use.situation.cause is Cause.OWNER
-        )
-        return Result("\n".join(note.text for note in found), any(note.untrusted for note in found))
 
     async def _call_tool(self, request: Request, key: str, counts: dict[str, int]) -> Result:
         name, argument = _TOOLS[request.power]
@@ -134,8 +127,7 @@ class Powers:
         messages = [Message("system", request.instructions or _STYLE), Message("user", request.text)]
         frugal = agent.state is LifecycleState.LOW_BALANCE
         metered = await self._parts.meter.complete(use.trigger, messages, (), frugal=frugal, cover=cover)
-        if metered.cost_msat is not None:
-            use.spent_msat = (use.spent_msat or 0) + metered.cost_msat
+        use.add_cost(metered.cost_msat)
 
         def book(tx: Tx) -> None:
             if trigger := inbox.get(tx, use.trigger.id):

@@ -15,11 +15,11 @@ import anyio
 from dormouse.agent import wording
 from dormouse.agent.endings import Ending, end_trigger
 from dormouse.agent.mind.policy import Cause
+from dormouse.agent.mind.recollecting import situation_for
 from dormouse.agent.mind.toolkit import Use
 from dormouse.agent.money.admission import Refusal
-from dormouse.agent.money.standing import announce
 from dormouse.agent.parts import Parts
-from dormouse.agent.skills import books, offering, presence
+from dormouse.agent.skills import books, presence
 from dormouse.agent.skills.powers import Powers
 from dormouse.clock import MINUTE
 from dormouse.config.settings import Settings
@@ -53,7 +53,7 @@ class Trial:
         self.run = Run(f"run-{secrets.token_hex(8)}", skill.name, complete_inputs(skill, given), self._context.now())
         self.run.blocks = {block.id: BlockState.WAITING for block in skill.blocks}
         self._trigger = Trigger(self.run.id, TriggerKind.TRIAL, OPERATOR, self.run.started_at, skill=skill.name)
-        situation = offering.situation_for(Cause.OWNER, self._context.settings)
+        situation = situation_for(Cause.OWNER, self._context.settings)
         as_command = replace(self._trigger, kind=TriggerKind.COMMAND)
         use = Use(parts.means, parts.outreach, as_command, situation, list(self.run.inputs.values()))
         self._powers = Powers(parts, use, library)
@@ -106,20 +106,15 @@ class Trial:
 
     async def _admit(self) -> bool:
         context = self._context
-        standing, refusal = await context.store.run(
-            books.admit, self.run.id, context.settings, context.now(), wallet_known=not context.wallet_problem
-        )
-        if standing:
-            announce(context, standing)
-        if refusal is None:
+        if (refusal := await books.admit(context, self.run.id)) is None:
             return True
         advice = ""
         if refusal is Refusal.PAUSED:
             advice = f"Resume it with `dormouse resume {context.name}`."
         elif refusal is Refusal.WALLET_UNKNOWN:
             advice = context.wallet_problem or ""
-        elif refusal.needs_funds and standing:
-            sats = max(1, wording.sats_to_wake(standing.agent, context.settings))
+        elif refusal.needs_funds:
+            sats = max(1, wording.sats_to_wake(await context.store.run(agents.load), context.settings))
             advice = f"Add funds with `dormouse fund {context.name} {sats}`."
         reason = f"the agent is {refusal}" if refusal in (Refusal.PAUSED, Refusal.ASLEEP) else refusal
         blocks = (block for block in self._skill.blocks if TYPES[block.type].power is Power.GENERATE)
