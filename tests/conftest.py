@@ -1,11 +1,13 @@
 """Fixtures for the whole suite. Those that start outside programs belong to tests marked `real`."""
 
+import gc
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 
+from dormouse.host.daemon import YOUNG_OBJECTS
 from tests.support.console import Console
 from tests.support.real.chromium import Visits, open_chromium
 from tests.support.real.llama import Llama
@@ -14,6 +16,12 @@ from tests.support.real.nwc import NwcService
 from tests.support.real.people import NostrTools, Person
 from tests.support.real.relays import Relay
 from tests.support.real.tools import absent
+
+
+def pytest_collection_finish():
+    """As in the daemon: the collector need not walk every imported module again and again."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,20 @@
 import base64
 import json
 import zlib
+from functools import lru_cache
 
 import nostr_sdk
 
 
 def _lines(data):
     return zlib.decompress(data).split(b"\n")
+
+
+@lru_cache(maxsize=256)  # the bindings copy text byte by byte, and most events are read many times
+def _decrypted(nsec, event_json):
+    keys, event = nostr_sdk.Keys.parse(nsec), nostr_sdk.Event.from_json(event_json)
+    assert event.verify()
+    return nostr_sdk.nip44_decrypt(keys.secret_key(), keys.public_key(), json.loads(event_json)["content"])
 
 
 def opened(nsec, events):
@@ -18,8 +26,7 @@ def opened(nsec, events):
     for event in events:
         if event["kind"] != 39201 or event["pubkey"] != keys.public_key().to_hex() or not event["content"]:
             continue
-        assert nostr_sdk.Event.from_json(json.dumps(event)).verify()
-        fields = json.loads(nostr_sdk.nip44_decrypt(keys.secret_key(), keys.public_key(), event["content"]))
+        fields = json.loads(_decrypted(nsec, json.dumps(event)))
         if ["d", "state"] in event["tags"]:
             heads.append(fields)
         else:

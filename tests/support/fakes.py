@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 
 import anyio
@@ -9,9 +10,11 @@ import anyio
 from dormouse.errors import WalletError
 from dormouse.invoices import Invoice
 from dormouse.model.base import Completion
-from dormouse.sandbox.wallet import sign_invoice
+from dormouse.sandbox import wallet as sandbox_wallet
 from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo, fee_reserve_msat
 from dormouse.wallet.checks import check_invoice_request, hash_of
+
+sign_invoice = lru_cache(maxsize=1024)(sandbox_wallet.sign_invoice)  # 10 ms each, and tests ask for the same ones
 
 
 @dataclass(frozen=True)

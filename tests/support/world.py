@@ -14,6 +14,7 @@ import random
 import sqlite3
 import tempfile
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import anyio
@@ -121,6 +122,15 @@ class World:
         return list({event.id: event for event in found}.values())
 
 
+@cache
+def _empty_database():
+    """Making the tables takes longer than many a test."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "empty.db"
+        connect(path).close()
+        return path.read_bytes()
+
+
 class Machine:
     """A home, and the daemon that may run on it."""
 
@@ -136,8 +146,8 @@ class Machine:
         self.error = None
         self._scope = None
         self._ended = None
-        with closing(connect(self.home.database)):
-            pass
+        self.home.database.touch(0o600)
+        self.home.database.write_bytes(_empty_database())
 
     def start(self, *, once=False):
         self._scope, self._ended = anyio.CancelScope(), anyio.Event()
