@@ -1,11 +1,17 @@
 """Checks of the wallet, the model and the Lightning address."""
 
+import difflib
+import shlex
+
 from dormouse.agent import wording
 from dormouse.agent.context import Context
 from dormouse.doctor.findings import Check, Finding
 from dormouse.errors import DormouseError
+from dormouse.model.openai import OpenAIModel
 from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.wallet.lnurl import PayLink, parse_target
+
+_LONGEST_NAME_CHARS = 200
 
 
 async def check_wallet(context: Context) -> Finding:
@@ -50,6 +56,17 @@ async def check_model(context: Context) -> Finding:
     except DormouseError as error:
         key = "" if model.is_prepaid else f" To set its key: `dormouse secret {name} model-key`."
         return check.failed(str(error), _start_or_move(name, "model") + key)
+    for each, key, wanted in (
+        (context.model, "model.name", model.name),
+        (context.frugal_model, "low_balance.model", context.settings.low_balance.model),
+    ):
+        if wanted and isinstance(each, OpenAIModel) and each.listed_instead:
+            [nearest] = difflib.get_close_matches(wanted, each.listed_instead, n=1, cutoff=0)
+            return check.warning(
+                f"{model.url} answers, but does not list {wanted}.",
+                "Unless the server takes any name, install the model there or name one that it has: "
+                f"`dormouse config {name} {shlex.quote(f'{key}={nearest[:_LONGEST_NAME_CHARS]}')}`.",
+            )
     return check.ok(f"{model.url} answers. No prompt was sent.")
 
 

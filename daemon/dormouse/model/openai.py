@@ -21,7 +21,7 @@ from dormouse.model.base import (
     ToolSpec,
 )
 from dormouse.model.openai_faults import Fault, find_fault
-from dormouse.model.openai_wire import Dialect, read_completion, write_request
+from dormouse.model.openai_wire import Dialect, listed_instead, read_completion, write_request
 from dormouse.model.reasoning import (
     has_reasoning_marks,
     starts_inside_reasoning,
@@ -167,10 +167,12 @@ class OpenAIModel(ChatModel):
         base = clean_base_url(url, "model", "http://127.0.0.1:11434/v1").removesuffix("/chat/completions")
         headers = {"Authorization": f"Bearer {clean_key(key, 'model')}"} if key and key.strip() else {}
         self._api = Endpoint(base, headers, http, policy, MAX_REPLY_BYTES)
+        self.listed_instead: list[str] = []
+        """After `check`: the server's models, if it lists some and this one is not among them."""
         super().__init__(base, name, timeout_seconds, MAX_ATTEMPTS)
 
     async def check(self) -> None:
-        """Asks for no completion. The model's name is not checked, since some servers accept any."""
+        """Asks for no completion. A name that is not listed is no error, since some servers accept any."""
         seconds = min(CHECK_SECONDS, self._timeout_seconds)
         try:
             listing = await self._api.request("/models", seconds)
@@ -182,6 +184,7 @@ class OpenAIModel(ChatModel):
             raise self._no_reply(error) from None
         if guarded.status == 401:
             raise self._refusal(Fault.KEY, guarded)
+        self.listed_instead = listed_instead(self._name, listing.body)
 
     async def _post(self, request: Mapping[str, Any], seconds: float) -> Reply:
         return await self._api.request("/chat/completions", seconds, request)

@@ -106,3 +106,13 @@ def _read_calls(written: list[object]) -> tuple[ToolCall, ...]:
 def _read_count(usage: object, field: str) -> int:
     count = usage.get(field) if isinstance(usage, dict) else None
     return int(count) if isinstance(count, int | float) and 0 <= count <= MAX_COUNTED_TOKENS else 0
+
+
+def listed_instead(name: str, listing: object) -> list[str]:
+    """Empty if the name is listed. Ollama adds a tag to names, Gemini a prefix, and llama.cpp takes any."""
+    match listing:
+        case {"data": [*entries]}:
+            models = [each for each in entries if isinstance(each, dict) and each.get("owned_by") != "llamacpp"]
+            names = [each["id"] for each in models if isinstance(each.get("id"), str)]
+            return [] if {name, f"{name}:latest", f"models/{name}"}.intersection(names) else names
+    return []
