@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
+from dormouse.cli import guiding
 from dormouse.cli.main import app
 
 MANUAL = (Path(__file__).parents[2] / "docs/commands.md").read_text()
@@ -37,6 +38,20 @@ def test_commands_and_options():
             written[name].update(re.findall(OPTION, cells))
 
     assert written == real_commands(typer.main.get_command(app))
+
+
+def test_help_lists_each_command_once_and_on_one_line(dormouse):
+    listing = dormouse.run("--help", COLUMNS="80").out.partition("Starting:")[2]
+    rows = [line.split()[0] for line in listing.splitlines() if line.startswith(" ")]
+    assert sorted(rows) == sorted(typer.main.get_command(app).commands)
+    assert "..." not in listing
+
+
+def test_another_programs_word_leads_to_a_real_command(dormouse):
+    assert "`dormouse export AGENT FILE`" in dormouse.run("Backup", "pip", code=2).err
+    commands = set(typer.main.get_command(app).commands)
+    assert not commands.intersection(" ".join(guiding._DIRECTIONS).split())
+    assert commands.issuperset(re.findall("`dormouse ([a-z]+)", " ".join(guiding._DIRECTIONS.values())))
 
 
 def test_the_fields_of_a_status(dormouse):

@@ -1,6 +1,7 @@
 """What `status` and the log say when a command or a fault has gone behind the running agent's back."""
 
 import logging
+import re
 
 import anyio
 
@@ -38,3 +39,17 @@ async def test_the_daemon_logs_once_a_change_of_state_that_a_command_booked(worl
 
     changes = [record.message for record in caplog.records if record.name.endswith("pip") and "->" in record.message]
     assert [change.partition(":")[0] for change in changes] == ["LowBalance -> Active"]
+
+
+@in_world
+async def test_a_pause_and_its_end_are_logged_once_whoever_asks(world, caplog):
+    await world.live(funds=100_000)
+    caplog.set_level(logging.INFO, "dormouse")
+    for _ in range(2):
+        world.machine.registry.set_paused(NAME, True)
+        await anyio.sleep(2)
+    for _ in range(2):
+        world.owner.dm("/resume")
+        await anyio.sleep(2)
+
+    assert re.findall("Paused|Resumed", caplog.text) == ["Paused", "Resumed"]

@@ -88,8 +88,16 @@ class Agent(ManagedAgent):
         self.context.opportunity.set()
         self.context.save_soon()
 
+    async def pause(self) -> None:
+        if self.can_tick:
+            self.context.log.info("Paused: messages wait, and nothing is spent")
+        await super().pause()
+
     async def resume(self) -> None:
+        could_tick = self.can_tick
         await super().resume()
+        if self.can_tick and not could_tick:
+            self.context.log.info("Resumed")
         self.context.opportunity.set()
 
     def report(self) -> dict[str, Any]:

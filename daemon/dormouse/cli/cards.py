@@ -20,6 +20,10 @@ def status(registry: Registry, agent: str) -> Status:
         return status_of(tx, registry.home, read_pulse(registry.home))
 
 
+def has_daemon(registry: Registry) -> bool:
+    return read_pulse(registry.home) is not None
+
+
 def state_text(status: Status) -> str:
     state = LifecycleState(status["state"])
     gone = "handed over" if handover.was_the_reason(status["stood_down"]) else "stood down"
@@ -35,7 +39,8 @@ def sats_text(status: Status, key: str) -> str:
     return f"{status[key]:,.0f} {'play sats' if status['play_money'] else 'sats'}"
 
 
-def status_card(status: Status) -> str:
+def status_card(status: Status, *, has_daemon: bool) -> str:
+    idle_daemon = "alive, but not running this agent" if has_daemon else "not running"
     needs = [
         f"{sats_text(status, key)} to {aim}"
         for key, aim in (("sats_to_wake", "wake"), ("sats_to_active", "be Active"))
@@ -43,7 +48,7 @@ def status_card(status: Status) -> str:
     ]
     rows = [
         ("npub", status["npub"]),
-        ("Daemon", "running" if status["running"] else "not running"),
+        ("Daemon", "running" if status["running"] else idle_daemon),
         ("Balance", _balance_text(status)),
         ("Wallet read", when(status["wallet_read_at"])),
         ("Runway", f"{runway_text(status)} at {sats_text(status, 'daily_burn_sats')} a day"),
@@ -115,7 +120,7 @@ What it costs
 
 Next
   {command} fund {name} {now["sats_to_active"]}
-  {command} run
+  {"The daemon that runs on this home picks it up." if has_daemon(registry) else f"{command} run"}
 
 Recovery card
   1. Save the key in a password manager:  {command} key {name}

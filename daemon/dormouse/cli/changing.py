@@ -18,7 +18,7 @@ def config(
     assignments: Annotated[
         list[str] | None,
         Argument(
-            metavar="[KEY=VALUE]...",
+            metavar="KEY=VALUE",
             help="KEY= alone restores the default.",
             show_default=False,
             autocompletion=setting_keys,
@@ -35,7 +35,7 @@ def config(
     name = registry.get(agent).name
     words = assignments or []
     if any("=" in word for word in words) or any(word[:1].isdigit() for word in words):  # KEY 5000 is a slip
-        registry.change_settings(name, parse_assignments(words))
+        o.open_to_change(home, name).change_settings(name, parse_assignments(words))
     keys = [known_key(word.partition("=")[0]) for word in words] or KEYS
     values = flatten(in_force(read_settings(registry.home.settings_file(name))).model_dump(mode="json"))
     shown = {key: values[key] for key in keys}
@@ -57,7 +57,7 @@ def secret(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Replace a secret, read from its DORMOUSE_ variable, a prompt or standard input."""
+    """Replace a wallet's or a model's key. It is read from its DORMOUSE_ variable, a prompt or standard input."""
     from dormouse.cli.asking import ask_secret
     from dormouse.config.secrets import MAX_SECRET_CHARS, NAMES, Secrets, clean_secret, supplied, variable_of
 
@@ -68,8 +68,7 @@ def secret(
         raise UsageError(
             "NAME is lnbits-key, nwc-uri, model-key or master-key. The secret itself never goes on the command line."
         )
-    registry = o.open_registry(home)
-    registry.get(agent)
+    registry = o.open_to_change(home, agent)
     from_variable = clean_secret(name, supplied(variable_of(name)))
     value = from_variable or ask_secret(name, "The new secret (not shown)")
     if value is None and sys.stdin is not None and not sys.stdin.isatty():
@@ -82,22 +81,24 @@ def secret(
 
 def pause(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """Stop all spending until `resume`. Messages wait; free commands are still answered."""
-    o.open_registry(home).set_paused(agent, True)
-    result(as_json, {"paused": True}, "Paused. Messages wait and nothing is spent until `dormouse resume`.")
+    registry = o.open_to_change(home, agent)
+    registry.set_paused(agent, True)
+    resume = f"dormouse resume {registry.get(agent).name}"
+    result(as_json, {"paused": True}, f"Paused. Messages wait and nothing is spent until `{resume}`.")
 
 
 def resume(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """End a pause."""
-    o.open_registry(home).set_paused(agent, False)
+    o.open_to_change(home, agent).set_paused(agent, False)
     result(as_json, {"paused": False}, "Resumed. What waited will be answered.")
 
 
 def retry(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Try parked messages again, and give up credit that the model's provider does not show."""
+    """Try parked messages again. It also gives up provider credit that the provider does not show."""
     from dormouse.agent.money.prepaid import give_up_awaited
     from dormouse.store import inbox
 
-    registry = o.open_registry(home)
+    registry = o.open_to_change(home, agent)
     with registry.changing(agent) as tx:
         count, lost = inbox.unpark(tx), give_up_awaited(tx, registry.now())
     text = f"Messages put back in the queue: {count}." + (f" Top-ups given up: {lost}." if lost else "")

@@ -12,7 +12,7 @@ def demo(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Show an agent's whole life on play money, then chat with it and watch it in the console.
+    """Show an agent's whole life on play money. Then chat with it, and watch it in the console.
 
     It needs no account, network or money, and leaves your home and agents untouched. With --model-url and --model a
     language model writes the replies; its key, if it needs one, comes from DORMOUSE_MODEL_KEY.

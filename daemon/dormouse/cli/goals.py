@@ -23,7 +23,7 @@ def add(
     from dormouse.host.status import settings_of
     from dormouse.store import goals
 
-    registry = o.open_registry(home)
+    registry = o.open_to_change(home, agent)
     settings, _ = settings_of(registry.home, registry.get(agent))
     written = goals.NewGoal(" ".join(text), priority, schedule or "")
     with registry.changing(agent) as tx:
@@ -47,7 +47,7 @@ def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpti
         ]
         table(("ID", "STATUS", "PRIORITY", "WHEN", "GOAL", "PROGRESS"), cells)
     else:
-        say("No goals, so heartbeats cost nothing. Add one with `dormouse goal add AGENT TEXT`.")
+        say(f"No goals, so heartbeats cost nothing. Add one with `dormouse goal add {agent} TEXT`.")
 
 
 def remove(
@@ -59,6 +59,6 @@ def remove(
     """Remove a goal."""
     from dormouse.store import goals
 
-    with o.open_registry(home).changing(agent) as tx:
+    with o.open_to_change(home, agent).changing(agent) as tx:
         goals.remove(tx, goal_id)
     result(as_json, {"removed": goal_id}, f"Removed goal {goal_id}.")

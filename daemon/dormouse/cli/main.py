@@ -24,11 +24,13 @@ from dormouse.cli import (
     showing,
     skills,
 )
+from dormouse.cli.guiding import Commands
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 from dormouse.errors import DormouseError, UsageError, describe, first_error
 
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # they would print local variables, and so keys
     rich_markup_mode=None,

@@ -59,7 +59,7 @@ def spawn(
 def revive(
     name: Annotated[
         str | None,
-        Argument(metavar="[NAME]", help="Its name here, if not the saved one.", show_default=False),
+        Argument(metavar="NAME", help="Its name here, if not the saved one.", show_default=False),
     ] = None,
     relay: o.RelayOption = None,
     force: o.ForceOption = False,
@@ -78,7 +78,7 @@ def revive(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Rebuild an agent from its key (DORMOUSE_NSEC or a prompt) and its state on relays."""
+    """Rebuild an agent from its key and its state on relays. The key comes from DORMOUSE_NSEC or a prompt."""
     import anyio
 
     from dormouse.cli import asking, reviving
@@ -121,7 +121,7 @@ def export(
 
 def import_(
     file: Annotated[Path, Argument(metavar="FILE", help="A backup made by export.", show_default=False)],
-    name: Annotated[str | None, Option("--name", help="Its name here, if not the saved one.")] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="Its name here, if not the saved one.")] = None,
     force: o.ForceOption = False,
     assignments: o.SetOption = None,
     home: o.HomeOption = None,

@@ -33,6 +33,8 @@ def fund(
     amount_sats = parse_amount(sats)
     registry = o.open_registry(home)
     invoice, paid = at_desk(registry, agent, lambda desk: request_funds(desk, amount_sats))
+    if paid:  # a real wallet is the same in every home
+        o.warn_if_left(registry, agent)
     if as_json:
         print_json(
             {"bolt11": invoice.bolt11, "payment_hash": invoice.payment_hash, "sats": amount_sats, "play_money": paid}
@@ -66,9 +68,7 @@ def pay(
     target: Annotated[
         str, Argument(metavar="TARGET", help=f"{_TARGETS}; an npub or a note for a zap.", show_default=False)
     ],
-    sats: Annotated[
-        str | None, Argument(metavar="[SATS]", help="Not needed for an invoice.", show_default=False)
-    ] = None,
+    sats: Annotated[str | None, Argument(metavar="SATS", help="Not needed for an invoice.", show_default=False)] = None,
     comment: Annotated[str, Option(metavar="TEXT", help="For an address or a zap.")] = "",
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
@@ -98,7 +98,7 @@ def settle(
 
     if (to is not None) == write_off:
         raise UsageError("Choose one: --to TARGET to be paid, or --write-off.")
-    registry = o.open_registry(home)
+    registry = o.open_to_change(home, agent)
     if to is not None:
         payee = read_target(to)
         _send(registry, agent, lambda desk: desk.settle(payee), as_json)

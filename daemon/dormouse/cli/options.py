@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from dormouse.cli.completion import agent_names, one_of, setting_keys
+from dormouse.cli.output import note
 
 if TYPE_CHECKING:
     from dormouse.host.registry import Registry
@@ -18,7 +19,9 @@ JsonOption = Annotated[bool, Option("--json", help="Print one JSON value and not
 AgentArgument = Annotated[
     str, Argument(metavar="AGENT", help="A name or an npub.", show_default=False, autocompletion=agent_names)
 ]
-LimitOption = Annotated[int | None, Option("--limit", min=1, max=10**9, help="How many of the latest rows to show.")]
+LimitOption = Annotated[
+    int | None, Option("--limit", metavar="N", min=1, max=10**9, help="How many of the latest rows to show.")
+]
 ForceOption = Annotated[bool, Option("--force", help="Replace this key's agent if it is already in the home.")]
 
 RelayOption = Annotated[list[str] | None, Option("--relay", metavar="URL", help="A relay. Repeat for more.")]
@@ -60,3 +63,15 @@ def open_registry(home: Path | None) -> "Registry":
     from dormouse.host.registry import Registry
 
     return Registry(home)
+
+
+def open_to_change(home: Path | None, agent: str) -> "Registry":
+    registry = open_registry(home)
+    warn_if_left(registry, agent)
+    return registry
+
+
+def warn_if_left(registry: "Registry", agent: str) -> None:
+    """A change to an agent that has left this home reaches nobody, and a revival overwrites it."""
+    if reason := registry.get(agent).stood_down:
+        note(f"Warning: this changes only a copy that no longer runs. {reason}")

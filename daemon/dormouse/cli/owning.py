@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def chat(
     agent: o.AgentArgument,
     words: Annotated[
-        list[str] | None, Argument(metavar="[TEXT]", help="Default: each line of standard input.", show_default=False)
+        list[str] | None, Argument(metavar="TEXT", help="Default: each line of standard input.", show_default=False)
     ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
@@ -68,7 +68,7 @@ async def _converse(registry: "Registry", name: str, message: str, aloud: bool) 
 
 def approve(
     agent: o.AgentArgument,
-    code: Annotated[str | None, Argument(metavar="[ID]", help="Default: list what waits.", show_default=False)] = None,
+    code: Annotated[str | None, Argument(metavar="ID", help="Default: list what waits.", show_default=False)] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -95,6 +95,6 @@ def deny(
     """Refuse an action that waits for approval."""
     from dormouse.agent.mind import approving
 
-    with o.open_registry(home).changing(agent) as tx:
+    with o.open_to_change(home, agent).changing(agent) as tx:
         approving.deny(tx, code)
     result(as_json, {"denied": approving.clean_code(code)}, "Denied. It will not be done.")

@@ -29,7 +29,7 @@ def history(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Show each tick with its steps, tools and cost, each skip with its reason, and each change of state."""
+    """Show what an agent did. Each tick has its steps, tools and cost, and each skip its reason."""
     from dormouse.config.secrets import PLAY_WALLET
     from dormouse.store import agents
     from dormouse.store import history as stored
@@ -58,7 +58,7 @@ def ledger(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Show every sat that came, went or is owed, and any difference from the wallet."""
+    """Show every sat that came, went or is owed. It ends with any difference from the wallet."""
     from dormouse.host.money_status import difference_from_wallet
     from dormouse.host.status import settings_of
     from dormouse.store import agents

@@ -58,8 +58,10 @@ def show(registry: Registry, revived: Revived, *, as_json: bool) -> None:
         print_json(status | {"warnings": revived.warnings + status["warnings"]})
     else:
         say(f"{revived.agent.name} is back, as saved at {when(revived.agent.saved_at)}.\n")
-        say(cards.status_card(status))
-        say("\nStart it with `dormouse run`. If it still runs elsewhere, that one then stands down.")
+        has_daemon = cards.has_daemon(registry)
+        say(cards.status_card(status, has_daemon=has_daemon))
+        start = "The daemon that runs on this home picks it up" if has_daemon else "Start it with `dormouse run`"
+        say(f"\n{start}. If it still runs elsewhere, that one then stands down.")
 
 
 async def fill_empty_home(registry: Registry, keys: Keys, secrets: Secrets) -> None:

@@ -13,7 +13,7 @@ from dormouse.errors import NotFoundError
 def run(
     agents: Annotated[
         list[str] | None,
-        Argument(metavar="[AGENT]...", help="Default: every agent.", show_default=False, autocompletion=agent_names),
+        Argument(metavar="AGENT", help="Default: every agent.", show_default=False, autocompletion=agent_names),
     ] = None,
     once: Annotated[bool, Option("--once", help="Catch up, do one heartbeat, flush and exit.")] = False,
     listen: Annotated[
@@ -58,7 +58,9 @@ def run(
     ] = "info",
     shutdown_seconds: Annotated[
         float,
-        Option(min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."),
+        Option(
+            metavar="N", min=0, max=3600, envvar="DORMOUSE_SHUTDOWN_SECONDS", help="The most that stopping may take."
+        ),
     ] = 20,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,

@@ -46,11 +46,12 @@ def list_(
 
 
 def status(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Show an agent's state, money, relays and anything that needs attention."""
+    """Show an agent's state, money, relays and what needs attention."""
     from dormouse.cli import cards
 
-    found = cards.status(o.open_registry(home), agent)
-    result(as_json, found, cards.status_card(found))
+    registry = o.open_registry(home)
+    found = cards.status(registry, agent)
+    result(as_json, found, cards.status_card(found, has_daemon=cards.has_daemon(registry)))
 
 
 def health(home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:

@@ -36,7 +36,7 @@ def add(
     from dormouse.host.status import settings_of
     from dormouse.store import skills, workspaces
 
-    registry = o.open_registry(home)
+    registry = o.open_to_change(home, agent)
     settings, _ = settings_of(registry.home, registry.get(agent))
     skill = _read(file, template)
     skill = replace(skill, name=name or skill.name)
@@ -150,7 +150,7 @@ def remove(
     from dormouse.skills.nesting import inner_names
     from dormouse.store import skills
 
-    with o.open_registry(home).changing(agent) as tx:
+    with o.open_to_change(home, agent).changing(agent) as tx:
         name = shelf.remove(tx, skill).name
         users = [other.name for other in skills.library(tx).values() if name in inner_names(other)]
     if users:

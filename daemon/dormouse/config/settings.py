@@ -206,9 +206,9 @@ class Settings(Sections):
         if self.wallet.kind == "lnbits" and not self.wallet.url:
             raise ValueError("wallet.url is not set: give the address of the LNbits server")
         if self.model.chosen_kind != "builtin" and not self.model.url:
-            raise ValueError("model.url is not set: give one, as with --model-url http://localhost:11434/v1")
+            raise ValueError("model.url is not set: give it with the name, such as http://localhost:11434/v1")
         if self.model.chosen_kind != "builtin" and not self.model.name:
-            raise ValueError("model.name is not set: name the model to ask for, as with --model NAME")
+            raise ValueError("model.name is not set: give it with the URL, as model.name=NAME or --model NAME")
         if (self.model.input_sats_per_million is None) != (self.model.output_sats_per_million is None):
             raise ValueError("set both model.input_sats_per_million and model.output_sats_per_million, or neither")
         if self.model.is_prepaid and self.play_money:

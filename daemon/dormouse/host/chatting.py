@@ -25,6 +25,8 @@ class Said:
 
 
 def say(tx: Tx, text: str, now: int) -> Said:
+    if reason := agents.load(tx).stood_down:
+        raise DormouseError(reason)
     text = clean_text(text).strip()
     if not 0 < len(text) <= MAX_MESSAGE_CHARS:
         raise UsageError(f"A message has between 1 and {MAX_MESSAGE_CHARS:,} characters.")
@@ -56,6 +58,6 @@ async def ask(registry: Registry, agent: str, text: str) -> list[str]:
         if progress == "parked":
             raise DormouseError(f"The message failed again and again. `dormouse status {agent}` says why.")
         if anyio.current_time() - began > (PATIENCE_SECONDS if progress == "begun" else UNHEARD_SECONDS):
-            why = "the model is slow" if progress == "begun" else "an agent does nothing while no relay is connected"
+            why = "the model is slow" if progress == "begun" else "the agent is not running, or has no relay"
             raise DormouseError(f"No answer yet, and the message waits: {why}. `dormouse doctor {agent}` checks that.")
         await anyio.sleep(LOOK_SECONDS)

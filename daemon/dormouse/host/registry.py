@@ -1,5 +1,6 @@
 """The agents of a home. Every method works whether or not a daemon runs; a running one picks the change up."""
 
+import difflib
 import json
 import shutil
 import sqlite3
@@ -198,4 +199,6 @@ def _find(db: sqlite3.Connection, agent: str) -> AgentRow:
     if found := agents.find(db, key):
         return found
     shown = repr(key) if len(key) < _SHORTEST_SECRET_CHARS else "of that name or key"
-    raise NotFoundError(f"There is no agent {shown} in this home. `dormouse list` shows those that are.")
+    nearest = difflib.get_close_matches(key, [name for (name,) in db.execute("SELECT name FROM agents")], n=1)
+    advice = f"Did you mean {nearest[0]}?" if nearest else "`dormouse list` shows those that are."
+    raise NotFoundError(f"There is no agent {shown} in this home. {advice}")

@@ -28,7 +28,7 @@ export function heading(subject) {
       { class: "facts muted" },
       person(npub),
       copyButton("npub", npub),
-      h("span", {}, model === "builtin" ? "Built-in model: rules, not an AI" : model),
+      h("span", {}, model === "builtin" ? "Built-in model: rules, not an AI" : `Model: ${model}`),
     ),
   );
   const toggle = h("button", {

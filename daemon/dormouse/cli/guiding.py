@@ -1,0 +1,47 @@
+"""The list of commands under headings, and directions for those who try another program's word for one."""
+
+from typing import Any
+
+from typer.core import TyperGroup
+
+SECTIONS = {
+    "Starting": "demo spawn fund run console",
+    "Looking": "list status history ledger doctor health",
+    "As its owner": "chat goal skill approve deny",
+    "Money": "pay settle release",
+    "Changing": "config secret pause resume retry delete",
+    "Moving and backing up": "key handover revive export import",
+}
+_DIRECTIONS = {
+    "help": "Try `dormouse --help`, or `dormouse COMMAND --help`.",
+    "version": "Try `dormouse --version`.",
+    "completion completions": "Try `dormouse --install-completion`.",
+    "init new create add": "`dormouse spawn NAME` makes an agent.",
+    "start serve up daemon": "`dormouse run` is the daemon.",
+    "stop restart": "Ctrl-C or SIGTERM stops the daemon; `dormouse pause AGENT` stops one agent's spending.",
+    "log logs": "The daemon logs to its standard error; `dormouse history AGENT` shows what an agent did.",
+    "ls agents": "`dormouse list` shows the agents.",
+    "balance info show": "`dormouse status AGENT` shows how an agent stands.",
+    "set settings": "`dormouse config AGENT KEY=VALUE` changes a setting.",
+    "rm remove": "`dormouse delete AGENT` removes an agent.",
+    "backup": "`dormouse export AGENT FILE` writes a backup.",
+    "restore": "`dormouse import FILE` reads a backup; `dormouse revive` needs only the key and a relay.",
+    "dashboard builder ui": "`dormouse run --console 8090` serves the console.",
+    "metrics": "`dormouse run --metrics 9464` serves them.",
+}
+
+
+class Commands(TyperGroup):
+    # The parser's own classes come from click or from Typer's copy of it, by version: hence Any.
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                rows = [(f"{name:<8}", self.commands[name].get_short_help_str(200)) for name in names.split()]
+                formatter.write_dl(rows)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        for words, direction in _DIRECTIONS.items():
+            if args[0].lower() in words.split() and not ctx.resilient_parsing:
+                ctx.fail(f"No such command {args[0]!r}. {direction}")
+        return super().resolve_command(ctx, args)
