@@ -9,13 +9,14 @@ import anyio
 import httpx
 import pytest
 
+from dormouse.agent.rates import Throttle
 from dormouse.errors import NotFoundError, WalletError
 from dormouse.host.storefront_types import BusyError
 from dormouse.invoices import parse_invoice
 from dormouse.nostr.events import parse_event
 from dormouse.web import pay_routes
+from dormouse.web.clients import client_of
 from dormouse.web.public import public_app
-from dormouse.web.throttle import Throttle, client_of
 from tests.support.forgery import ALICE, BOB, read_lines
 from tests.support.virtual_time import run_virtual
 from tests.web.aids import ADDRESS, CALLBACK, FakeStorefront, hashed_invoice, zap_request
@@ -206,5 +207,5 @@ def test_only_a_private_peer_may_name_the_client(peer, forwarded, client):
 def test_a_flood_of_clients_is_not_remembered():
     throttle = Throttle(each=2, in_all=10)
     for number in range(5000):
-        throttle.take(str(number), number / 10)
+        throttle.take_or_wait_seconds(str(number), number / 10)
     assert 0 < len(throttle._each._rates) <= 10

@@ -8,7 +8,7 @@ import anyio
 from dormouse.agent.context import Context
 from dormouse.agent.courier import Courier
 from dormouse.agent.money.readings import FUNDS_MEMO, credit_memo
-from dormouse.agent.rates import PerMinute, PerMinuteEach, retry_seconds
+from dormouse.agent.rates import Throttle, retry_seconds
 from dormouse.agent.replies import Replies
 from dormouse.clock import DAY, MINUTE
 from dormouse.errors import RelayError, WalletError
@@ -34,19 +34,15 @@ class Outreach:
         self._context = context
         self._replies = replies
         self._courier = courier
-        self._invoices = PerMinute(INVOICES_PER_MINUTE)
-        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
+        self._invoices = Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE)
         self._hooks = Signal()
         self._sending_hooks = Lock()
 
     async def invoice(self, amount_sats: int, stranger: str | None) -> Invoice | None:
         """Paying it gives the `stranger` credit. None if no invoice can be made now."""
         context = self._context
-        if stranger:
-            now = anyio.current_time()
-            if self._invoices_each.wait_seconds(stranger, now) or not self._invoices.take(now):
-                return None
-            self._invoices_each.take(stranger, now)
+        if stranger and self._invoices.take_or_wait_seconds(stranger, anyio.current_time()):
+            return None
         memo = credit_memo(stranger, context.name) if stranger else f"{FUNDS_MEMO} {context.name}"
         try:
             amount_msat = min(amount_sats, MAX_INVOICE_SATS) * MSAT_PER_SAT

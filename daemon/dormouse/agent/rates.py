@@ -49,6 +49,22 @@ class PerMinuteEach:
         self._rates.move_to_end(key)
 
 
+class Throttle:
+    """A rate for each client and one for all. Only grants are kept, so it holds at most `in_all` clients."""
+
+    def __init__(self, *, each: int, in_all: int) -> None:
+        self._each = PerMinuteEach(each)
+        self._all = PerMinute(in_all)
+
+    def take_or_wait_seconds(self, client: str, now: float) -> float:
+        """0 if granted, else the seconds until it would be."""
+        wait = max(self._each.wait_seconds(client, now), self._all.wait_seconds(now))
+        if not wait:
+            self._each.take(client, now)
+            self._all.take(now)
+        return wait
+
+
 def retry_seconds(failures: int, *, first: float, longest: float) -> float:
     """Doubles with each failure, less a random quarter so that many who failed together return apart."""
     return min(first * 2.0 ** min(failures - 1, 32), longest) * random.uniform(0.75, 1)

@@ -18,7 +18,7 @@ from dormouse.nostr.keys import Keys
 from dormouse.nostr.splitting import split_text, text_room
 from dormouse.nostr.threads import parent_id
 from dormouse.store import people
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import sats_rounded_up
 from dormouse.store.inbox import OPERATOR, Trigger, TriggerKind
 from dormouse.store.outbox import EVERYONE, Letter
 
@@ -97,7 +97,7 @@ class Replies:
             ["d", current_trace_id() or str(context.now())],
             ["trigger", trigger.kind],
             ["status", status],
-            ["cost", str(-(-trigger.cost_msat // MSAT_PER_SAT))],
+            ["cost", str(sats_rounded_up(trigger.cost_msat))],
             ["duration", str(round(seconds * 1000))],
         ]
         sealed = nip44.encrypt(context.keys, reader, content)

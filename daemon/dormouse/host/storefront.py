@@ -3,7 +3,7 @@
 import anyio
 
 from dormouse.agent.context import Context
-from dormouse.agent.rates import PerMinute, PerMinuteEach
+from dormouse.agent.rates import PerMinute, Throttle
 from dormouse.clock import MINUTE
 from dormouse.errors import NotFoundError, WalletError
 from dormouse.host.host import Host
@@ -23,8 +23,7 @@ LOOKUPS_PER_MINUTE = 30
 class HostStorefront:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._invoices_each = PerMinuteEach(INVOICES_PER_MINUTE_EACH)
-        self._invoices = PerMinute(INVOICES_PER_MINUTE)
+        self._invoices = Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE)
         self._lookups = PerMinute(LOOKUPS_PER_MINUTE)
 
     def is_healthy(self) -> bool:
@@ -40,10 +39,9 @@ class HostStorefront:
     async def invoice(
         self, name: str, amount_msat: int, hashed_description: str, zap: ZapRequest | None, *, comment: str = ""
     ) -> Invoice:
-        context, now = self._context_of(name), anyio.current_time()
-        if self._invoices_each.wait_seconds(name, now) or not self._invoices.take(now):
+        context = self._context_of(name)
+        if self._invoices.take_or_wait_seconds(name, anyio.current_time()):
             raise BusyError
-        self._invoices_each.take(name, now)
         if not await context.store.run(invoices.make_room, len(hashed_description) if zap else 0):
             raise BusyError
         # The payer's words never lead the memo, where they could pass for one of ours.

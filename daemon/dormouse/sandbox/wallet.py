@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from hashlib import sha256
 
-import anyio
-
 from dormouse.clock import Clock
 from dormouse.invoices import Invoice, Network, parse_invoice
 from dormouse.store import agents, play
 from dormouse.store.database import AgentStore
+from dormouse.waiting import Changes
 from dormouse.wallet.base import PLAY_MEMO, Outcome, Payment, PayState, WalletInfo
 from dormouse.wallet.checks import check_invoice_request, cut_memo, hash_of, opaque_id
 
@@ -49,7 +48,7 @@ class PlayWallet:
         self._store = store
         self._clock = clock
         self._issued: deque[str] = deque(maxlen=REMEMBERED_INVOICES)
-        self._watchers: list[Callable[[], None]] = []
+        self._moved = Changes()
 
     async def balance_msat(self) -> int:
         return await self._store.run(play.balance_msat)
@@ -86,7 +85,7 @@ class PlayWallet:
             return Outcome(PayState.FAILED, words="The invoice has expired or names no amount. Ask for another.")
         payment = Payment(invoice.payment_hash, -invoice.amount_msat, 0, now, PLAY_MEMO)
         outcome = await self._store.change(play.send, payment, to_self=invoice.payment_hash in self._issued)
-        self._announce()
+        self._moved.notify()
         return outcome
 
     async def lookup_payment(self, payment_hash: str) -> Outcome:
@@ -96,16 +95,9 @@ class PlayWallet:
         """Paying one invoice twice adds its amount once."""
         payment = Payment(invoice.payment_hash, invoice.amount_msat or 0, 0, int(self._clock()), PLAY_MEMO)
         await self._store.change(play.add, payment)
-        self._announce()
+        self._moved.notify()
 
     async def watch(self, on_change: Callable[[], None]) -> None:
-        self._watchers.append(on_change)
-        try:
+        while True:
             on_change()
-            await anyio.sleep_forever()
-        finally:
-            self._watchers.remove(on_change)
-
-    def _announce(self) -> None:
-        for on_change in self._watchers:
-            on_change()
+            await self._moved.wait()

@@ -13,13 +13,14 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from dormouse.agent.rates import Throttle
 from dormouse.clock import Clock
 from dormouse.host.storefront_types import Payee, Storefront
 from dormouse.nostr.events import InvalidEventError, clean_text, compact_json
 from dormouse.nostr.keys import is_hex_key
 from dormouse.nostr.zaps import ZapRequest, check_request
 from dormouse.wallet.lnurl_links import lightning_address
-from dormouse.web.throttle import Throttle, client_of
+from dormouse.web.clients import client_of
 
 MIN_SATS = 1
 MAX_SATS = 10_000_000  # a tenth of a bitcoin, past which few wallets or routes go
@@ -140,5 +141,5 @@ def _comment(text: str) -> str:
 
 def _admit(throttle: Throttle, request: Request) -> None:
     client = client_of(request.client.host if request.client else "", request.headers.getlist("x-forwarded-for"))
-    if wait := math.ceil(throttle.take(client, anyio.current_time())):
+    if wait := math.ceil(throttle.take_or_wait_seconds(client, anyio.current_time())):
         raise HTTPException(429, f"Too many requests. Try again in {wait} seconds.", {"Retry-After": str(wait)})

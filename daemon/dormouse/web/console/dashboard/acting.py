@@ -13,7 +13,6 @@ from dormouse.host import chatting
 from dormouse.host.desk import Desk, parse_amount
 from dormouse.host.status import settings_of
 from dormouse.sandbox.wallet import PlayWallet
-from dormouse.schedules import parse_schedule
 from dormouse.store import agents, approvals, goals
 from dormouse.store.connection import Tx
 from dormouse.web.console.api import Body, read_body, read_path
@@ -78,9 +77,8 @@ async def add_goal(backend: Backend, request: Request) -> object:
 
     def add(tx: Tx) -> dict[str, Any]:
         settings, _ = settings_of(backend.home, agents.load(tx))
-        when = (asked.schedule or "").strip()
-        schedule = parse_schedule(when, settings.schedule.timezone) if when else None
-        return asdict(goals.add(tx, asked.text, backend.now(), priority=asked.priority, schedule=schedule))
+        written = goals.NewGoal(asked.text, asked.priority, asked.schedule or "")
+        return asdict(goals.add_written(tx, written, settings.schedule.timezone, backend.now()))
 
     return await backend.change(request.path_params["agent"], add)
 

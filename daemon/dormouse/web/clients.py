@@ -1,28 +1,11 @@
-"""Who is asking, and whether they may trouble the wallet again yet."""
+"""Who is asking, for the limits on each client."""
 
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
-from dormouse.agent.rates import PerMinute, PerMinuteEach
 from dormouse.network import is_public_address
 
 IPV6_SUBSCRIBER_BITS = 56  # a home or a rented server gets this whole block, so it counts as one client
-
-
-class Throttle:
-    """Only granted requests are remembered, for a minute, so it never holds more than `in_all` clients."""
-
-    def __init__(self, *, each: int, in_all: int) -> None:
-        self._each = PerMinuteEach(each)
-        self._all = PerMinute(in_all)
-
-    def take(self, client: str, now: float) -> float:
-        """0 if granted, else the seconds until it would be."""
-        wait = max(self._each.wait_seconds(client, now), self._all.wait_seconds(now))
-        if not wait:
-            self._each.take(client, now)
-            self._all.take(now)
-        return wait
 
 
 def client_of(peer: str, forwarded_for: Sequence[str]) -> str:
