@@ -5,12 +5,8 @@ import itertools
 import math
 import os
 import statistics
-import tempfile
-from pathlib import Path
 
-from tests.builder.page import Builder, middle
-from tests.support.console import Console
-from tests.support.real.chromium import Visits, open_chromium
+from tests.builder.page import Builder, console_and_browser, middle
 
 ROWS = 10
 RECORD_FRAMES = """() => {
@@ -98,13 +94,7 @@ def main():
     options = parser.parse_args()
     skill = large_skill(options.blocks)
     target = f"b{options.blocks // ROWS // 2}-{ROWS // 2}"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Console(Path(folder) / "home") as console,
-        open_chromium() as browser,
-        Visits(browser) as visit,
-    ):
-        console.spawn("pip")
+    with console_and_browser() as (console, visit):
         console.api.post("/agents/pip/workspaces/1/change", json={"skill": skill}).raise_for_status()
         builder = Builder(visit(console, "/builder?skill=1"))
         devtools = builder.page.context.new_cdp_session(builder.page)
@@ -119,7 +109,8 @@ def main():
                 figures = " | ".join(f"{ms:.1f} ms" for ms in measure(builder, devtools, gesture, options.steps))
                 print(f"| {zoom} | {name} | {figures} |", flush=True)
         size = f"{len(skill['blocks'])} blocks, {len(skill['links'])} links"
-        print(f"\n{size}; Chromium {browser.version}, no GPU; {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+        version = builder.page.context.browser.version
+        print(f"\n{size}; Chromium {version}, no GPU; {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
 """Runs a skill in the builder and saves that as builder.png: `.venv/bin/python -m docs.builder_picture`."""
 
-import tempfile
 from pathlib import Path
 
 from tests.builder.aids import add_skill
-from tests.builder.page import Builder
-from tests.support.console import Console
-from tests.support.real.chromium import Visits, open_chromium
+from tests.builder.page import Builder, console_and_browser
 
 BLOCKS = [
     ("sats", "input", "sats", {}, 0, 0),
@@ -36,13 +33,7 @@ SKILL = {
     "links": [{"from": source, "to": target} for source, target in LINKS],
 }
 
-with (
-    tempfile.TemporaryDirectory() as folder,
-    Console(Path(folder) / "home") as console,
-    open_chromium() as browser,
-    Visits(browser) as visit,
-):
-    console.spawn("pip")
+with console_and_browser() as (console, visit):
     add_skill(console, SKILL)
     builder = Builder(visit(console, "/builder?skill=split", viewport={"width": 1480, "height": 760}))
     builder.run(sats="8400", people="4")

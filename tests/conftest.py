@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from dormouse.host.daemon import YOUNG_OBJECTS
+from dormouse.network import HttpClients
 from tests.support.console import Console
 from tests.support.real.chromium import Visits, open_chromium
 from tests.support.real.llama import Llama
@@ -36,6 +37,12 @@ def vectors():
     if not folder or not Path(folder).is_dir():
         absent("DORMOUSE_TEST_VECTORS does not name a folder of test vectors")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+async def http():
+    async with HttpClients() as clients:
+        yield clients
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Short ways to look into a World, and to move its time."""
 
 import json
+import re
 
 import anyio
 
@@ -63,6 +64,10 @@ def raising(error):
 
 def notes(world):
     return sorted(event.content for event in world.published(kinds.NOTE))
+
+
+def invoice_in(text):
+    return re.search(r"lnbc\w{50,}", text)[0]
 
 
 def skip_ahead(world, seconds):

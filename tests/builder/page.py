@@ -1,8 +1,13 @@
 """The builder's page, as a person with a mouse uses it."""
 
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
 from playwright.sync_api import expect
 
-from tests.support.real.chromium import screenshot
+from tests.support.console import Console
+from tests.support.real.chromium import Visits, open_chromium, screenshot
 
 
 def middle(locator):
@@ -104,3 +109,16 @@ class Builder:
         self.is_in("Error")
         expect(self.results.get_by_role("alert")).to_contain_text(words)
         expect(self.block(block_id)).to_have_attribute("data-progress", "failed")
+
+
+@contextmanager
+def console_and_browser():
+    """What the `console` and `visit` fixtures give, with the agent pip, for scripts that run without pytest."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Console(Path(folder) / "home") as console,
+        open_chromium() as browser,
+        Visits(browser) as visit,
+    ):
+        console.spawn("pip")
+        yield console, visit

@@ -11,7 +11,7 @@ import anyio
 from dormouse.model.base import Completion, Message, ToolCall
 from dormouse.nostr import kinds
 from dormouse.nostr.zaps import make_receipt, make_request
-from tests.agent.aids import RICH, happenings
+from tests.agent.aids import RICH, happenings, skip_ahead
 from tests.support.scripted_http import Answer
 from tests.support.world import RELAY
 
@@ -96,10 +96,6 @@ def code_in(text):
     return re.search(r"/approve (\w{6}) or", text)[1]
 
 
-def invoice_in(text):
-    return re.search(r"ln\w{50,}", text)[0]
-
-
 def paid(world):
     """In sats, every payment that the wallet was asked for."""
     return [invoice.amount_msat // 1000 for invoice in world.wallet.attempts]
@@ -122,6 +118,5 @@ def calls(world, trigger=None):
 async def pass_time(world, seconds, *, step):
     """As a machine that is woken every `step` seconds, which is far cheaper than living through the time."""
     for _ in range(seconds // step):
-        world.clock.jump(step - 61)
-        world.machine.clock.jump(step - 61)
+        skip_ahead(world, step - 61)
         await anyio.sleep(61)

@@ -12,7 +12,8 @@ from dormouse.host.templates import read_template
 from dormouse.model.base import Message
 from dormouse.nostr import kinds
 from dormouse.tools.page_text import Document, readable
-from tests.mind.aids import SHOP, code_in, do, invoice_in, live, obedient, paid, pass_time, posts, say, zap
+from tests.agent.aids import invoice_in
+from tests.mind.aids import SHOP, code_in, do, live, obedient, paid, pass_time, posts, say, zap
 from tests.support.pages import RSS
 from tests.support.world import in_world
 

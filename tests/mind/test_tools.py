@@ -8,8 +8,8 @@ import pytest
 from dormouse.nostr import kinds, nip44
 from dormouse.nostr.keys import Keys, to_bech32
 from dormouse.tools.function import tool
-from tests.agent.aids import RICH, happenings
-from tests.mind.aids import PAGE, SHOP, calls, do, goals_of, invoice_in, live, paid, posts, say
+from tests.agent.aids import RICH, happenings, invoice_in
+from tests.mind.aids import PAGE, SHOP, calls, do, goals_of, live, paid, posts, say
 from tests.support.world import RELAY, in_world
 
 

@@ -22,7 +22,7 @@ from dormouse.model.base import (
 )
 from dormouse.model.routstr import RoutstrModel, RoutstrNode, TopUpStatus
 from dormouse.model.routstr_prices import find_price, read_prices
-from dormouse.network import HttpClients, NetworkPolicy
+from dormouse.network import NetworkPolicy
 from tests.support.forgery import junk, make_invoice, quick
 from tests.support.routstr import MODEL, FakeRoutstr, FakeRoutstrModel, lnbits_routstr, serve_routstr
 from tests.support.scripted_http import DROP, HANG, Answer, scripted_server
@@ -37,12 +37,6 @@ ANSWER = {"choices": [{"message": {"content": "hi"}}]}
 
 async def sell(amount_msat):
     return make_invoice(amount_msat, payment_hash=secrets.token_hex(32))
-
-
-@pytest.fixture(scope="module")
-async def http():
-    async with HttpClients() as clients:
-        yield clients
 
 
 @pytest.fixture(params=["in memory", "over HTTP"])

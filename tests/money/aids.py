@@ -1,7 +1,6 @@
 """Short ways to move money in a World, and to check its books."""
 
 import json
-import re
 
 import anyio
 
@@ -51,10 +50,6 @@ def assert_books_agree(world):
 
 def warnings(world):
     return "\n".join(world.status()["warnings"])
-
-
-def invoice_in(text):
-    return re.search(r"lnbc\w+", text)[0]
 
 
 def withdraw(world, sats):

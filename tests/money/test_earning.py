@@ -15,7 +15,7 @@ from dormouse.nostr.events import sign_event
 from dormouse.nostr.keys import Keys
 from dormouse.nostr.zaps import make_receipt, make_request, read_receipt
 from dormouse.store import invoices
-from tests.agent.aids import RICH, restart, write_in_order
+from tests.agent.aids import RICH, invoice_in, restart, write_in_order
 from tests.money.aids import (
     OUTSIDE_ADDRESS,
     PUBLIC_URL,
@@ -23,7 +23,6 @@ from tests.money.aids import (
     assert_books_agree,
     credit_sats,
     entries,
-    invoice_in,
     live,
     move_to_new_machine,
     outside_receipt,

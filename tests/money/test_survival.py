@@ -15,12 +15,11 @@ from dormouse.lifecycle import LifecycleConfig
 from dormouse.network import NetworkPolicy
 from dormouse.nostr.pool import RelayPool
 from dormouse.store import goals
-from tests.agent.aids import RICH, happenings, notes, restart
+from tests.agent.aids import RICH, happenings, invoice_in, notes, restart
 from tests.money.aids import (
     OUTSIDE_ADDRESS,
     assert_books_agree,
     entries,
-    invoice_in,
     live,
     move_to_new_machine,
     pass_time,

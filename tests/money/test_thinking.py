@@ -9,12 +9,11 @@ import pytest
 from dormouse.agent.money.prepaid import give_up_awaited
 from dormouse.clock import DAY, HOUR
 from dormouse.model.base import Completion
-from tests.agent.aids import RICH, crowd, restart
+from tests.agent.aids import RICH, crowd, invoice_in, restart
 from tests.money.aids import (
     assert_books_agree,
     credit_sats,
     entries,
-    invoice_in,
     live,
     move_to_new_machine,
     open_node,

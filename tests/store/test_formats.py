@@ -17,6 +17,7 @@ from dormouse.host.revival import Overrides, install
 from dormouse.nostr.events import parse_event
 from dormouse.store import contents
 from dormouse.store.connection import connect
+from tests.agent.aids import skip_ahead
 from tests.state import reader
 from tests.store.fixtures import CURRENT, FOLDER, SETTINGS, set_the_scene
 from tests.support.world import NAME, in_world
@@ -35,8 +36,7 @@ def schema_of(path):
 
 def an_hour_later(world):
     alice = set_the_scene(world)
-    for clock in (world.clock, world.machine.clock):
-        clock.jump(HOUR)
+    skip_ahead(world, HOUR)
     return alice
 
 

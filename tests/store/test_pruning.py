@@ -12,6 +12,7 @@ from dormouse.store.history import Happening
 from dormouse.store.inbox import Trigger, TriggerKind
 from dormouse.store.ledger import Entry
 from dormouse.store.payments import Intent
+from tests.agent.aids import skip_ahead
 from tests.state.aids import QUIET, revived, run
 from tests.support.world import in_world
 
@@ -121,8 +122,7 @@ async def test_a_message_that_a_relay_serves_again_after_its_id_was_pruned_is_no
     alice.dm("hello")
     alice.dm("hello again", kind=kinds.LEGACY_DM)
     await anyio.sleep(5)
-    for clock in (world.clock, world.machine.clock):
-        clock.jump(DAY)
+    skip_ahead(world, DAY)
     await anyio.sleep(120)
     await world.machine.stop()
     await run(world.machine)

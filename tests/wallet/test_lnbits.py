@@ -21,9 +21,8 @@ KEY = "0123456789abcdef0123456789abcdef"
 
 
 @pytest.fixture(scope="module")
-async def connect():
-    async with HttpClients() as http:
-        yield lambda url, key=KEY: LnbitsWallet(url, key, http, NetworkPolicy())
+def connect(http):
+    return lambda url, key=KEY: LnbitsWallet(url, key, http, NetworkPolicy())
 
 
 def row(number, **changes):

@@ -7,7 +7,7 @@ import pytest
 
 from dormouse.errors import WalletError
 from dormouse.invoices import Invoice, parse_invoice
-from dormouse.network import HttpClients, NetworkPolicy
+from dormouse.network import NetworkPolicy
 from dormouse.wallet import lnbits as module
 from dormouse.wallet.base import Outcome, PayState
 from dormouse.wallet.lnbits import LnbitsWallet
@@ -24,9 +24,8 @@ ABSENT = Answer({"detail": "Payment does not exist."}, 404)
 
 
 @pytest.fixture(scope="module")
-async def connect():
-    async with HttpClients() as http:
-        yield lambda url, key=KEY: LnbitsWallet(url, key, http, NetworkPolicy())
+def connect(http):
+    return lambda url, key=KEY: LnbitsWallet(url, key, http, NetworkPolicy())
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dormouse import network
 from dormouse.errors import UsageError
-from dormouse.network import ForbiddenAddressError, HttpClients, NetworkPolicy
+from dormouse.network import ForbiddenAddressError, NetworkPolicy
 from dormouse.nostr.keys import to_bech32
 from dormouse.nostr.zaps import make_request
 from dormouse.wallet import lnurl
@@ -24,12 +24,6 @@ INVOICE = make_invoice(21_000)
 PATH = "/.well-known/lnurlp/bob"
 LNURL = to_bech32("lnurl", b"https://pay.example/Api?q=" + b"A" * 100)
 OFFER = {"tag": "payRequest", "callback": "https://pay.example/cb", "minSendable": 1000, "maxSendable": 10**6}
-
-
-@pytest.fixture(scope="module")
-async def http():
-    async with HttpClients() as clients:
-        yield clients
 
 
 @pytest.fixture
