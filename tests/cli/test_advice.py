@@ -65,3 +65,16 @@ def test_doctor_warns_of_a_model_that_its_server_does_not_list(dormouse, relay_u
         assert "pip model.name=llama3.2:latest`" in fix_after(f"model.url={server.url}", "model.name=lama3")
         assert "pip low_balance.model=models/flash`" in fix_after("model.name=llama3.2", "low_balance.model=flsh")
         assert fix_after("low_balance.model=flash") is None
+
+
+def test_the_list_tells_of_agents_that_nothing_runs(dormouse):
+    dormouse.spawn()
+    listed = dormouse.run("list")
+    assert "No daemon is running" in listed.err and "not running" not in listed.out
+    with hold_home(Home.open(dormouse.home)):
+        listed = dormouse.run("list")
+    assert "(not running)" in listed.out and not listed.err
+
+
+def test_one_fault_in_several_items_is_named_once(dormouse):
+    assert dormouse.run("spawn", "pip", "--set", "nostr.relays=a b c", code=2).err.count("nostr.relays") == 1

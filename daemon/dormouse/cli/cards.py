@@ -24,10 +24,12 @@ def has_daemon(registry: Registry) -> bool:
     return read_pulse(registry.home) is not None
 
 
-def state_text(status: Status) -> str:
+def state_text(status: Status, *, should_run: bool = False) -> str:
     state = LifecycleState(status["state"])
     gone = "handed over" if handover.was_the_reason(status["stood_down"]) else "stood down"
     remarks = [text for key, text in (("paused", "paused"), ("stood_down", gone)) if status[key]]
+    if should_run and not (status["running"] or status["stood_down"]):
+        remarks.append("not running")
     return f"{state.icon} {state.label}" + (f" ({', '.join(remarks)})" if remarks else "")
 
 

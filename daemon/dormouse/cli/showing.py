@@ -6,7 +6,7 @@ from typer import Option
 
 from dormouse.cli import options as o
 from dormouse.cli.completion import one_of
-from dormouse.cli.output import print_json, result, say, table
+from dormouse.cli.output import note, print_json, result, say, table
 from dormouse.errors import DormouseError, UsageError
 from dormouse.lifecycle import LifecycleState
 
@@ -26,14 +26,16 @@ def list_(
     from dormouse.host.status import every_status, every_summary
 
     wanted = None if state is None else _parse_state(state)
-    rows = (every_status if as_json else every_summary)(o.open_registry(home).home, wanted)
+    registry = o.open_registry(home)
+    rows = (every_status if as_json else every_summary)(registry.home, wanted)
     if as_json:
         print_json(rows)
     elif rows:
+        has_daemon = cards.has_daemon(registry)
         cells = [
             (
                 row["name"],
-                cards.state_text(row),
+                cards.state_text(row, should_run=has_daemon),
                 cards.sats_text(row, "balance_sats"),
                 cards.runway_text(row),
                 row["npub"],
@@ -41,6 +43,8 @@ def list_(
             for row in rows
         ]
         table(("NAME", "STATE", "BALANCE", "RUNWAY", "NPUB"), cells, right=("BALANCE", "RUNWAY"))
+        if not has_daemon:
+            note("No daemon is running, so no agent answers. Start one with `dormouse run`.")
     else:
         say(f"No agent is {wanted.label}." if wanted else "No agents yet. Make one with `dormouse spawn NAME`.")
 

@@ -129,7 +129,7 @@ def _overrides(variables: tuple[tuple[str, str], ...]) -> Written:
 
 
 def _explain(error: ValidationError) -> str:
-    return " ".join(_sentence(problem) for problem in error.errors()[:5])
+    return " ".join(dict.fromkeys(_sentence(problem) for problem in error.errors()[:5]))
 
 
 def _sentence(problem: ErrorDetails) -> str:

@@ -39,12 +39,16 @@ def every_status(home: Home, state: LifecycleState | None = None) -> list[dict[s
 
 def every_summary(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
     """The first few fields of each status. They cost the same however much an agent has stored."""
+    pulse, summaries = read_pulse(home), []
     with transaction(home.database, write=False) as db:
-        wanted = (agent for agent in agents.every(db) if state in (None, agent.state))
-        return [_summary(Tx(db, agent.id), agent, settings_of(home, agent)[0]) for agent in wanted]
+        for agent in agents.every(db):
+            if state in (None, agent.state):
+                settings, _ = settings_of(home, agent)
+                summaries.append(_summary(Tx(db, agent.id), agent, settings, _report_of(agent, settings, pulse)))
+    return summaries
 
 
-def _summary(tx: Tx, agent: AgentRow, settings: Settings) -> dict[str, Any]:
+def _summary(tx: Tx, agent: AgentRow, settings: Settings, report: dict[str, Any]) -> dict[str, Any]:
     runway = lifecycle_of(agent, settings).analyze_runway(agent.balance_sats).to_json()
     return {
         "name": agent.name,
@@ -58,6 +62,7 @@ def _summary(tx: Tx, agent: AgentRow, settings: Settings) -> dict[str, Any]:
         "days_remaining": runway["days_remaining"],
         "can_tick": runway["can_tick"],
         "tick_count": agent.tick_count,
+        "running": bool(report.get("running")),
         "paused": agents.is_paused(tx),
         "play_money": settings.play_money,
         "stood_down": agent.stood_down,
@@ -69,8 +74,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     settings, settings_problem = settings_of(home, agent)
     report = _report_of(agent, settings, pulse)
     status = {
-        **_summary(tx, agent, settings),
-        "running": bool(report.get("running")),
+        **_summary(tx, agent, settings, report),
         "sats_to_wake": wording.sats_to_wake(agent, settings),
         "sats_to_active": wording.sats_to_active(agent, settings),
         "wallet_read_at": agent.wallet_read_at,
