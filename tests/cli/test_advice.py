@@ -1,5 +1,7 @@
 """What a command tells people to do next fits the home as it is."""
 
+import socket
+
 import pytest
 
 from dormouse.host import handover
@@ -78,3 +80,11 @@ def test_the_list_tells_of_agents_that_nothing_runs(dormouse):
 
 def test_one_fault_in_several_items_is_named_once(dormouse):
     assert dormouse.run("spawn", "pip", "--set", "nostr.relays=a b c", code=2).err.count("nostr.relays") == 1
+
+
+@pytest.mark.slow
+def test_a_relay_that_is_down_is_told_of_in_words(dormouse):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        dormouse.spawn(relay=f"ws://127.0.0.1:{closed.getsockname()[1]}")
+        assert "It cannot be reached: connection refused" in dormouse.run("doctor", code=4).out

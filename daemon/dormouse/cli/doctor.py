@@ -89,7 +89,6 @@ def doctor(
 
 
 def _show(name: str, findings: "list[Finding]") -> None:
-
     say(name)
     relay = None
     for finding in findings:

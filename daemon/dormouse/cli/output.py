@@ -14,7 +14,6 @@ def is_interactive() -> bool:
 
 
 def _safe(text: str) -> str:
-
     return "\n".join(printable(line) for line in text.split("\n"))
 
 

@@ -101,29 +101,26 @@ def _show_table(entries: list["Entry"]) -> None:
 
 
 def _write_csv(entries: Iterable["Entry"]) -> None:
+    from dormouse.nostr.keys import npub_if_key
+
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(("time", "kind", *_AMOUNTS, "who", "why", "ref"))
     for entry in entries:
-        texts = map(_as_text, (_name(entry.who), entry.why, entry.ref))
+        texts = map(_as_text, (npub_if_key(entry.who), entry.why, entry.ref))
         time = datetime.fromtimestamp(entry.at, UTC).isoformat()
         writer.writerow((time, entry.kind, *(getattr(entry, amount) for amount in _AMOUNTS), *texts))
 
 
 def _as_text(cell: str) -> str:
     """A spreadsheet would run it as a formula, and a payee chooses their own name."""
-
     cell = printable(cell)
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
-def _name(who: str) -> str:
-    from dormouse.nostr.keys import is_hex_key, npub_of
-
-    return npub_of(who) if is_hex_key(who) else who
-
-
 def _short(who: str) -> str:
-    name = _name(who)
+    from dormouse.nostr.keys import npub_if_key
+
+    name = npub_if_key(who)
     return f"{name[:16]}…" if name.startswith("npub1") else name
 
 

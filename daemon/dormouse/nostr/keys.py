@@ -156,6 +156,11 @@ def npub_of(pubkey: str) -> str:
     return to_bech32("npub", bytes.fromhex(pubkey))
 
 
+def npub_if_key(who: str) -> str:
+    """Records name a person by hex key, and anyone else in words."""
+    return npub_of(who) if is_hex_key(who) else who
+
+
 def tidy_key_text(text: str) -> str:
     """Undo what pasting and saving add: spaces, line ends, a byte order mark, quotes, capitals, `nostr:`."""
     return "".join(text.split()).strip("\ufeff\"'").lower().removeprefix("nostr:")

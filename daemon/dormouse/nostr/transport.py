@@ -1,6 +1,7 @@
 """The pool's only contact with the network, behind two protocols that a simulation can stand in for."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -66,7 +67,7 @@ class WebSocketDialer:
             )
         except (OSError, ValueError, WebSocketException) as error:
             route = " through the proxy" if proxy else ""
-            raise RelayError(printable(f"could not connect{route}: {error}")) from error
+            raise RelayError(printable(f"could not connect{route}: {_cause(error)}")) from error
         return _WebSocket(websocket)
 
     async def information(self, url: str, policy: NetworkPolicy, *, guarded: bool) -> Mapping[str, Any]:
@@ -124,3 +125,10 @@ def _lost(closed: ConnectionClosed) -> RelayError:
     farewell = closed.rcvd or closed.sent
     reason = f": {farewell.reason}" if farewell and farewell.reason else ""
     return RelayError(printable(f"the connection was lost{reason}"))
+
+
+def _cause(error: Exception) -> str:
+    """asyncio calls every failure "Connect call failed", and leaves the reason in a number."""
+    if isinstance(error, OSError) and error.errno and str(error.strerror).startswith("Connect call failed"):
+        return os.strerror(error.errno).lower()
+    return str(error)

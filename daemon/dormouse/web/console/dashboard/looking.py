@@ -12,7 +12,7 @@ from dormouse.host.chart import Span, chart_of
 from dormouse.host.overview import overview
 from dormouse.host.pulse import Pulse
 from dormouse.host.status import settings_of, status_of
-from dormouse.nostr.keys import is_hex_key, npub_of
+from dormouse.nostr.keys import npub_if_key
 from dormouse.store import agents, approvals, chat, goals, history, ledger
 from dormouse.store.connection import Tx
 from dormouse.web.console.api import Body, read_query
@@ -51,11 +51,12 @@ async def one_agent(backend: Backend, request: Request) -> object:
             ],
             "goals": [asdict(goal) for goal in goals.every(tx)],
             "history": [
-                asdict(each) | {"sender": _name(each.sender), "tools": json.loads(each.tools)}
+                asdict(each) | {"sender": npub_if_key(each.sender), "tools": json.loads(each.tools)}
                 for each in history.recent(tx, rows.history)
             ],
             "ledger": [
-                asdict(each) | {"who": _name(each.who)} for each in ledger.recent(tx, rows.ledger, moves_only=True)
+                asdict(each) | {"who": npub_if_key(each.who)}
+                for each in ledger.recent(tx, rows.ledger, moves_only=True)
             ],
             "chat": [asdict(line) for line in chat.after(tx, 0, CHAT_LINES)],
         }
@@ -79,7 +80,3 @@ async def invoice(backend: Backend, request: Request) -> object:
         request.path_params["agent"], lambda tx: ledger.payment(tx, ledger.EntryKind.INCOME, payment_hash)
     )
     return {"paid": entry is not None}
-
-
-def _name(who: str) -> str:
-    return npub_of(who) if is_hex_key(who) else who
