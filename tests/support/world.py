@@ -206,7 +206,7 @@ class Machine:
                     db.execute("BEGIN IMMEDIATE")
                     work(db)
 
-            async def runner(work):
+            async def runner(work, sync):
                 await anyio.lowlevel.checkpoint()
                 if not scope.cancel_called:
                     self.around_commit(lambda: commit(work))

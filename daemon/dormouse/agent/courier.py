@@ -103,7 +103,7 @@ class Courier:
         retrying = anyio.current_time() >= trouble.retry_at
         if retrying:
             trouble.refused_through = 0
-        batch = await context.store.run(outbox.queued_for, reader, after=trouble.refused_through, limit=BATCH)
+        batch = await context.store.jot(outbox.queued_for, reader, after=trouble.refused_through, limit=BATCH)
         sent: list[Queued] = []
         abandoned: list[Queued] = []
         problems: list[tuple[Queued, str]] = []
@@ -124,7 +124,8 @@ class Courier:
                     break
                 trouble.refused_through = queued.seq
         if batch:
-            await context.store.change(_record, sent, abandoned, problems, context.now())
+            await context.store.jot(_record, sent, abandoned, problems, context.now())  # or the same events go again
+            context.store.changed.set()
         self._count_out(sent + abandoned)
         if len(batch) == BATCH and not halted:
             self._crew.call(reader)

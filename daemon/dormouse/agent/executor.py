@@ -114,7 +114,7 @@ class Executor:
             else:
                 del self._refused[sender]
                 refusal = None
-        trigger = await self._context.store.run(
+        trigger = await self._context.store.jot(
             inbox.next_from, sender, thinking=refusal is None, zaps=refusal is None or refusal.is_about_money
         )
         if trigger is None or sender in self._held:

@@ -113,7 +113,8 @@ class Listener:
                     await anyio.lowlevel.checkpoint()
         if not arrivals:
             return []
-        senders, claimed = await context.store.run(intake.take, arrivals.values(), context.settings, now)
+        # The relay has them still, and the cursor is stored later.
+        senders, claimed = await context.store.jot(intake.take, arrivals.values(), context.settings, now)
         for event_id in arrivals:
             self.expect_echo(event_id)
         if senders and claimed:

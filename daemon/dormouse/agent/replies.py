@@ -65,6 +65,7 @@ class Replies:
         self._context = context
         self._directory = directory
         self._next_dates: dict[str, int] = {}
+        self._tidied_at = 0
 
     async def answer(self, trigger: Trigger, text: str, *, by_model: bool = False) -> list[Letter]:
         """Raises RelayError if the kind of DM to use is unknown and cannot be looked up."""
@@ -125,7 +126,9 @@ class Replies:
     def _in_sequence(self, reader: str, earliest: int, parts: int) -> int:
         """A date after the reader's last DM, since clients shuffle those of one second."""
         now = self._context.now()
-        self._next_dates = {key: date for key, date in self._next_dates.items() if date > now}
+        if now != self._tidied_at:
+            self._next_dates = {key: date for key, date in self._next_dates.items() if date > now}
+            self._tidied_at = now
         date = max(earliest, min(self._next_dates.get(reader, 0), now + MAX_LEAD_SECONDS))
         self._next_dates[reader] = date + parts
         return date

@@ -183,10 +183,13 @@ class Connection:
     async def _write(self) -> None:
         try:
             while True:
-                while not self._outgoing:
-                    await self._queued.wait()
-                with anyio.fail_after(ANSWER_SECONDS):
-                    await self._socket.send(self._outgoing.popleft())
+                await self._queued.until(lambda: self._outgoing)
+                with anyio.fail_after(ANSWER_SECONDS) as patience:
+                    while self._outgoing:
+                        deadline = anyio.current_time() + ANSWER_SECONDS
+                        if deadline > patience.deadline + 1:  # each move costs a timer
+                            patience.deadline = deadline
+                        await self._socket.send(self._outgoing.popleft())
         except TimeoutError:
             self._end("the relay stopped reading")
         except RelayError as error:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, Self
 
+from pydantic_core import to_json
+
 from dormouse.nostr import curve, kinds
 from dormouse.nostr.invalid import InvalidEventError as InvalidEventError
 from dormouse.nostr.keys import Keys, is_hex_key
@@ -71,7 +73,7 @@ class Event:
         return fields
 
     def to_json(self) -> str:
-        return compact_json(self.to_dict())
+        return to_json(self.to_dict()).decode()
 
     @classmethod
     def from_stored(cls, json_text: str) -> Self:
@@ -89,13 +91,13 @@ def clean_text(text: str) -> str:
 
 
 def event_id(pubkey: str, created_at: int, kind: int, tags: Sequence[Sequence[str]], content: str) -> str:
-    serialised = compact_json((0, pubkey, created_at, kind, tags, content))
-    if len(serialised) > MAX_EVENT_CHARS:
-        raise InvalidEventError("the event is too large")
     try:
-        return sha256(serialised.encode()).hexdigest()
-    except UnicodeEncodeError:
+        serialised = to_json((0, pubkey, created_at, kind, tags, content))
+    except ValueError:
         raise InvalidEventError("the event holds a lone surrogate") from None
+    if len(serialised.decode()) > MAX_EVENT_CHARS:
+        raise InvalidEventError("the event is too large")
+    return sha256(serialised).hexdigest()
 
 
 def make_rumor(pubkey: str, kind: int, content: str, tags: Iterable[Sequence[str]], created_at: int) -> Event:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from dormouse.errors import StorageError
 from dormouse.store.migrations import migrate
 
 BUSY_SECONDS = 15  # the daemon and a command take turns; neither holds the lock for long
+CACHED_STATEMENTS = 256
 
 
 class DamagedDatabaseError(StorageError):
@@ -38,15 +40,17 @@ class Tx:
 
     def insert(self, table: str, row: Mapping[str, Any], *, on_conflict: str = "ABORT") -> bool:
         """Whether a row was added. The table and the column names must come from our own code."""
-        columns = ", ".join(row)
-        marks = ", ".join("?" * len(row))
-        sql = f"INSERT OR {on_conflict} INTO {table} (agent, {columns}) VALUES (?, {marks})"
-        return self.db.execute(sql, (self.agent, *row.values())).rowcount > 0
+        return self.db.execute(_insertion(table, on_conflict, *row), (self.agent, *row.values())).rowcount > 0
 
     def append(self, table: str, row: Mapping[str, Any], *, on_conflict: str = "ABORT") -> bool:
         """Inserts under the agent's own next `seq`, which stays the same when the row moves to another home."""
         seq = self.value(f"SELECT coalesce(max(seq), 0) + 1 FROM {table} WHERE agent = :agent")
         return self.insert(table, {"seq": seq, **row}, on_conflict=on_conflict)
+
+
+@lru_cache(maxsize=CACHED_STATEMENTS)
+def _insertion(table: str, on_conflict: str, *columns: str) -> str:
+    return f"INSERT OR {on_conflict} INTO {table} (agent, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
 
 
 def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
@@ -60,7 +64,7 @@ def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
             path,
             timeout=BUSY_SECONDS,
             isolation_level=None,
-            cached_statements=256,
+            cached_statements=CACHED_STATEMENTS,
             check_same_thread=not for_any_thread,
         )
         try:

@@ -2,7 +2,8 @@
 
 A job is a plain function of the connection. Jobs that arrive while a commit is under way share the next one,
 each inside a savepoint of its own, so one sync to disk serves them all and one job's error undoes only that job.
-No caller hears a result before it is durable.
+No caller hears a result before it is durable, unless it has said that a power cut may undo its job. Such a job
+outlives the process at once, and is durable with the next sync, because the log is written in order.
 
 Jobs run on the event loop, and only the sync on aiosqlite's thread. There, each statement would have to win
 the interpreter back from a busy loop.
@@ -24,17 +25,20 @@ from dormouse.waiting import Changes, Signal, owned_tasks
 
 ROOM_BYTES = 1024 * 1024  # more than a tick writes
 LOCK_RETRY_SECONDS = 0.005
+MAX_UNSYNCED_COMMITS = 100  # only a synced commit empties the log
+CHECKPOINT_PAGES = 1000  # SQLite's default
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
-Runner = Callable[[Callable[[sqlite3.Connection], None]], Awaitable[None]]
-"""Calls a function within a write transaction, and returns when that is durable. An error undoes all of it."""
+Runner = Callable[[Callable[[sqlite3.Connection], None], bool], Awaitable[None]]
+"""Calls a function within a write transaction, and commits: durably, if told to. An error undoes all of it."""
 
 
 @dataclass(slots=True)
 class _Job:
     work: Callable[[sqlite3.Connection], Any]
+    sync: bool
     result: Any = None
     error: Exception | None = None
 
@@ -49,8 +53,8 @@ class Database:
         self.failure: StorageError | None = None
         """Why the last write failed, until there is room again. Damage is for good."""
 
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        job = _Job(work)
+    async def run(self, work: Callable[[sqlite3.Connection], T], *, sync: bool = True) -> T:
+        job = _Job(work, sync)
         self._jobs.append(job)
         self._arrived.set()
         await self._done.wait()
@@ -71,9 +75,9 @@ class Database:
                 raise DamagedDatabaseError(str(self.failure))
             with storage_errors(self.path):
                 if self.failure:
-                    await self._runner(_prove_room)
+                    await self._runner(_prove_room, True)
                     self.failure = None
-                await self._runner(lambda db: self._do(db, jobs))
+                await self._runner(lambda db: self._do(db, jobs), any(job.sync for job in jobs))
         except StorageError as error:
             self.failure = error
             for job in jobs:
@@ -81,8 +85,13 @@ class Database:
         done.notify()
 
     def _do(self, db: sqlite3.Connection, jobs: list[_Job]) -> None:
+        marked_at = None
         for job in jobs:
-            db.execute("SAVEPOINT job")
+            if marked_at != db.total_changes:  # else the job before only read, and its savepoint will do
+                if marked_at is not None:
+                    db.execute("RELEASE job")
+                db.execute("SAVEPOINT job")
+                marked_at = db.total_changes
             try:
                 job.result = job.work(db)
             except Exception as error:
@@ -90,7 +99,6 @@ class Database:
                     raise
                 job.error = error
                 db.execute("ROLLBACK TO job")
-            db.execute("RELEASE job")
 
 
 def _prove_room(db: sqlite3.Connection) -> None:
@@ -105,21 +113,35 @@ class _Writer:
     def __init__(self, db: sqlite3.Connection, thread: aiosqlite.Connection) -> None:
         self._db = db
         self._thread = thread
+        self._syncs = True
+        self._unsynced = 0
         db.execute("PRAGMA busy_timeout = 0")
 
-    async def transact(self, work: Callable[[sqlite3.Connection], None]) -> None:
+    async def transact(self, work: Callable[[sqlite3.Connection], None], sync: bool) -> None:
         db = self._db
+        self._set_syncing(sync or self._unsynced >= MAX_UNSYNCED_COMMITS)
         await self._begin()
         changes_before = db.total_changes
         try:
             work(db)
             if db.total_changes == changes_before:
                 db.commit()  # nothing to sync
-            else:
+            elif self._syncs:
                 await self._thread.commit()
+                self._unsynced = 0
+            else:
+                db.commit()
+                self._unsynced += 1
         except Exception:
             db.rollback()
             raise
+
+    def _set_syncing(self, syncs: bool) -> None:
+        """A checkpoint syncs too, so it is left to the commits that run on the thread."""
+        if syncs != self._syncs:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if syncs else 'NORMAL'}")
+            self._db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES if syncs else 0}")
+            self._syncs = syncs
 
     async def _begin(self) -> None:
         """The lock is taken on the loop and not for it, since code on the loop may block for that same lock."""
@@ -160,6 +182,10 @@ class AgentStore:
     async def run(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For reads, and for writes that are not worth a snapshot."""
         return await self._database.run(lambda db: work(Tx(db, self.agent_id), *args, **kwargs))
+
+    async def jot(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Calls for no sync. For reads, and for writes that would simply be made again if a power cut undid them."""
+        return await self._database.run(lambda db: work(Tx(db, self.agent_id), *args, **kwargs), sync=False)
 
     async def change(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For writes that revival needs."""
