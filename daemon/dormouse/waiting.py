@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import Context, copy_context
 
 import anyio
 from anyio.abc import TaskGroup
@@ -106,6 +107,60 @@ class Signal:
         await (checkpoint() if self._is_set else self._changes.wait(seconds))
         was_set, self._is_set = self._is_set, False
         return was_set
+
+
+class Errand(Signal):
+    """A signal whose job has a task only while there is something to do. A task that waits takes 6 KiB."""
+
+    __slots__ = ("_is_running", "_workplace")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._workplace: tuple[TaskGroup, Callable[[], Awaitable[None]], Context] | None = None
+        self._is_running = False
+
+    @contextmanager
+    def done_by(self, job: Callable[[], Awaitable[None]], tasks: TaskGroup) -> Iterator[None]:
+        """Within this, `job` follows each `set`. It does not inherit the trace id of whoever asked."""
+        self._workplace = tasks, job, copy_context()
+        try:
+            self._start()
+            yield
+        finally:
+            self._workplace = None
+
+    def set(self) -> None:
+        super().set()
+        self._start()
+
+    def _start(self) -> None:
+        if self._workplace and self.is_set() and not self._is_running:
+            self._is_running = True
+            tasks, job, context = self._workplace
+            context.run(tasks.start_soon, self._run, job)
+
+    async def _run(self, job: Callable[[], Awaitable[None]]) -> None:
+        try:
+            while self.is_set():
+                self.clear()
+                await job()
+        finally:
+            self._is_running = False
+
+
+class Watch(Changes):
+    """Also tells observers, who then need no task. They must not wait or fail."""
+
+    __slots__ = ("observers",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.observers: list[Callable[[], None]] = []
+
+    def notify(self) -> None:
+        super().notify()
+        for observer in self.observers:
+            observer()
 
 
 @asynccontextmanager

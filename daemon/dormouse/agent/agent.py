@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any
 
 import anyio
@@ -220,9 +221,9 @@ class Agent(ManagedAgent):
         try:
             with self._life:
                 async with anyio.create_task_group() as tasks:
-                    tasks.start_soon(self._state.run)
-                    tasks.start_soon(self._courier.run)
-                    await self._do_work()
+                    with self._courier.working_in(tasks):
+                        tasks.start_soon(self._do_work)
+                        await self._state.run(tasks)
         except Exception as error:
             self.failure = first_error(error)
         finally:
@@ -230,16 +231,21 @@ class Agent(ManagedAgent):
             self.context.watch.notify()
 
     async def _do_work(self) -> None:
+        """The parts share one group, and most have a task only while they work: a fleet's memory is its tasks."""
+        context = self.context
         with self._work:
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self._listener.run)
-                tasks.start_soon(self._treasury.run)
-                tasks.start_soon(self._survival.run)
-                tasks.start_soon(self.parts.payer.run)
-                tasks.start_soon(self.parts.outreach.run)
-                if mcp := self.context.outside.mcp:
+                tasks.start_soon(self._listener.start, tasks)
+                tasks.start_soon(self._treasury.run, tasks)
+                if context.settings.owner.webhook_url:
+                    tasks.start_soon(self.parts.outreach.run)
+                if mcp := context.outside.mcp:
                     tasks.start_soon(mcp.run)
                 if self._with_heartbeat:
-                    tasks.start_soon(run_heartbeat, self.context, self._executor)
-                    tasks.start_soon(self._timetable.run)
-                await self._executor.run()
+                    tasks.start_soon(run_heartbeat, context, self._executor)
+                with (
+                    self._survival.working_in(tasks),
+                    self.parts.payer.working_in(tasks),
+                    self._timetable.working_in(tasks) if self._with_heartbeat else nullcontext(),
+                ):
+                    await self._executor.run(tasks)

@@ -1,5 +1,6 @@
 """The public events that say who the agent is and how to reach it. Pure."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,6 +27,9 @@ class Draft:
     @property
     def address(self) -> tuple[int, str]:
         return self.kind, next((tag[1] for tag in self.tags if len(tag) > 1 and tag[0] == "d"), "")
+
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256(f"{self.tags!r}{self.content}".encode()).digest()
 
 
 def announcements(

@@ -14,7 +14,7 @@ from dormouse.nostr.client import RelayClient
 from dormouse.nostr.keys import Keys
 from dormouse.store.database import AgentStore
 from dormouse.store.inbox import NOBODY, OPERATOR
-from dormouse.waiting import Changes, Signal
+from dormouse.waiting import Errand, Signal, Watch
 from dormouse.wallet.base import Wallet
 
 WALLET_UNREAD = "not read yet"
@@ -44,7 +44,7 @@ class Context:
     """What was answered after the snapshot that it was revived from is known, as far as relays can tell."""
     wallet_problem: str | None = WALLET_UNREAD
     model_problem: str | None = None
-    watch: Changes = field(default_factory=Changes)
+    watch: Watch = field(default_factory=Watch)
     """Notified when one of the above changes."""
 
     opportunity: Signal = field(default_factory=Signal)
@@ -52,7 +52,7 @@ class Context:
     save_now: Signal = field(default_factory=Signal)
     wallet_hint: Signal = field(default_factory=Signal)
     """Money may have moved."""
-    balance_moved: Signal = field(default_factory=Signal)
+    balance_moved: Errand = field(default_factory=Errand)
 
     announced_state: LifecycleState | None = None
     """The last one in this process's log. A command, such as `fund`, may have stored another since."""

@@ -4,6 +4,7 @@ The relays that count are the reader's, or the agent's own if the reader names n
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import anyio
@@ -56,6 +57,7 @@ class Courier:
         self._crew = Crew(READERS_AT_ONCE, self._deliver, privileged=context.insiders)
         self._troubles: dict[str, _Trouble] = {}
         self._backlog = 0
+        self._can_send = False
         self._shrunk = Changes()
         self._tasks: TaskGroup
         self.on_own_copy: Callable[[str], None] = lambda _: None
@@ -68,14 +70,15 @@ class Courier:
         for reader in readers:
             self._crew.call(reader)
 
-    async def run(self) -> None:
-        context = self._context
-        async with anyio.create_task_group() as self._tasks:
-            with self._crew.working_in(self._tasks):
-                while True:
-                    await context.watch.until(lambda: not context.sole_writer)
-                    await context.watch.until(lambda: context.sole_writer)
-                    self.retry_now()
+    def working_in(self, tasks: TaskGroup) -> AbstractContextManager[None]:
+        self._tasks = tasks
+        self._context.watch.observers.append(self._retry_if_reconnected)
+        return self._crew.working_in(tasks)
+
+    def _retry_if_reconnected(self) -> None:
+        could_send, self._can_send = self._can_send, self._context.sole_writer
+        if self._can_send and not could_send:
+            self.retry_now()
 
     def queued(self, letters: Sequence[Letter]) -> None:
         """These are in the outbox now."""

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent.access import Access
 from dormouse.agent.context import WALLET_UNREAD
@@ -58,13 +59,12 @@ class Executor:
         for sender in await self._context.store.run(inbox.senders):
             self._triage.call(sender)
 
-    async def run(self) -> None:
-        async with anyio.create_task_group() as tasks:
-            with self._triage.working_in(tasks), self._thinkers.working_in(tasks):
-                while True:
-                    await self._context.opportunity.wait()
-                    for sender in [*self._refused, *self._thinking]:
-                        self.arrived(sender)
+    async def run(self, tasks: TaskGroup) -> None:
+        with self._triage.working_in(tasks), self._thinkers.working_in(tasks):
+            while True:
+                await self._context.opportunity.wait()
+                for sender in [*self._refused, *self._thinking]:
+                    self.arrived(sender)
 
     def arrived(self, sender: str) -> None:
         self._refused.pop(sender, None)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent import intake
 from dormouse.agent.context import Context
@@ -76,7 +77,7 @@ class Listener:
         if len(self._recent) > RECENT_EVENTS:
             self._recent.popitem(last=False)
 
-    async def run(self) -> None:
+    async def start(self, tasks: TaskGroup) -> None:
         context = self.context
         agent, cursors = await context.store.run(lambda tx: (agents.load(tx), inbox.cursors(tx)))
         recall = Recall(context, agent.recall_since, cursors, self.on_queued)
@@ -89,9 +90,8 @@ class Listener:
                 wanted: Filter = {"kinds": list(stream.kinds), "#p": [context.keys.pubkey]}
                 tasks.start_soon(context.relays.follow, url, wanted, reader)
 
-        async with anyio.create_task_group() as tasks:
-            for url in context.own_relays:
-                tasks.start_soon(listen, url)
+        for url in context.own_relays:
+            tasks.start_soon(listen, url)
 
     async def store(self, events: list[Event], url: str) -> list[str]:
         """Returns the senders of what was new."""

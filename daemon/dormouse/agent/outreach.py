@@ -93,7 +93,7 @@ class Outreach:
     async def run(self) -> None:
         """Delivers webhooks in order, each at least once unless it fails for a day."""
         failures = 0
-        while self._context.settings.owner.webhook_url:
+        while True:
             failures = 0 if await self.send_hooks() else failures + 1
             await self._hooks.wait(retry_seconds(failures, first=5, longest=30 * MINUTE) if failures else None)
 

@@ -146,14 +146,13 @@ class Supervisor:
         agent = Agent(context, tasks, heartbeat=heartbeat)
         await agent.startup()
 
-        async def notice_news() -> None:
-            while not agent.ended.is_set():
-                self._on_news()
-                await context.watch.wait()
+        def notice_news() -> None:
+            self._on_news()
             if agent.failure:
                 self._changed.set()
 
-        tasks.start_soon(notice_news)
+        context.watch.observers.append(notice_news)
+        notice_news()
         self.agent = agent
         self.tried.set()
         money = ", on play money" if identity.settings.play_money else ""

@@ -1,9 +1,11 @@
 """Pays: record the intent, send it once, and then ask the wallet until it says what happened."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent import wording
 from dormouse.agent.context import Context
@@ -19,7 +21,7 @@ from dormouse.store import agents, payments
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.payments import FAILED, OPEN, SETTLED, Intent, Purpose
-from dormouse.waiting import Lock, Signal
+from dormouse.waiting import Errand, Lock
 from dormouse.wallet.base import Outcome, PayState, Wallet
 
 SAVE_PATIENCE_SECONDS = 5
@@ -31,7 +33,7 @@ class Payer:
         self._context = context
         self._save = save
         self._sending: set[str] = set()
-        self._unknown = Signal()
+        self._unknown = Errand()
         self._network: str | None = None
         self._asking_network = Lock()
 
@@ -79,18 +81,18 @@ class Payer:
                 )
             return self._network
 
-    async def run(self) -> None:
+    def working_in(self, tasks: TaskGroup) -> AbstractContextManager[None]:
         """Asks after every payment whose outcome is unknown: at the start, soon after sending, then less often."""
+        self.look_again()
+        return self._unknown.done_by(self._ask_until_known, tasks)
+
+    async def _ask_until_known(self) -> None:
         rounds = 0
-        while True:
-            if await self.ask_after_open():
-                rounds += 1
-                if await self._unknown.wait(retry_seconds(rounds, first=1, longest=5 * MINUTE)):
-                    rounds = 0
-                    await anyio.sleep(1)
-            else:
+        while await self.ask_after_open():
+            rounds += 1
+            if await self._unknown.wait(retry_seconds(rounds, first=1, longest=5 * MINUTE)):
                 rounds = 0
-                await self._unknown.wait()
+                await anyio.sleep(1)
 
     def look_again(self) -> None:
         """Another process may have left a payment open."""

@@ -1,8 +1,10 @@
 """What the agent does as its balance moves: top up, tell the owner, and ask the public for help."""
 
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent import wording
 from dormouse.agent.context import Context
@@ -31,11 +33,12 @@ class Survival:
         self._looking = Lock()
         self.top_up_problem: str | None = None
 
-    async def run(self) -> None:
-        while True:
-            await self._context.balance_moved.wait()
-            await anyio.sleep(CALM_SECONDS)
-            await self.look()
+    def working_in(self, tasks: TaskGroup) -> AbstractContextManager[None]:
+        return self._context.balance_moved.done_by(self._look_when_calm, tasks)
+
+    async def _look_when_calm(self) -> None:
+        await anyio.sleep(CALM_SECONDS)
+        await self.look()
 
     async def look(self) -> None:
         context = self._context

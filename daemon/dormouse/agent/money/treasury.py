@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent import wording
 from dormouse.agent.context import Context
@@ -60,16 +61,15 @@ class Treasury:
     def can_pay(self) -> bool:
         return self._info is None or self._info.can_pay
 
-    async def run(self) -> None:
+    async def run(self, tasks: TaskGroup) -> None:
         context = self._context
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(context.wallet.watch, context.wallet_hint.set)
-            tasks.start_soon(zapping.follow_signer, context)
-            await self._wait_for_turn(FIRST_READING_REQUESTS)
-            while True:
-                await anyio.sleep(self._rate.wait_seconds(anyio.current_time()))
-                if await context.wallet_hint.wait(await self.refresh()) or await self._wait_for_turn(1):
-                    self._rate.take(anyio.current_time())
+        tasks.start_soon(context.wallet.watch, context.wallet_hint.set)
+        tasks.start_soon(zapping.follow_signer, context)
+        await self._wait_for_turn(FIRST_READING_REQUESTS)
+        while True:
+            await anyio.sleep(self._rate.wait_seconds(anyio.current_time()))
+            if await context.wallet_hint.wait(await self.refresh()) or await self._wait_for_turn(1):
+                self._rate.take(anyio.current_time())
 
     async def _wait_for_turn(self, requests: int) -> bool:
         """Returns whether a hint cut the wait short. The turn is then kept for the next poll."""

@@ -1,6 +1,9 @@
 """Adds a trigger when a scheduled skill is due. Turns that were missed collapse into one."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from anyio.abc import TaskGroup
 
 from dormouse.agent.context import Context
 from dormouse.agent.skills import orders, trials
@@ -15,7 +18,7 @@ from dormouse.skills.nesting import powers_of
 from dormouse.store import agents, inbox, skills
 from dormouse.store.connection import Tx
 from dormouse.store.inbox import NOBODY, Trigger, TriggerKind
-from dormouse.waiting import Signal
+from dormouse.waiting import Errand
 
 LONGEST_SLEEP_SECONDS = MINUTE  # the loop's timers stand still while the machine is suspended
 
@@ -64,15 +67,18 @@ class Timetable:
     def __init__(self, context: Context, on_trigger: Callable[[str], None]) -> None:
         self._context = context
         self._on_trigger = on_trigger
-        self._changed = Signal()
+        self._changed = Errand()
 
     def look_again(self) -> None:
         self._changed.set()
 
-    async def run(self) -> None:
-        while True:
-            seconds = min((at - self._context.clock() for at in await self.look()), default=None)
-            await self._changed.wait(seconds if seconds is None else min(seconds, LONGEST_SLEEP_SECONDS))
+    def working_in(self, tasks: TaskGroup) -> AbstractContextManager[None]:
+        self.look_again()
+        return self._changed.done_by(self._keep_dates, tasks)
+
+    async def _keep_dates(self) -> None:
+        while dates := await self.look():
+            await self._changed.wait(min(min(dates) - self._context.clock(), LONGEST_SLEEP_SECONDS))
 
     async def look(self) -> list[int]:
         """Returns the times at which there will be more to do."""

@@ -1,9 +1,12 @@
 """Makes sure that this is the agent's only life, before anything is sent or spent and for as long as it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent.context import Context
 from dormouse.agent.state import format as state_format
@@ -14,6 +17,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.store import agents, snapshots
+from dormouse.waiting import Errand
 
 LOOKUP_RETRY_SECONDS = 5
 
@@ -26,40 +30,47 @@ class Guard:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._stood_down = False
+        self._mirrors: Sequence[Mirror] = ()
+        self._connected = Errand()
         self._heads: Filter = {
             "kinds": [kinds.AGENT_STATE],
             "authors": [context.keys.pubkey],
             "#d": [state_format.HEAD],
         }
 
-    async def run(self, mirrors: Sequence[Mirror]) -> None:
+    def watching(self, mirrors: Sequence[Mirror], tasks: TaskGroup) -> AbstractContextManager[None]:
+        self._mirrors = mirrors
+        for mirror in mirrors:
+            tasks.start_soon(self._context.relays.follow, mirror.url, self._heads, _HeadReader(self, mirror))
+        return self._connected.done_by(self._look, tasks)
+
+    def note_connected(self, mirror: Mirror) -> None:
+        if not mirror.is_checked:
+            mirror.is_checked = True
+            mirror.doubt()
+            self._connected.set()
+            self._context.watch.notify()
+
+    def note_lost(self, mirror: Mirror) -> None:
+        """Cut off, the agent may be revived elsewhere, so it must look again before it acts."""
+        mirror.is_checked = False
+        self._context.sole_writer &= self._is_connected()
+        self._context.watch.notify()
+
+    def _is_connected(self) -> bool:
+        return any(mirror.is_checked for mirror in self._mirrors)
+
+    async def _look(self) -> None:
         context = self._context
-
-        def connected() -> bool:
-            return any(mirror.is_checked for mirror in mirrors)
-
-        def on_lost() -> None:
-            # Cut off, the agent may be revived elsewhere, so it must look again before it acts.
-            context.sole_writer = context.sole_writer and connected()
-
-        async with anyio.create_task_group() as tasks:
-            for mirror in mirrors:
-                tasks.start_soon(
-                    context.relays.follow,
-                    mirror.url,
-                    self._heads,
-                    _HeadReader(self, context, mirror, on_lost),
-                )
-            while True:
-                await context.watch.until(lambda: connected() and not context.sole_writer)
-                try:
-                    for event in await context.relays.lookup(context.own_relays, self._heads):
-                        await self.judge(event)
-                except RelayError:
-                    await anyio.sleep(LOOKUP_RETRY_SECONDS)
-                    continue
-                context.sole_writer = connected() and not self._stood_down
-                context.watch.notify()
+        while self._is_connected() and not (context.sole_writer or self._stood_down):
+            try:
+                for event in await context.relays.lookup(context.own_relays, self._heads):
+                    await self.judge(event)
+            except RelayError:
+                await anyio.sleep(LOOKUP_RETRY_SECONDS)
+                continue
+            context.sole_writer = self._is_connected() and not self._stood_down
+            context.watch.notify()
 
     async def judge(self, event: Event) -> bool:
         """Returns whether this life wrote the head. Raises StoodDownError if the head outranks it."""
@@ -96,28 +107,21 @@ class Guard:
         return StoodDownError(reason)
 
 
+@dataclass(frozen=True, slots=True)
 class _HeadReader:
-    def __init__(self, guard: Guard, context: Context, mirror: Mirror, on_lost: Callable[[], None]) -> None:
-        self._guard = guard
-        self._context = context
-        self._mirror = mirror
-        self._on_lost = on_lost
+    guard: Guard
+    mirror: Mirror
 
     def since(self) -> None:
         return None
 
     async def take(self, events: list[Event], *, stored: bool) -> None:
         for event in events:
-            if not await self._guard.judge(event) and not stored:
-                self._mirror.doubt()  # an earlier life has just replaced our snapshot
+            if not await self.guard.judge(event) and not stored:
+                self.mirror.doubt()  # an earlier life has just replaced our snapshot
 
     async def caught_up(self, as_of: int) -> None:
-        if not self._mirror.is_checked:
-            self._mirror.is_checked = True
-            self._mirror.doubt()
-            self._context.watch.notify()
+        self.guard.note_connected(self.mirror)
 
     def interrupted(self) -> None:
-        self._mirror.is_checked = False
-        self._on_lost()
-        self._context.watch.notify()
+        self.guard.note_lost(self.mirror)

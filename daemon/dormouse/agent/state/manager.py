@@ -4,6 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 
 import anyio
+from anyio.abc import TaskGroup
 
 from dormouse.agent.context import Context
 from dormouse.agent.state import format as state_format
@@ -37,10 +38,9 @@ class StateManager:
         self._has_waited_for_audits = False
         self.problem: str | None = None
 
-    async def run(self) -> None:
+    async def run(self, tasks: TaskGroup) -> None:
         context = self._context
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._guard.run, self.mirrors)
+        with self._guard.watching(self.mirrors, tasks):
             for mirror in self.mirrors:
                 tasks.start_soon(mirror.run)
             await self._wait_for_first_turn()
@@ -67,9 +67,10 @@ class StateManager:
 
     async def _wait_for_turn(self, due_in: float) -> bool:
         """Returns whether an urgent save cut the wait short."""
+        if await self._context.save_now.wait(max(0, due_in)):
+            return True
 
         async def routine() -> None:
-            await anyio.sleep(max(0, due_in))
             with anyio.move_on_after(YIELD_SECONDS):
                 await self._replies_sent()
             await self._context.rotas.chores.turn()
@@ -93,8 +94,8 @@ class StateManager:
             return all(mirror.tried is self._wanted for mirror in self.mirrors if mirror.is_checked)
 
         def is_held() -> bool:
-            sealed = self._wanted and self._wanted.sealed
-            return sealed is not None and any(mirror.holds is sealed for mirror in self.mirrors)
+            outline = self._wanted and self._wanted.outline
+            return outline is not None and any(mirror.holds == outline for mirror in self.mirrors)
 
         await context.watch.until(lambda: all_tried() or is_held())
         with anyio.move_on_after(STRAGGLERS_SECONDS if stragglers else 0):
@@ -125,7 +126,7 @@ class StateManager:
                     spared=spared,
                     anew=is_first,
                 )
-                return Wanted(sealed, _is_active(tx))
+                return Wanted(sealed.outline(), _is_active(tx))
 
             try:
                 wanted = await context.store.run(make)

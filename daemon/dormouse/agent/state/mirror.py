@@ -1,6 +1,5 @@
 """Keeps one relay holding the agent's announcements and its latest snapshot, sending only what it lacks."""
 
-import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from dormouse.agent.announcements import Draft
 from dormouse.agent.context import Context
 from dormouse.agent.rates import retry_seconds
 from dormouse.agent.state import format as state_format
-from dormouse.agent.state.snapshot import Sealed
+from dormouse.agent.state.snapshot import Outline, Sealed, last_sealed
 from dormouse.clock import HOUR, MINUTE
 from dormouse.errors import RelayError
 from dormouse.nostr import kinds
@@ -29,7 +28,7 @@ _TOO_LARGE = re.compile(r"large|too (long|big)|size|less than|characters|bytes",
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    sealed: Sealed | None
+    outline: Outline | None
     active: bool
 
 
@@ -37,6 +36,9 @@ class Wanted:
 class _Held:
     fingerprint: bytes | None  # None while it is unknown whether the last attempt arrived
     created_at: int
+
+
+_NOTHING = _Held(None, 0)
 
 
 class Mirror:
@@ -63,7 +65,7 @@ class Mirror:
         self.is_checked = False
         """The relay is connected, and has shown that it holds no later life of this agent."""
         self.is_audited = False
-        self.holds: Sealed | None = None
+        self.holds: Outline | None = None
         self.tried: Wanted | None = None
         self.problem: str | None = None
 
@@ -76,7 +78,7 @@ class Mirror:
 
     def slots_needed(self) -> set[int]:
         """Those that the relay's last whole snapshot may rest on."""
-        return set(self.holds.parts) if self.holds else self._found_slots
+        return set(self.holds.slots) if self.holds else self._found_slots
 
     def update(self, *, hurry: bool = False) -> None:
         self._work.set()
@@ -132,16 +134,19 @@ class Mirror:
                     found_slots.add(slot)
                 rank = (-event.created_at, event.id)  # some relays serve replaced versions too
                 if draft.address not in latest or rank < latest[draft.address][0]:
-                    latest[draft.address] = rank, _Held(_fingerprint(draft), event.created_at)
+                    latest[draft.address] = rank, _Held(draft.fingerprint(), event.created_at)
                     if event.kind == kinds.PROFILE:
                         self._profile = event.content
         self._held = {address: held for address, (_, held) in latest.items()}
         self._found_slots, self.is_audited = found_slots, True
-        if self.holds and not all(map(self._has, self.holds.drafts())):
+        if self.holds and not self._has_all(self.holds):
             self.holds = None
 
     def _has(self, draft: Draft) -> bool:
-        return draft.address in self._held and self._held[draft.address].fingerprint == _fingerprint(draft)
+        return self._held.get(draft.address, _NOTHING).fingerprint == draft.fingerprint()
+
+    def _has_all(self, outline: Outline) -> bool:
+        return all(self._held.get(address, _NOTHING).fingerprint == it for address, it in outline.fingerprints.items())
 
     async def _send(self, wanted: Wanted) -> Delivery | None:
         """Returns the failure that matters most. A refused announcement does not hold up the state."""
@@ -159,14 +164,37 @@ class Mirror:
             if failure and failure.verdict is not Verdict.REFUSED:
                 break
         else:
-            failure = (await self._send_state(wanted.sealed) if wanted.sealed else None) or failure
+            failure = (await self._send_state(wanted.outline) if wanted.outline else None) or failure
         problem = failure and (failure.words or failure.verdict)
         if problem and not self.problem:
             context.log.warning("%s has not taken the agent's state or profile: %s", self.url, problem)
         self.problem = problem
         return failure
 
-    async def _send_state(self, sealed: Sealed) -> Delivery | None:
+    async def _send_state(self, outline: Outline) -> Delivery | None:
+        if not self._has_all(outline):
+            sealed = await self._context.store.run(last_sealed)  # which may be later still
+            if failure := await self._put_all(sealed):
+                return failure
+            outline = sealed.outline()
+        if self.holds != outline:
+            await self._context.store.run(snapshots.confirm, outline.position.number, outline.saved_at)
+            self.holds, self._resized_for = outline, 0
+            self._context.watch.notify()
+        if self._taking_over:
+            self._taking_over = False
+            self._audit_at = min(self._audit_at, anyio.current_time() + TAKEOVER_AUDIT_SECONDS)
+        # Slots that are no longer used are emptied, because what they held may have been forgotten on request.
+        for slot in [_slot_of(address) for address in self._held]:
+            if (
+                slot is not None
+                and slot not in outline.slots
+                and (failure := await self._put(state_format.part_draft(slot, "")))
+            ):
+                return failure
+        return None
+
+    async def _put_all(self, sealed: Sealed) -> Delivery | None:
         """Parts first and the head last, into slots that the last snapshot does not use, so a cut leaves that whole."""
         drafts = sealed.drafts()
         # Some relays hang up on a frame that is too long, which would cost the agent its subscriptions.
@@ -180,21 +208,6 @@ class Mirror:
             if failure := await self._put(draft):
                 if failure.verdict is Verdict.REFUSED and _TOO_LARGE.search(failure.words):
                     self._learn_size(len(draft.content))
-                return failure
-        if self.holds is not sealed:
-            await self._context.store.run(snapshots.confirm, sealed.position.number, sealed.saved_at)
-            self.holds, self._resized_for = sealed, 0
-            self._context.watch.notify()
-        if self._taking_over:
-            self._taking_over = False
-            self._audit_at = min(self._audit_at, anyio.current_time() + TAKEOVER_AUDIT_SECONDS)
-        # Slots that are no longer used are emptied, because what they held may have been forgotten on request.
-        for slot in [_slot_of(address) for address in self._held]:
-            if (
-                slot is not None
-                and slot not in sealed.parts
-                and (failure := await self._put(state_format.part_draft(slot, "")))
-            ):
                 return failure
         return None
 
@@ -211,7 +224,7 @@ class Mirror:
 
     async def _publish(self, draft: Draft) -> Delivery | None:
         context = self._context
-        held = self._held.get(draft.address, _Held(None, 0))
+        held = self._held.get(draft.address, _NOTHING)
         if not (self.is_checked and context.sole_writer):
             return Delivery(Verdict.UNREACHABLE, "the connection was lost")
         # On a tie in the date the lowest id wins, so a second save within one second must be dated later.
@@ -222,7 +235,7 @@ class Mirror:
         if delivery.verdict is Verdict.ACCEPTED or (
             delivery.verdict is Verdict.UNREACHABLE and await self._serves(event)
         ):
-            self._held[draft.address] = _Held(_fingerprint(draft), created_at)
+            self._held[draft.address] = _Held(draft.fingerprint(), created_at)
             return None
         if delivery.verdict is not Verdict.UNREACHABLE:
             self._held[draft.address] = held
@@ -239,7 +252,3 @@ class Mirror:
 def _slot_of(address: tuple[int, str]) -> int | None:
     kind, name = address
     return state_format.slot_of(name) if kind == kinds.AGENT_STATE else None
-
-
-def _fingerprint(draft: Draft) -> bytes:
-    return hashlib.sha256(repr((draft.tags, draft.content)).encode()).digest()

@@ -38,6 +38,16 @@ class Snapshot:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class Outline:
+    """Enough of a sealed snapshot to tell whether a relay has it. The content stays on the disk."""
+
+    position: Position
+    saved_at: int
+    slots: tuple[int, ...]
+    fingerprints: dict[tuple[int, str], bytes]  # by address
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class Sealed:
     """As relays should hold it."""
 
@@ -50,6 +60,10 @@ class Sealed:
         """The head comes last, so that whoever has it has the parts."""
         parts = [state_format.part_draft(slot, content) for slot, content in self.parts.items()]
         return [*parts, state_format.head_draft(self.head)]
+
+    def outline(self) -> Outline:
+        fingerprints = {draft.address: draft.fingerprint() for draft in self.drafts()}
+        return Outline(self.position, self.saved_at, tuple(self.parts), fingerprints)
 
 
 def capture(tx: Tx, included: Secrets, now: int) -> Snapshot:
@@ -114,6 +128,12 @@ def seal(
     snapshots.set_head(tx, stored)
     agents.update(tx, number=position.number, scrub=False)
     return _sealed(position, stored, kept)
+
+
+def last_sealed(tx: Tx) -> Sealed:
+    agent, head = agents.load(tx), snapshots.head(tx)
+    assert head is not None
+    return _sealed(Position(agent.epoch, agent.writer, agent.number), head, snapshots.packs(tx))
 
 
 def stand_alone(keys: Keys, snapshot: Snapshot) -> list[Draft]:

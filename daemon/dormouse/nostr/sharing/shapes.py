@@ -1,8 +1,8 @@
 """Which filters can be merged, and whose an event is. Pure."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
@@ -15,10 +15,10 @@ class Shape:
     """A filter without its key and its `since`."""
 
     field: str
-    rest: str
+    rest: tuple[tuple[str, tuple[Any, ...]], ...]
 
     def for_keys(self, pubkeys: Iterable[str]) -> Filter:
-        return {**json.loads(self.rest), self.field: sorted(pubkeys)}
+        return {**{name: list(values) for name, values in self.rest}, self.field: sorted(pubkeys)}
 
     def keys_of(self, event: Event) -> set[str]:
         return {event.pubkey} if self.field == "authors" else set(event.tag_values("p"))
@@ -41,6 +41,7 @@ def shape_of(wanted: Filter, pubkey: str) -> Shape | None:
         return None
     for field in ("#p", "authors"):
         if wanted.get(field) == [pubkey]:
-            rest = {name: value for name, value in wanted.items() if name not in (field, "since")}
-            return Shape(field, json.dumps(rest, sort_keys=True))
+            rest = [(name, values) for name, values in wanted.items() if name not in (field, "since")]
+            if all(isinstance(values, list) for _, values in rest):
+                return Shape(field, tuple(sorted((name, tuple(values)) for name, values in rest)))
     return None
