@@ -14,7 +14,7 @@ from tests.support.world import in_world
 
 @in_world
 async def test_agents_started_in_waves_share_one_socket_and_each_answers_once(world, monkeypatch):
-    monkeypatch.setattr(host, "STARTING_AT_ONCE", 5)
+    monkeypatch.setattr(host, "WAVE", 5)
     fleet, alice = Fleet(world), world.person()
     names = fleet.spawn(12)
     for name in names:

@@ -3,7 +3,7 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.5  # how soon a command's change or an edit is noticed
 SHUTDOWN_SECONDS = 20
-STARTING_AT_ONCE = 256  # as many as share one subscription; thousands would hold the loop past their own deadlines
+WAVE = 256  # as many as share one subscription; thousands would hold the loop past their own deadlines
+WAVE_PATIENCE_SECONDS = 2  # a stalled agent must not use up the others' time to stop
 
 
 class Host:
@@ -51,6 +52,7 @@ class Host:
         self._lookout = Lookout()
         self._stopping = False
         self._woken = Signal()
+        self._stop_asked = Signal()
 
     @property
     def is_healthy(self) -> bool:
@@ -63,12 +65,15 @@ class Host:
         """`run` returns once every agent has finished or parked its work and flushed."""
         self._stopping = True
         self._woken.set()
+        self._stop_asked.set()
         for supervisor in self.supervisors.values():
-            supervisor.stop()
+            if supervisor.agent is None:
+                supervisor.stop(self._shutdown_seconds)
 
     async def run(self, on_pulse: Callable[[], None] = lambda: None, *, once: bool = False) -> None:
         """`on_pulse` is called when the agents have started, and at each look after that."""
         async with owned_tasks() as tasks:
+            tasks.start_soon(self._stop_in_waves)
             async with anyio.create_task_group() as supervised:
                 await self._look(supervised, once=once)
                 if await self._all_are_refused():
@@ -88,11 +93,35 @@ class Host:
             if once:
                 self._raise_first_failure()
 
+    async def _stop_in_waves(self) -> None:
+        """If all saved at once, a fleet too large for the time allowed would save nothing."""
+        await self._stop_asked.wait()
+        deadline = anyio.current_time() + self._shutdown_seconds
+        unsaved: list[Supervisor] = []
+        for number, wave in enumerate(_waves([each for each in self.supervisors.values() if each.agent])):
+            seconds = deadline - anyio.current_time() if number else self._shutdown_seconds
+            if number and seconds < WAVE_PATIENCE_SECONDS:
+                unsaved += wave
+                continue
+            for supervisor in wave:
+                supervisor.stop(seconds)
+            with anyio.move_on_after(WAVE_PATIENCE_SECONDS):
+                for supervisor in wave:
+                    await supervisor.wait_stopped()
+        if unsaved:
+            log.warning(
+                "No time is left for the last snapshot of %d agents. Their state is safe in this home, and goes out "
+                "at the next start. Raise --shutdown-seconds",
+                len(unsaved),
+            )
+        for supervisor in unsaved:
+            supervisor.cut_off()
+
     async def _all_are_refused(self) -> bool:
         """Waits for the first agents to start, and for later ones only while none has."""
         any_usable = False
         for number, supervisor in enumerate(self.supervisors.values()):
-            if any_usable and number >= STARTING_AT_ONCE:
+            if any_usable and number >= WAVE:
                 break
             await supervisor.tried.wait()
             any_usable |= not isinstance(supervisor.failure, UsageError)
@@ -105,7 +134,8 @@ class Host:
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}
         for agent_id in self.supervisors.keys() - present.keys():
             supervisor = self.supervisors.pop(agent_id)
-            supervisor.abandon()
+            supervisor.log.info("No longer in this home; stopped")
+            supervisor.cut_off()
             del self._by_name[supervisor.name]
             self._reports.pop(agent_id, None)
             self._lookout.remove(agent_id)
@@ -116,8 +146,7 @@ class Host:
             self.supervisors[agent_id].note_revision(row["revision"])
 
         async def start_in_waves() -> None:
-            for first in range(0, len(new), STARTING_AT_ONCE):
-                wave = new[first : first + STARTING_AT_ONCE]
+            for wave in _waves(new):
                 for supervisor in wave:
                     tasks.start_soon(supervisor.run_once if once else supervisor.run)
                 for supervisor in wave:
@@ -159,3 +188,7 @@ class Host:
                 raise supervisor.failure
             if supervisor.failure:
                 raise DormouseError("An agent failed; the log above says where.")
+
+
+def _waves(supervisors: list[Supervisor]) -> Iterator[list[Supervisor]]:
+    return (supervisors[first : first + WAVE] for first in range(0, len(supervisors), WAVE))

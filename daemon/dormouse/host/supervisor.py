@@ -20,7 +20,7 @@ from dormouse.host.identity import Identity, load_identity
 from dormouse.host.services import Services
 from dormouse.store import agents
 from dormouse.store.database import AgentStore
-from dormouse.waiting import Signal, owned_tasks
+from dormouse.waiting import Changes, Signal, owned_tasks
 
 STABLE_SECONDS = 5 * MINUTE  # a life this long makes the next failure a first one
 
@@ -42,12 +42,13 @@ class Supervisor:
         self.name = name
         self._supplied = supplied
         self._shutdown_seconds = shutdown_seconds
-        self._log = logging.getLogger(f"dormouse.agents.{name}")
+        self.log = logging.getLogger(f"dormouse.agents.{name}")
         self.identity: Identity | None = None  # the last good one
         self._refused_edit: str | None = None
         self._revision: int | None = None
         self._marks: object = None
         self._changed = Signal()
+        self._ended = Changes()
         self._stopping = False
         self._leaving = False
         self._tasks: TaskGroup | None = None
@@ -74,16 +75,18 @@ class Supervisor:
             self._changed.set()
         self._marks = marks
 
-    def stop(self) -> None:
-        self._stopping = True
+    def stop(self, seconds: float) -> None:
+        self._stopping, self._shutdown_seconds = True, seconds
         self._changed.set()
 
-    def abandon(self) -> None:
-        """For an agent that is gone from the home: it has nothing to finish, and must send nothing more."""
-        self._log.info("No longer in this home; stopped")
-        self.stop()
+    def cut_off(self) -> None:
+        """It finishes nothing, and sends nothing more."""
+        self.stop(0)
         if self._tasks:
             self._tasks.cancel_scope.cancel()
+
+    async def wait_stopped(self) -> None:
+        await self._ended.until(lambda: self.agent is None)
 
     def report(self) -> dict[str, Any]:
         if self.agent:
@@ -127,12 +130,13 @@ class Supervisor:
             self.failure = error
         finally:
             self.agent = self._tasks = None
+            self._ended.notify()
             self._on_news()
             self.tried.set()
         is_news = self.failure and (previous is None or describe(previous) != describe(self.failure))
         if self.failure and is_news and not isinstance(self.failure, NotFoundError):
             words = describe(self.failure)
-            self._log.log(logging.INFO if handover.was_the_reason(words) else logging.ERROR, "%s", words)
+            self.log.log(logging.INFO if handover.was_the_reason(words) else logging.ERROR, "%s", words)
 
     async def _start(self, tasks: TaskGroup, *, heartbeat: bool) -> Agent:
         row = await self.store.run(agents.load)
@@ -156,7 +160,7 @@ class Supervisor:
         self.agent = agent
         self.tried.set()
         money = ", on play money" if identity.settings.play_money else ""
-        self._log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
+        self.log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
         return agent
 
     def _load(self, row: agents.AgentRow) -> Identity:
@@ -167,7 +171,7 @@ class Supervisor:
             if self.identity is None:
                 raise
             if self._refused_edit != str(error):
-                self._log.error("Keeping the last good settings. %s", error)
+                self.log.error("Keeping the last good settings. %s", error)
             self._refused_edit = str(error)
             return self.identity
         self.identity, self._refused_edit = identity, None
@@ -185,7 +189,7 @@ class Supervisor:
                 self._leaving = True
                 return
             if self._load(row) != running_on:
-                self._log.info("The settings have changed; starting again with them")
+                self.log.info("The settings have changed; starting again with them")
                 return
             await agent.refresh()
 
