@@ -6,7 +6,7 @@ import statistics
 import time
 from contextlib import nullcontext
 
-from benchmarks.homes import make_home
+from benchmarks.homes import add_history, make_home
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
 from benchmarks.traffic import reply_seconds
 from dormouse.agent.rotas import CHORES_PER_SECOND
@@ -36,6 +36,7 @@ def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
     with stage() as (folder, relay), Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits:
         url = relay.url
         everyone = make_home(folder / "home", count, url, lnbits)
+        add_history(folder / "home", options.history)
         subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
         with subject:
             results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
@@ -57,6 +58,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--agents", type=positive, nargs="+", default=[10, 100, 1000], help="the sizes of fleet")
     parser.add_argument("--idle-seconds", type=positive, default=60, help="the longest that idle CPU is watched")
+    parser.add_argument("--history", type=int, default=0, help="answered messages that each agent has stored")
     parser.add_argument("--no-idle", action="store_true", help="do not wait for the work that follows a start")
     parser.add_argument("--lnbits", action="store_true", help="give each agent a wallet on one real LNbits")
     options = parser.parse_args()

@@ -10,13 +10,29 @@ from dormouse.config.settings_file import write_settings
 from dormouse.host.home import Home
 from dormouse.nostr.keys import Keys
 from dormouse.store import agents, play
-from dormouse.store.connection import transaction
+from dormouse.store.connection import Tx, transaction
 from dormouse.wallet.base import Payment
 from tests.support.real.lnbits import Lnbits
 
 FUNDS_MSAT = 10**12
 # The defaults would refuse this much traffic from strangers.
 LIFTED_LIMITS = {"limits.sender_messages_per_minute": 1_000_000, "limits.replies_per_minute": 1_000_000}
+
+# What an answered message leaves behind, over the last six days: its id, its history row and two ledger rows.
+_NUMBERS = "WITH RECURSIVE numbers (n) AS (SELECT 1 WHERE :count UNION ALL SELECT n + 1 FROM numbers WHERE n < :count)"
+_AT = ":now - 6 * 86400 * (:count - n) / :count - 100"
+_HEX = "lower(hex(randomblob(32)))"
+_FILLS = (
+    f"INSERT INTO seen {_NUMBERS} SELECT :agent, {_HEX}, {_AT} FROM numbers",
+    "INSERT INTO history (agent, at, trigger, sender, outcome, detail, cost_msat, trace_id, steps, tools) "
+    f"{_NUMBERS} SELECT :agent, {_AT}, 'dm', {_HEX}, 'answered', '1 step', 0, hex(randomblob(8)), 1, '[]' FROM numbers",
+    *(
+        "INSERT INTO ledger (agent, seq, at, kind, ref, wallet_msat, fee_msat, owed_msat, reserved_msat, credit_msat, "
+        f"who, why) {_NUMBERS} SELECT :agent, 2 * n - {back}, {_AT}, '{kind}', {_HEX}, 0, 0, 0, 0, 0, {_HEX}, 'dm' "
+        "FROM numbers"
+        for back, kind in ((1, "reserve"), (0, "thinking"))
+    ),
+)
 
 
 def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = None) -> list[Keys]:
@@ -41,3 +57,10 @@ def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = No
                 secrets["lnbits_key"] = lnbits.new_wallet().admin_key
             home.secrets_file(name).write_text(json.dumps(secrets))
     return everyone
+
+
+def add_history(path: Path, messages_each: int) -> None:
+    with transaction(Home(path).database) as db:
+        for agent in agents.every(db):
+            for sql in _FILLS:
+                Tx(db, agent.id).execute(sql, count=messages_each, now=int(time.time()))

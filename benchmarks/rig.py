@@ -18,6 +18,8 @@ from tests.support.real.tools import bare_environment
 DORMOUSE = Path(sys.executable).with_name("dormouse")
 START_SECONDS = 900
 STOP_SECONDS = 600
+QUIET_SECONDS = 2
+QUIET_SHARE = 0.05  # of a core, below which the snapshots that follow a start are taken to be done
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
@@ -91,6 +93,13 @@ class Subject:
 
     def resident_mib(self) -> float:
         return resident_mib(self.pid)
+
+    def wait_until_quiet(self) -> None:
+        while True:
+            before = self.cpu_seconds()
+            time.sleep(QUIET_SECONDS)
+            if self.cpu_seconds() - before < QUIET_SECONDS * QUIET_SHARE:
+                return
 
     def cpu_seconds(self) -> float:
         """User and system time of all its threads. The number is Linux's id for another process's CPU clock."""

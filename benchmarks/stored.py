@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from benchmarks.homes import make_home
+from benchmarks.homes import add_history, make_home
 from benchmarks.rig import DORMOUSE, Subject, parser_for, positive, print_table, stage
 from benchmarks.traffic import burst, reply_seconds
 from dormouse.agent.state import format as state_format
@@ -22,30 +22,6 @@ from dormouse.store.connection import Tx, transaction
 
 PINGS = 50
 BURST = 300
-QUIET_SHARE = 0.05  # of a core, below which the snapshots that follow a start are taken to be done
-
-# What an answered message leaves behind, over the last six days: its id, its history row and two ledger rows.
-_NUMBERS = "WITH RECURSIVE numbers (n) AS (SELECT 1 WHERE :count UNION ALL SELECT n + 1 FROM numbers WHERE n < :count)"
-_AT = ":now - 6 * 86400 * (:count - n) / :count - 100"
-_HEX = "lower(hex(randomblob(32)))"
-_FILLS = (
-    f"INSERT INTO seen {_NUMBERS} SELECT :agent, {_HEX}, {_AT} FROM numbers",
-    "INSERT INTO history (agent, at, trigger, sender, outcome, detail, cost_msat, trace_id, steps, tools) "
-    f"{_NUMBERS} SELECT :agent, {_AT}, 'dm', {_HEX}, 'answered', '1 step', 0, hex(randomblob(8)), 1, '[]' FROM numbers",
-    *(
-        "INSERT INTO ledger (agent, seq, at, kind, ref, wallet_msat, fee_msat, owed_msat, reserved_msat, credit_msat, "
-        f"who, why) {_NUMBERS} SELECT :agent, 2 * n - {back}, {_AT}, '{kind}', {_HEX}, 0, 0, 0, 0, 0, {_HEX}, 'dm' "
-        "FROM numbers"
-        for back, kind in ((1, "reserve"), (0, "thinking"))
-    ),
-)
-
-
-def fill(home: Home, messages_each: int) -> None:
-    with transaction(home.database) as db:
-        for agent in agents.every(db):
-            for sql in _FILLS:
-                Tx(db, agent.id).execute(sql, count=messages_each, now=int(time.time()))
 
 
 def snapshot_seconds(home: Home, keys: Keys) -> float:
@@ -61,26 +37,18 @@ def snapshot_seconds(home: Home, keys: Keys) -> float:
     return seconds
 
 
-def wait_until_quiet(subject: Subject) -> None:
-    while True:
-        before = subject.cpu_seconds()
-        time.sleep(2)
-        if subject.cpu_seconds() - before < 2 * QUIET_SHARE:
-            return
-
-
 def measure(count: int, messages: int) -> dict[str, str]:
     with stage() as (folder, relay):
         keys, *_ = make_home(folder / "home", count, relay.url)
         home = Home(Path(folder, "home"))
-        fill(home, messages // count)
+        add_history(home.path, messages // count)
         results = {
             "Database": f"{os.path.getsize(home.database) / 2**20:,.0f} MiB",
             "One agent's routine snapshot, CPU": f"{snapshot_seconds(home, keys) * 1000:.0f} ms",
         }
         with Subject(folder, [DORMOUSE, "run"], listeners=count) as subject:
             results["All listening"] = f"{subject.start_seconds:.1f} s"
-            wait_until_quiet(subject)
+            subject.wait_until_quiet()
             results["CPU until every first snapshot is out"] = f"{subject.cpu_seconds():.1f} s"
             results["Memory, idle"] = f"{subject.resident_mib():.0f} MiB"
             seconds = reply_seconds(relay.url, keys.pubkey, kinds.LEGACY_DM, PINGS)

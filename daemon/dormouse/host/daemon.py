@@ -29,6 +29,8 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
 
     def on_pulse() -> None:
         nonlocal last_pulse
+        if not (gc.isenabled() or host.is_starting):
+            _resume_collecting()
         if last_pulse is None or anyio.current_time() - last_pulse >= PULSE_SECONDS:
             lock.beat(str(database.failure) if database.failure else None)
             notify_systemd("READY=1" if last_pulse is None else "WATCHDOG=1")
@@ -55,9 +57,15 @@ def _fit_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     # asyncio gives each TLS socket a buffer of 256 KiB, which is more than an agent takes.
     SSLProtocol.max_size = TLS_BUFFER_BYTES
-    # Agents are long-lived objects. By default the collector would walk them again and again while a fleet starts.
+    # A start leaves next to no garbage, and the collector would walk every agent again and again.
+    gc.disable()
+
+
+def _resume_collecting() -> None:
     gc.freeze()
+    gc.unfreeze()  # which moves all that is there to the oldest generation, unwalked
     gc.set_threshold(YOUNG_OBJECTS)
+    gc.enable()
 
 
 def notify_systemd(message: str) -> None:

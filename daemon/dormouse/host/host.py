@@ -58,6 +58,10 @@ class Host:
     def is_healthy(self) -> bool:
         return not self._stopping and self.services.database.failure is None
 
+    @property
+    def is_starting(self) -> bool:
+        return not all(supervisor.tried.is_set() for supervisor in self.supervisors.values())
+
     def supervisor_of(self, name: str) -> Supervisor | None:
         return self._by_name.get(name)
 
