@@ -63,6 +63,12 @@ def parse_invoice(text: str) -> Invoice:
     )
 
 
+def network_of(text: str) -> Network | None:
+    """From the prefix alone, which spares the milliseconds of decoding."""
+    prefix = _PREFIX.match(text.lower())
+    return _NETWORKS[prefix[1]] if prefix else None
+
+
 def _tidy(text: str) -> str:
     if len(text) > MAX_INVOICE_CHARS:
         raise UsageError(f"An invoice has at most {MAX_INVOICE_CHARS} characters. Copy it by itself.")

@@ -125,6 +125,8 @@ async def pin_public_address(url: str, policy: NetworkPolicy) -> str | None:
     check_public_host(url)
     if policy.proxy_for(url):
         return None
+    if is_onion(url):  # a look-up would give the name away
+        raise OSError("an onion address needs Tor; set network.proxy")
     host = _host_of(url)
     found = await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     # IPv4 first: only one address is tried, and many machines have no IPv6 route.

@@ -4,6 +4,7 @@ Nothing on it may wait for a thread or a real socket: time would run on without 
 """
 
 import asyncio
+import contextvars
 import selectors
 
 import anyio
@@ -39,7 +40,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
 
 def run_virtual(async_fn, *args):
-    return anyio.run(async_fn, *args, backend_options={"loop_factory": VirtualLoop})
+    """In an empty context, since a longer-lived async fixture leaves word in this one that a loop is running."""
+    return contextvars.Context().run(anyio.run, async_fn, *args, backend_options={"loop_factory": VirtualLoop})
 
 
 class VirtualClock:

@@ -72,7 +72,7 @@ class Agent(ManagedAgent):
         self._survival = Survival(context, parts.payer, parts.outreach)
         self._timetable = Timetable(context, self._executor.arrived)
         self._listener = Listener(context, self._executor)
-        self._courier.on_own_copy = self._listener.expect_echo
+        self._courier.on_own_copy = self._listener.pass_over
         self._listener.on_queued = self._courier.queued
         self._state: StateManager = StateManager(context, self._courier.wait_idle)
 

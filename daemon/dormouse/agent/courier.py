@@ -24,7 +24,7 @@ from dormouse.store.connection import Tx
 from dormouse.store.history import Happening
 from dormouse.store.inbox import OPERATOR
 from dormouse.store.outbox import EVERYONE, Letter, Queued
-from dormouse.waiting import Changes
+from dormouse.waiting import Changes, Signal
 
 READERS_AT_ONCE = 64
 BATCH = 50
@@ -204,7 +204,7 @@ class Courier:
         for url in beside:
             self._tasks.start_soon(publish, url)
         deliveries: list[Delivery] = []
-        settled = anyio.Event()
+        settled = Signal()
 
         async def to(url: str) -> None:
             delivery = await publish(url)
@@ -212,12 +212,11 @@ class Courier:
             if delivery.verdict is Verdict.ACCEPTED or len(deliveries) == len(urls):
                 settled.set()
 
-        for url in urls[1:]:
-            self._tasks.start_soon(to, url)
         if len(urls) == 1:
             await to(urls[0])
         else:
-            self._tasks.start_soon(to, urls[0])
+            for url in urls:
+                self._tasks.start_soon(to, url)
             await settled.wait()
         return min(deliveries, key=lambda delivery: _BEST_FIRST.index(delivery.verdict))
 

@@ -12,8 +12,9 @@ from dormouse.agent.context import Context
 from dormouse.agent.executor import Executor
 from dormouse.agent.progress import Progress
 from dormouse.agent.recall import Recall
-from dormouse.clock import DAY, HOUR
+from dormouse.clock import HOUR
 from dormouse.nostr import kinds
+from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.zaps import Zap
@@ -22,7 +23,6 @@ from dormouse.store.inbox import Trigger
 from dormouse.store.outbox import Letter
 
 OVERLAP_SECONDS = HOUR  # for clocks that are off, and events that reach a relay late
-WRAP_BACKDATING_SECONDS = 2 * DAY  # NIP-59
 RECENT_EVENTS = 2048  # spares decrypting one event again for each relay
 
 
@@ -71,8 +71,8 @@ class Listener:
     def is_catching_up(self, url: str) -> bool:
         return not self.is_listening(url) and not any(reader.has_failed for reader in self._readers[url])
 
-    def expect_echo(self, event_id: str) -> None:
-        """The agent's own copy of a DM comes back to it, and need not be opened."""
+    def pass_over(self, event_id: str) -> None:
+        """It need not be opened when it comes: it is stored already, or is the agent's own copy of a DM."""
         self._recent[event_id] = None
         if len(self._recent) > RECENT_EVENTS:
             self._recent.popitem(last=False)
@@ -116,7 +116,7 @@ class Listener:
         # The relay has them still, and the cursor is stored later.
         senders, claimed = await context.store.jot(intake.take, arrivals.values(), context.settings, now)
         for event_id in arrivals:
-            self.expect_echo(event_id)
+            self.pass_over(event_id)
         if senders and claimed:
             context.save_soon()
         elif senders:

@@ -14,11 +14,11 @@ from dormouse.agent.money import reservations
 from dormouse.agent.rates import retry_seconds
 from dormouse.agent.replies import MAX_LEAD_SECONDS, answered
 from dormouse.agent.state.snapshot import RECALL_MARGIN_SECONDS
-from dormouse.clock import DAY, HOUR, MINUTE
+from dormouse.clock import HOUR, MINUTE
 from dormouse.config.settings import Settings
 from dormouse.errors import RelayError
 from dormouse.nostr import kinds
-from dormouse.nostr.dm import DirectMessage, open_dm
+from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS, DirectMessage, open_dm
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.store import agents, inbox, outbox, snapshots
@@ -85,7 +85,7 @@ class Recall:
         filters: list[Filter] = [
             {"kinds": [kinds.NOTE, kinds.COMMENT], "authors": me, "since": since},
             {"kinds": [kinds.LEGACY_DM], "authors": me, "since": since},
-            {"kinds": [kinds.GIFT_WRAP], "#p": me, "since": max(0, since - 2 * DAY - HOUR)},
+            {"kinds": [kinds.GIFT_WRAP], "#p": me, "since": max(0, since - WRAP_BACKDATING_SECONDS - HOUR)},
         ]
         if context.owner:
             filters.append({"kinds": [kinds.LEGACY_DM], "authors": [context.owner], "#p": me, "since": since})

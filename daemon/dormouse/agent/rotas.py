@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import anyio
+
 from dormouse.clock import MINUTE
 from dormouse.config.settings import WalletSection
 from dormouse.rota import Rota
 
 CHORES_PER_SECOND = 40  # routine snapshots and daily pruning, at some milliseconds each
 CHORES_AT_ONCE = 3
+SEALS_TO_A_COMMIT = 4  # urgent ones take no turn, and other work must not queue behind a thousand
 BURST = 20
 LONGEST_BEAT_GAP_SECONDS = 0.25
 # Of wallet.requests_per_minute. The first two together stay under it in any one minute.
@@ -21,6 +24,7 @@ POLL_SHARE = 0.5
 class Rotas:
     def __init__(self) -> None:
         self.chores = Rota(1 / CHORES_PER_SECOND, burst=CHORES_AT_ONCE)
+        self.sealing = anyio.Semaphore(SEALS_TO_A_COMMIT, fast_acquire=True)
         self._beats: dict[int, Rota] = {}
         self._beating: Counter[int] = Counter()
         self._polls: dict[tuple[str, int], Rota] = {}

@@ -13,9 +13,9 @@ from anyio.abc import TaskGroup
 from dormouse.config.secrets import Secrets
 from dormouse.errors import DormouseError, StorageError, UsageError
 from dormouse.host.lookout import Lookout
+from dormouse.host.roster import Roster
 from dormouse.host.services import Services
 from dormouse.host.supervisor import Supervisor
-from dormouse.store import agents
 from dormouse.store.connection import DamagedDatabaseError
 from dormouse.waiting import Signal, owned_tasks
 
@@ -48,7 +48,7 @@ class Host:
         self.supervisors: dict[int, Supervisor] = {}
         self._by_name: dict[str, Supervisor] = {}
         self._reports: dict[int, str] = {}
-        self._roster: object = None
+        self._roster = Roster()
         self._lookout = Lookout()
         self._stopping = False
         self._woken = Signal()
@@ -132,7 +132,7 @@ class Host:
         return bool(self.supervisors) and not any_usable
 
     async def _look(self, tasks: TaskGroup, *, once: bool) -> None:
-        self._roster, rows = await self.services.database.run(partial(agents.revisions_if_changed, since=self._roster))
+        self._roster, rows = await self.services.database.run(self._roster.look)
         if rows is None or self._stopping:
             return
         present = {row["id"]: row for row in rows if not self._pubkeys or row["pubkey"] in self._pubkeys}

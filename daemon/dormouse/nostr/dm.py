@@ -23,7 +23,8 @@ from dormouse.nostr.events import (
 )
 from dormouse.nostr.keys import Keys, is_hex_key
 
-# Readers look two days back. Using one leaves the other for a wrap that waits in the outbox.
+WRAP_BACKDATING_SECONDS = 2 * DAY  # NIP-59: how far back readers look
+# Using one day leaves the other for a wrap that waits in the outbox.
 MAX_BACKDATING_SECONDS = DAY
 
 

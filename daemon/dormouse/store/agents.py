@@ -94,6 +94,11 @@ def every(db: sqlite3.Connection) -> list[AgentRow]:
     return [_agent(row) for row in db.execute(f"{_SELECT} ORDER BY name")]
 
 
+def outside_writes(db: sqlite3.Connection) -> int:
+    """A number that changes whenever another connection has written."""
+    return int(db.execute("PRAGMA data_version").fetchone()[0])
+
+
 def revisions_if_changed(db: sqlite3.Connection, since: object) -> tuple[object, list[sqlite3.Row] | None]:
     """A mark to pass as `since`, and the rows unless it is the same. Ids are never reused and revisions only rise."""
     mark = tuple(db.execute("SELECT count(*), max(id), total(revision) FROM agents").fetchone())

@@ -58,6 +58,7 @@ _ROWS = {
     "ledger": "AND seq > :ledger_start",
 }
 _RENUMBERED = ("inbox", "outbox", "notes")  # their `seq` is the home's, not the agent's
+_known_columns: dict[str, list[str]] = {}
 
 Record = tuple[str, dict[str, Any]]
 """A table's name and one row."""
@@ -86,7 +87,7 @@ def capture(tx: Tx, now: int) -> Contents:
     seen_end = _seen_date(tx, "created_at > :now ORDER BY created_at", SEEN_FUTURE_IDS, now) or 2**62
 
     ledger_start = tx.value("SELECT coalesce(max(seq), 0) FROM ledger WHERE agent = :agent") - LEDGER_ROWS
-    lasting["opening"], last_payment_at = _opening(tx, ledger_start)
+    lasting["opening"], last_payment_at = _opening(tx, agent, ledger_start)
     if last_payment_at is not None:
         lasting["wallet_horizon"] = max(agent.wallet_horizon, last_payment_at + 1)
     bounds = {
@@ -100,7 +101,7 @@ def capture(tx: Tx, now: int) -> Contents:
 
 def restore(tx: Tx, contents: Contents) -> None:
     """Into an agent that has no rows yet. Raises KeyError or ValueError if the contents are of another shape."""
-    columns = {table: _columns(tx.db, table) for table in _ROWS}
+    columns = {table: set(_columns(tx.db, table)) for table in _ROWS}
     records = sorted(contents.records, key=lambda record: record[1].get("seq", 0))
     # Rows keep their numbers where they can, or the chunks that hold them would all be sent again.
     renumbered = [table for table in _RENUMBERED if _is_taken(tx, table, records)]
@@ -134,10 +135,11 @@ def _unfinished_recall(tx: Tx, agent: AgentRow, now: int) -> int | None:
 
 def _records(tx: Tx, bounds: dict[str, int]) -> Iterator[Record]:
     for table, condition in _ROWS.items():
-        for found in tx.execute(f"SELECT * FROM {table} WHERE agent = :agent {condition}", **bounds):
-            row = dict(found)
-            del row["agent"]
-            yield table, row
+        columns = _columns(tx.db, table)
+        rows = tx.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE agent = :agent {condition}", **bounds)
+        rows.row_factory = None
+        for values in rows:
+            yield table, dict(zip(columns, values, strict=True))
 
 
 def _seen_date(tx: Tx, selection: str, offset: int, now: int) -> int | None:
@@ -146,26 +148,36 @@ def _seen_date(tx: Tx, selection: str, offset: int, now: int) -> int | None:
     return date
 
 
-def _opening(tx: Tx, last_seq: int) -> tuple[dict[str, Any] | None, int | None]:
+def _opening(tx: Tx, agent: AgentRow, last_seq: int) -> tuple[dict[str, Any] | None, int | None]:
     """The rows up to `last_seq` as one, and the date of the last payment among them."""
-    [(at, wallet, owed, reserved, credit, last_payment_at)] = tx.rows(
-        "SELECT max(at), sum(wallet_msat), sum(owed_msat), sum(reserved_msat), sum(credit_msat), "
-        "max(at) FILTER (WHERE kind IN ('income', 'outflow')) FROM ledger WHERE agent = :agent AND seq <= :last",
+    earlier = "agent = :agent AND seq <= :last"
+    latest = f"SELECT at FROM ledger INDEXED BY ledger_by_time WHERE {earlier} ORDER BY at DESC LIMIT 1"
+    if last_seq <= 0 or (at := tx.value(latest, last=last_seq)) is None:
+        return None, None
+    last_payment_at = tx.value(
+        f"SELECT max(at) FROM ledger INDEXED BY ledger_payments WHERE {earlier} AND kind IN ('income', 'outflow')",
         last=last_seq,
     )
-    if at is None:
-        return None, None
+    # The totals less the later rows, since the ledger grows without end.
+    [(wallet, owed, reserved, credit)] = tx.rows(
+        "SELECT sum(wallet_msat), sum(owed_msat), sum(reserved_msat), sum(credit_msat) FROM ledger "
+        "WHERE agent = :agent AND seq > :last",
+        last=last_seq,
+    )
     entry = Entry(
         at,
         EntryKind.OPENING,
-        wallet_msat=wallet,
-        owed_msat=owed,
-        reserved_msat=reserved,
-        credit_msat=credit,
+        wallet_msat=agent.booked_msat - wallet,
+        owed_msat=agent.owed_msat - owed,
+        reserved_msat=agent.reserved_msat - reserved,
+        credit_msat=agent.credit_msat - credit,
         why="earlier rows",
     )
     return {"seq": last_seq, **asdict(entry)}, last_payment_at
 
 
-def _columns(db: sqlite3.Connection, table: str) -> set[str]:
-    return {row["name"] for row in db.execute(f"PRAGMA table_info({table})")} - {"agent"}
+def _columns(db: sqlite3.Connection, table: str) -> list[str]:
+    """Sorted, and without `agent`. Every open database is in the one newest format."""
+    if table not in _known_columns:
+        _known_columns[table] = sorted({row["name"] for row in db.execute(f"PRAGMA table_info({table})")} - {"agent"})
+    return _known_columns[table]

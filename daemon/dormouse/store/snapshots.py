@@ -36,6 +36,10 @@ def packs(tx: Tx) -> list[Pack]:
     ]
 
 
+def has_packs(tx: Tx) -> bool:
+    return bool(tx.value("SELECT 1 FROM packs WHERE agent = :agent"))
+
+
 def slots_in_use(tx: Tx) -> set[int]:
     """Retired packs hold theirs until a relay has a snapshot that does without them."""
     rows = tx.rows("SELECT parts FROM packs WHERE agent = :agent")

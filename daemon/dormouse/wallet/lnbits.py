@@ -12,11 +12,11 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt
 
 from dormouse.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key
 from dormouse.errors import WalletError
-from dormouse.invoices import Invoice
+from dormouse.invoices import Invoice, network_of
 from dormouse.network import HttpClients, NetworkPolicy
 from dormouse.rota import Rota
 from dormouse.wallet.base import Outcome, Payment, PayState, WalletInfo
-from dormouse.wallet.checks import check_made_invoice, cut_memo, opaque_id, safe_words
+from dormouse.wallet.checks import check_invoice_request, check_made_invoice, cut_memo, opaque_id, safe_words
 from dormouse.wallet.lnbits_wire import Row, detail_of, read_row, rules_out_payment
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class LnbitsWallet:
         request = {"out": False, "amount": 1, "memo": "Dormouse's check", "expiry": 1, "external_id": PROBE_ID}
         match found["data"][0] if found["data"] else await self._call("/payments", request):
             case {"wallet_id": str(wallet_id), "bolt11": str(bolt11)}:
-                network = check_made_invoice(self._name, bolt11).network
+                network = network_of(bolt11) or check_made_invoice(self._name, bolt11).network
                 return WalletInfo(opaque_id("lnbits", wallet_id), can_pay="id" in wallet, network=network)
         raise self._strange_reply()
 
@@ -89,8 +89,7 @@ class LnbitsWallet:
         # LNbits would round the amount down, and take an expiry of 0 as its default.
         if sats < 1 or fraction:
             raise WalletError(f"LNbits makes invoices for whole sats, 1 or more, not for {amount_msat} msat.")
-        if expiry_seconds < 1:
-            raise WalletError("An invoice must last at least a second.")
+        check_invoice_request(amount_msat, expiry_seconds)
         request = {"out": False, "amount": sats, "memo": cut_memo(memo), "expiry": expiry_seconds}
         if hashed_description is not None:
             # Some nodes insist on hashing the text themselves. LNbits keeps it only if it is among the extras.

@@ -13,7 +13,7 @@ from dormouse.agent.state.mirror import Mirror, Wanted
 from dormouse.agent.state.packing import StateTooLargeError
 from dormouse.agent.state.snapshot import seal
 from dormouse.nostr.relay_types import RelayLimits
-from dormouse.store import agents
+from dormouse.store import agents, snapshots
 from dormouse.store.connection import Tx
 from dormouse.waiting import Lock, owned_tasks
 
@@ -35,14 +35,13 @@ class StateManager:
         self.mirrors = [Mirror(context, url, lambda: self._wanted, self._guard.judge) for url in context.own_relays]
         self._saving = Lock()
         self._saved_at = -math.inf
+        self._tasks: TaskGroup | None = None  # until the mirrors run in it
         self._has_waited_for_audits = False
         self.problem: str | None = None
 
     async def run(self, tasks: TaskGroup) -> None:
-        context = self._context
+        context, self._tasks = self._context, tasks
         with self._guard.watching(self.mirrors, tasks):
-            for mirror in self.mirrors:
-                tasks.start_soon(mirror.run)
             await self._wait_for_first_turn()
             await self._save(urgent=True)
             while True:
@@ -54,13 +53,18 @@ class StateManager:
     async def _wait_for_first_turn(self) -> None:
         """A fleet that starts together saves by turns. A revived agent must tell any twin at once."""
         context = self._context
-        agent = await context.store.run(agents.load)
+        agent, is_large = await context.store.run(lambda tx: (agents.load(tx), snapshots.has_packs(tx)))
         await context.watch.until(lambda: context.sole_writer)
-        await self._wait_for_audits()
+        if not is_large:  # small states are read back many to a query, and large ones in their turn
+            await self._wait_for_audits()
         if agent.revived_at is None or agent.number:
             await context.rotas.chores.turn(unless=context.save_now)
 
     async def _wait_for_audits(self) -> None:
+        if tasks := self._tasks:
+            self._tasks = None
+            for mirror in self.mirrors:
+                tasks.start_soon(mirror.run)
         if not self._has_waited_for_audits:
             await self._context.watch.wait_until(self._all_audited, AUDITS_PATIENCE_SECONDS)
             self._has_waited_for_audits = True
@@ -129,7 +133,8 @@ class StateManager:
                 return Wanted(sealed.outline(), _is_active(tx))
 
             try:
-                wanted = await context.store.run(make)
+                async with context.rotas.sealing:
+                    wanted = await context.store.run(make)
                 self.problem = None
             except StateTooLargeError as error:
                 wanted = Wanted(None, await context.store.run(_is_active))

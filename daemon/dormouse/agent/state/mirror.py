@@ -96,6 +96,8 @@ class Mirror:
         failures = 0
         while True:
             await context.watch.until(lambda: self.is_checked and context.sole_writer)
+            if self.holds and self.holds.slots and anyio.current_time() >= self._audit_at:
+                await context.rotas.chores.turn(unless=self._hurry)  # or a whole fleet's state is in memory at once
             self._work.clear()
             self._hurry.clear()
             try:
@@ -173,10 +175,11 @@ class Mirror:
 
     async def _send_state(self, outline: Outline) -> Delivery | None:
         if not self._has_all(outline):
-            sealed = await self._context.store.run(last_sealed)  # which may be later still
-            if failure := await self._put_all(sealed):
-                return failure
-            outline = sealed.outline()
+            async with self._context.relays.slow_lane(self.url):  # only those within have their state in memory
+                sealed = await self._context.store.run(last_sealed)  # which may be later still
+                if failure := await self._put_all(sealed):
+                    return failure
+            outline = outline if sealed.position == outline.position else sealed.outline()
         if self.holds != outline:
             await self._context.store.run(snapshots.confirm, outline.position.number, outline.saved_at)
             self.holds, self._resized_for = outline, 0
@@ -205,7 +208,7 @@ class Mirror:
                 self._context.save_soon()
             return Delivery(Verdict.REFUSED, f"it takes no more than {max_chars:,} characters in an event")
         for draft in drafts:
-            if failure := await self._put(draft):
+            if not self._has(draft) and (failure := await self._publish(draft)):
                 if failure.verdict is Verdict.REFUSED and _TOO_LARGE.search(failure.words):
                     self._learn_size(len(draft.content))
                 return failure

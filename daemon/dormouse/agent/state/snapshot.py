@@ -76,7 +76,7 @@ def capture(tx: Tx, included: Secrets, now: int) -> Snapshot:
         "agent": captured.lasting,
         "progress": captured.drifting,
     }
-    lines = [encode(record) for record in captured.records]
+    lines = list(map(state_format.encode_record, captured.records))
     return Snapshot(Position(agent.epoch, agent.writer, agent.number), now, header, lines)
 
 
