@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from dormouse.agent import rotas
-from dormouse.host import host, lookout
+from dormouse.host import host, lookout, roster
 from dormouse.nostr import kinds
 from tests.fleet.aids import Fleet, most_within
 from tests.support.world import in_world
@@ -124,3 +124,35 @@ async def test_snapshots_and_heartbeats_of_agents_that_start_together_are_spread
     assert (len(saves), all(beats)) == (40, True)
     assert most_within(1, saves) <= 7
     assert most_within(1, beats) <= 6
+
+
+@in_world
+async def test_a_fleet_with_too_little_time_to_stop_saves_its_first_waves_and_loses_nothing(world, monkeypatch, caplog):
+    monkeypatch.setattr(host, "WAVE", 1)
+    monkeypatch.setattr(host, "WAVE_PATIENCE_SECONDS", 7)
+    fleet, alice = Fleet(world), world.person()
+    names = fleet.spawn(5)
+    await fleet.start(10)
+    for name in names:
+        fleet.dm(alice, name, "/ping once")
+    await anyio.sleep(1)
+    world.relay.faults.seconds_per_event = 5
+    before, began = {row["name"]: row["saved_at"] for row in world.machine.rows("agents")}, anyio.current_time()
+    await world.machine.stop()
+    assert anyio.current_time() - began <= host.SHUTDOWN_SECONDS
+    assert [row["name"] for row in world.machine.rows("agents") if row["saved_at"] > before[row["name"]]] == names[:3]
+    assert "last snapshot of 2 agents" in caplog.text
+    world.relay.faults.seconds_per_event = 0
+    await fleet.start(10)
+    assert fleet.answers(alice) == [(name, "pong once") for name in names]
+
+
+@in_world
+async def test_a_commands_change_shows_at_once_in_a_fleet_too_large_to_read_at_each_look(world, monkeypatch):
+    monkeypatch.setattr(roster, "AGENTS_PER_LOOK", 0.01)
+    fleet = Fleet(world)
+    fleet.spawn(2)
+    await fleet.start()
+    [added] = fleet.spawn()
+    await anyio.sleep(1)
+    assert world.machine.host.supervisor_of(added).agent

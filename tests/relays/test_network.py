@@ -93,6 +93,12 @@ async def test_a_name_is_pinned_only_if_all_its_addresses_are_public(names):
         await network.pin_public_address("wss://mixed.example", DIRECT)
 
 
+async def test_a_strangers_onion_name_is_not_looked_up(names):
+    names["hidden.onion"] = ["8.8.8.8"]
+    with pytest.raises(OSError, match=r"network\.proxy"):
+        await network.pin_public_address("ws://Hidden.onion", DIRECT)
+
+
 def test_the_proxy_is_read_as_people_write_it_and_its_password_is_not_shown():
     policy = NetworkPolicy(" SOCKS5://me:secret@127.0.0.1:9050/\n", (" LocalHost ", "[::1]"))
     assert policy.proxy_for("wss://relay.example") == "socks5://me:secret@127.0.0.1:9050"

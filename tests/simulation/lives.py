@@ -21,6 +21,7 @@ class Fate:
 
     downtime: float = 1
     disk_lost: bool = False
+    power_cut: bool = False  # which undoes the commits that were not synced
 
 
 @dataclass(frozen=True)
@@ -128,8 +129,13 @@ class Lives:
             sim.note(f"life {life.number} starts")
             life.runs.append([anyio.current_time(), math.inf])
             life.machine.around_commit = self._around_commit
+            life.machine.will_lose_power = self._will_lose_power
             life.machine.start()
             await life.machine.ended()
+            if life.machine.lost_commits:
+                sim.note("the power cut undid a commit")
+                sim.count("power cuts that undid a commit")
+                life.outbox_seq = life.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'outbox'")
             fate = self._fate
             sim.require(fate, "daemon", "the daemon ended by itself")
             # Before the first save there is nothing to revive, so that disk is spared.
@@ -167,6 +173,10 @@ class Lives:
         sim.note(f"life {life.number} is revived from {tuple(found.snapshot.position)}")
         sim.count("revivals")
         sim.tell("revived", life, found.snapshot.position, heads, began)
+
+    def _will_lose_power(self):
+        fate = self._fate or (self.crash and self.crash.fate)
+        return bool(fate and fate.power_cut)
 
     def _around_commit(self, commit):
         if self.disk_is_full:

@@ -21,7 +21,7 @@ from tests.support.virtual_time import run_virtual
 from tests.support.world import World
 
 MEMORY_DISK = "/dev/shm"
-KEPT, LOST, STALE = DISKS = ("kept", "lost", "stale")
+KEPT, CUT, LOST, STALE = DISKS = ("kept", "cut", "lost", "stale")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Case:
     real_timers: bool = False
     story: str | None = None
     step: int = 0
-    disk: str = KEPT  # a stale one is lost too, and relays have taken no snapshot for a while
+    disk: str = KEPT  # cut: it loses what was not synced; stale: lost, while relays took no snapshot
 
     @property
     def command(self):
@@ -78,7 +78,8 @@ async def _run(case, folder, report):
             sim.checks = [check(sim, stack) for check in CHECKS]
             with sim.scope:
                 if case.story:
-                    sim.lives.crash = Crash(case.step, Fate(disk_lost=case.disk != KEPT)) if case.step else None
+                    fate = Fate(disk_lost=case.disk in (LOST, STALE), power_cut=case.disk == CUT)
+                    sim.lives.crash = Crash(case.step, fate) if case.step else None
                     await stories.short_story(sim, case.story, stale=case.disk == STALE)
                 else:
                     await scenarios.days_of_trouble(sim, case.days)

@@ -16,7 +16,8 @@ from dormouse.agent.money.payer import Payer
 from dormouse.agent.state.guard import Guard
 from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.store import agents, contents, inbox, ledger, outbox, payments
-from tests.simulation.run import KEPT, LOST, STALE, Case, run, sweep
+from dormouse.store.database import AgentStore
+from tests.simulation.run import CUT, KEPT, LOST, STALE, Case, run, sweep
 
 
 def no_deduplication(patch):
@@ -64,6 +65,10 @@ def reservation_never_released(patch):
         inbox.update(tx, trigger.id, reserved_msat=None, reserved_day=None)
 
     patch.setattr(reservations, "release", forget)
+
+
+def nothing_synced(patch):
+    patch.setattr(AgentStore, "run", AgentStore.jot)
 
 
 def no_recall(patch):
@@ -210,6 +215,7 @@ def slow(*values):
         slow(cursor_moved_before_storing, crashes("weather", KEPT, 20), "unanswered"),
         slow(wraps_taken_as_dated_truly, quiet("weather"), "unanswered"),
         slow(any_attempt_counts_as_sent, quiet("weather"), "unanswered"),
+        slow(nothing_synced, crashes("talk", CUT, 44), "answered twice"),
         slow(no_recall, crashes("talk", STALE, 76), "answered twice"),
         slow(no_own_copy_of_a_wrap, crashes("talk", STALE, 68), "answered twice"),
         slow(reservation_never_released, quiet("weather"), "ledger"),

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation.run import KEPT, STALE, Case, run, sweep
+from tests.simulation.run import CUT, KEPT, STALE, Case, run, sweep
 
 SEEDS = 24
 # `--sweep` runs every story on every kind of disk.
-SWEEPS = [("talk", KEPT), ("pay", KEPT), ("pay", STALE), ("earn", STALE)]
+SWEEPS = [("talk", CUT), ("pay", KEPT), ("pay", STALE), ("earn", STALE)]
 
 
 def passes(case):

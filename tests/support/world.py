@@ -38,6 +38,7 @@ from dormouse.store.database import Database
 from dormouse.waiting import owned_tasks
 from tests.support.fake_web import FakeWeb
 from tests.support.fakes import FakeModel, FakeWallet
+from tests.support.power import Unsynced
 from tests.support.relays import MemoryNetwork
 from tests.support.virtual_time import VirtualClock, run_virtual
 
@@ -141,6 +142,8 @@ class Machine:
         self.registry = Registry(self.home, self.clock)
         self.look_seconds = 0.5  # raise it for tests that span days
         self.around_commit = lambda commit: commit()
+        self.will_lose_power = lambda: False  # whether this run is to end in a power cut
+        self.lost_commits = False
         self.public_url = None
         self.host = None
         self.error = None
@@ -200,16 +203,24 @@ class Machine:
     async def _run(self, scope, ended, once):
         with closing(connect(self.home.database)) as db, scope:
             db.execute("PRAGMA synchronous = OFF")  # the disk is not what is tested here
+            unsynced = Unsynced(db)
 
             def commit(work):
                 with db:
                     db.execute("BEGIN IMMEDIATE")
                     work(db)
 
+            def commit_as_told(work, sync):
+                if self.will_lose_power():
+                    unsynced.commit(lambda: commit(work), sync=sync)
+                else:
+                    unsynced.forget()
+                    commit(work)
+
             async def runner(work, sync):
                 await anyio.lowlevel.checkpoint()
                 if not scope.cancel_called:
-                    self.around_commit(lambda: commit(work))
+                    self.around_commit(lambda: commit_as_told(work, sync))
                 await anyio.lowlevel.checkpoint()
 
             database = Database(self.home.database, runner)
@@ -222,6 +233,8 @@ class Machine:
                 self.error = error
                 if not once:
                     raise
+            finally:
+                self.lost_commits = self.will_lose_power() and unsynced.lose()
         self.host = None
         ended.set()
 

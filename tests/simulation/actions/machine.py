@@ -1,6 +1,7 @@
 """What befalls the process and its disk, and what the operator does to them."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import anyio
 
@@ -20,7 +21,9 @@ def _fate(sim):
 
 async def crash_at_a_step(sim):
     step = sim.lives.steps + sim.rng.randint(1, sim.rng.choice([STEPS_AHEAD, 3 * STEPS_AHEAD]))
-    sim.lives.crash = Crash(step, _fate(sim), before_commit=sim.rng.random() < 0.5)
+    fate = _fate(sim)
+    fate = replace(fate, power_cut=not fate.disk_lost and step % 2 == 0)
+    sim.lives.crash = Crash(step, fate, before_commit=sim.rng.random() < 0.5)
     await _give_work(sim)
 
 
