@@ -4,6 +4,8 @@ import argparse
 import os
 import platform
 import re
+import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -93,6 +95,15 @@ class Subject:
 
     def resident_mib(self) -> float:
         return resident_mib(self.pid)
+
+    def command_seconds(self, arguments: Sequence[str], runs: int) -> float:
+        """The median time of a `dormouse` command in its home, after one run that may have compiled modules."""
+        seconds = []
+        for _ in range(1 + runs):
+            began = time.perf_counter()
+            subprocess.run([DORMOUSE, *arguments], env=self.server.environment, capture_output=True, check=True)
+            seconds.append(time.perf_counter() - began)
+        return statistics.median(seconds[1:])
 
     def wait_until_quiet(self) -> None:
         while True:

@@ -23,15 +23,16 @@ TALKERS = 50  # agents that get messages, each from one person, so that no cache
 PINGS_BETWEEN_CHANGES = 30
 
 
-def count_tasks(subject: Subject) -> str:
-    def counts() -> list[str]:
-        return re.findall(r"Tasks: (\d+)", subject.server.log())
+def count_tasks_and_blocks(subject: Subject) -> tuple[int, int]:
+    def counts() -> list[tuple[str, str]]:
+        return re.findall(r"Tasks: (\d+), blocks: (\d+)", subject.server.log())
 
     known = len(counts())
     os.kill(subject.pid, signal.SIGUSR1)
     while len(counts()) == known and subject.server.process.poll() is None:
         time.sleep(0.1)
-    return f"{int(counts()[known]):,}"
+    tasks, blocks = counts()[known]
+    return int(tasks), int(blocks)
 
 
 def change_the_fleet(registry: Registry, relay_url: str, turn: int) -> None:
@@ -58,9 +59,8 @@ def main() -> None:
             began = cpu_at = time.monotonic()
             cpu_seconds = subject.cpu_seconds()
             for sample in range(1, SAMPLES + 1):
-                if sample in (2, 4):  # every agent must subscribe and catch up again
-                    relay.stop()
-                    relay.start()
+                relay.stop()  # every agent must subscribe and catch up again
+                relay.start()
                 while time.monotonic() - began < options.seconds * sample / SAMPLES:
                     if answered % PINGS_BETWEEN_CHANGES == 0:
                         change_the_fleet(registry, relay.url, next(turns))
@@ -70,9 +70,11 @@ def main() -> None:
                     answered += 1
                     time.sleep(GAP_SECONDS)
                 now, cpu_now = time.monotonic(), subject.cpu_seconds()
+                tasks, blocks = count_tasks_and_blocks(subject)
                 columns[f"{options.seconds * sample / SAMPLES / 60:.3g}"] = {
                     "Memory, MiB": f"{subject.resident_mib():.1f}",
-                    "Tasks": count_tasks(subject),
+                    "Python's memory blocks": f"{blocks:,}",
+                    "Tasks": f"{tasks:,}",
                     "File descriptors": f"{descriptors(subject.pid)}",
                     "CPU since the last": f"{(cpu_now - cpu_seconds) / (now - cpu_at):.1%}",
                     "Pings answered": f"{answered:,}",

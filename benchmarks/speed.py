@@ -1,11 +1,14 @@
 """Measures one Dormouse agent beside agentstr-sdk and a bare echo loop, and times the quick commands."""
 
 import argparse
-import statistics
-import subprocess
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from benchmarks.homes import make_home
 from benchmarks.rig import DORMOUSE, Subject, parser_for, positive, print_table, stage
@@ -15,6 +18,7 @@ from dormouse.nostr.keys import Keys
 
 HERE = Path(__file__).resolve().parent
 PEER_PYTHON = HERE.parent / ".tools/agentstr/bin/python"
+OURS, PEER, FLOOR = "Dormouse", "agentstr-sdk", "Echo loop"
 DM_KINDS = {"NIP-04": kinds.LEGACY_DM, "NIP-17": kinds.CHAT}
 QUICK_COMMANDS = (["--help"], ["list"], ["status", "agent-0"])
 SETTLE_SECONDS = 1.5  # for the work that follows start-up
@@ -23,36 +27,49 @@ Results = dict[str, tuple[float, str]]
 """Each measure's figure, and the format that shows it."""
 
 
-def measure(subject: Subject, pubkey: str, url: str, dm_kinds: dict[str, int], options: argparse.Namespace) -> Results:
-    starts = []
-    for _ in range(1 + options.starts):  # the first may have to compile its modules
-        with subject:
-            starts.append(subject.start_seconds)
-    results = {"Start to listening": (statistics.median(starts[1:]), "{:.2f} s")}
-    with subject:
-        time.sleep(SETTLE_SECONDS)
-        results["Memory, idle"] = subject.resident_mib(), "{:.1f} MiB"
-        for name, kind in dm_kinds.items():
-            seconds = sorted(reply_seconds(url, pubkey, kind, options.pings))
-            results[f"{name} reply, median"] = statistics.median(seconds) * 1000, "{:.1f} ms"
-            results[f"{name} reply, p95"] = seconds[len(seconds) * 95 // 100] * 1000, "{:.1f} ms"
-            wall_seconds, cpu_seconds = burst(subject, url, pubkey, kind, options.burst)
-            results[f"{name} burst of {options.burst}, CPU"] = cpu_seconds, "{:.2f} s"
-            results[f"{name} burst of {options.burst}, wall"] = wall_seconds, "{:.2f} s"
-        results["Memory, after the bursts"] = subject.resident_mib(), "{:.1f} MiB"
-    return results
+@dataclass
+class Runner:
+    subject: Subject
+    pubkey: str
+    dm_kinds: dict[str, int]
+    samples: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
 
-def time_commands(subject: Subject, runs: int) -> Results:
-    results = {}
-    for arguments in QUICK_COMMANDS:
-        seconds = []
-        for _ in range(1 + runs):
-            began = time.perf_counter()
-            subprocess.run([DORMOUSE, *arguments], env=subject.server.environment, capture_output=True, check=True)
-            seconds.append(time.perf_counter() - began)
-        results[f"`dormouse {arguments[0]}`"] = statistics.median(seconds[1:]), "{:.2f} s"
-    return results
+def measure(runners: Collection[Runner], url: str, options: argparse.Namespace) -> None:
+    """The programs take turns in each round, so that a slow spell of the machine falls on all of them."""
+    for _ in range(1 + options.starts):
+        for runner in runners:
+            with runner.subject:
+                runner.samples["start"].append(runner.subject.start_seconds)
+    with ExitStack() as running:
+        for runner in runners:
+            running.enter_context(runner.subject)
+            time.sleep(SETTLE_SECONDS)
+            runner.samples["memory"].append(runner.subject.resident_mib())
+        for _ in range(options.rounds):
+            for runner in runners:
+                for name, kind in runner.dm_kinds.items():
+                    runner.samples[f"{name} reply"] += reply_seconds(url, runner.pubkey, kind, options.pings)
+                    wall_seconds, cpu_seconds = burst(runner.subject, url, runner.pubkey, kind, options.burst)
+                    runner.samples[f"{name} wall"].append(wall_seconds)
+                    runner.samples[f"{name} CPU"].append(cpu_seconds)
+        for runner in runners:
+            runner.samples["memory"].append(runner.subject.resident_mib())
+
+
+def results_of(runner: Runner, burst_size: int) -> Results:
+    samples = runner.samples
+    results = {
+        "Start to listening": (median(samples["start"][1:]), "{:.2f} s"),  # the first may have compiled modules
+        "Memory, idle": (samples["memory"][0], "{:.1f} MiB"),
+    }
+    for name in runner.dm_kinds:
+        seconds = sorted(samples[f"{name} reply"])
+        results[f"{name} reply, median"] = median(seconds) * 1000, "{:.1f} ms"
+        results[f"{name} reply, p95"] = seconds[len(seconds) * 95 // 100] * 1000, "{:.1f} ms"
+        for clock in ("CPU", "wall"):
+            results[f"{name} burst of {burst_size}, {clock}"] = median(samples[f"{name} {clock}"]), "{:.2f} s"
+    return results | {"Memory, after the bursts": (samples["memory"][-1], "{:.1f} MiB")}
 
 
 def shown(results: Results) -> dict[str, str]:
@@ -62,7 +79,8 @@ def shown(results: Results) -> dict[str, str]:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--starts", type=positive, default=5, help="how often each program and command is started")
-    parser.add_argument("--pings", type=positive, default=100, help="pings sent one at a time, for each kind of DM")
+    parser.add_argument("--rounds", type=positive, default=5, help="how often each program gets pings and a burst")
+    parser.add_argument("--pings", type=positive, default=40, help="pings sent one at a time, for each kind of DM")
     parser.add_argument("--burst", type=positive, default=300, help="pings sent at once, for each kind of DM")
     parser.add_argument("--no-peer", action="store_true", help="leave agentstr-sdk out")
     options = parser.parse_args()
@@ -72,21 +90,28 @@ def main() -> None:
     with stage() as (folder, relay):
         url = relay.url
 
-        def measure_echo(python: object, script: str, dm_kinds: dict[str, int]) -> Results:
+        def echo(python: object, script: str, dm_kinds: dict[str, int]) -> Runner:
             keys = Keys.generate()
             subject = Subject(folder / script, [python, HERE / script, url], DORMOUSE_NSEC=keys.nsec())
-            return measure(subject, keys.pubkey, url, dm_kinds, options)
+            return Runner(subject, keys.pubkey, dm_kinds)
 
         [keys] = make_home(folder / "dormouse/home", 1, url)
         dormouse = Subject(folder / "dormouse", [DORMOUSE, "run"])
-        ours = measure(dormouse, keys.pubkey, url, DM_KINDS, options) | time_commands(dormouse, options.starts)
-        columns = {"Dormouse": shown(ours)}
+        runners = {OURS: Runner(dormouse, keys.pubkey, DM_KINDS)}
         if not options.no_peer:
-            theirs = measure_echo(PEER_PYTHON, "agentstr_echo.py", {"NIP-04": kinds.LEGACY_DM})
-            columns["agentstr-sdk"] = shown(theirs)
-            columns["Times better"] = {name: f"{figure / ours[name][0]:.1f}" for name, (figure, _) in theirs.items()}
-        columns["Echo loop"] = shown(measure_echo(sys.executable, "echo_loop.py", DM_KINDS))
-    print_table("Measure", columns)
+            runners[PEER] = echo(PEER_PYTHON, "agentstr_echo.py", {"NIP-04": kinds.LEGACY_DM})
+        runners[FLOOR] = echo(sys.executable, "echo_loop.py", DM_KINDS)
+        measure(runners.values(), url, options)
+        results = {name: results_of(runner, options.burst) for name, runner in runners.items()}
+        for arguments in QUICK_COMMANDS:
+            seconds = dormouse.command_seconds(arguments, options.starts)
+            results[OURS][f"`dormouse {arguments[0]}`"] = seconds, "{:.2f} s"
+
+    columns = {OURS: shown(results[OURS])}
+    if theirs := results.get(PEER):
+        columns[PEER] = shown(theirs)
+        columns["Times better"] = {name: f"{theirs[name][0] / results[OURS][name][0]:.1f}" for name in theirs}
+    print_table("Measure", columns | {FLOOR: shown(results[FLOOR])})
 
 
 if __name__ == "__main__":

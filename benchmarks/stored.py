@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import subprocess
 import time
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from dormouse.store.connection import Tx, transaction
 
 PINGS = 50
 BURST = 300
+ROUNDS = 5
 
 
 def snapshot_seconds(home: Home, keys: Keys) -> float:
@@ -53,12 +53,9 @@ def measure(count: int, messages: int) -> dict[str, str]:
             results["Memory, idle"] = f"{subject.resident_mib():.0f} MiB"
             seconds = reply_seconds(relay.url, keys.pubkey, kinds.LEGACY_DM, PINGS)
             results["NIP-04 reply, median"] = f"{statistics.median(seconds) * 1000:.1f} ms"
-            _, cpu_seconds = burst(subject, relay.url, keys.pubkey, kinds.LEGACY_DM, BURST)
-            results["CPU for each message of a burst"] = f"{cpu_seconds / BURST * 1000:.2f} ms"
-            began = time.perf_counter()
-            command = [DORMOUSE, "status", "agent-0"]
-            subprocess.run(command, env=subject.server.environment, capture_output=True, check=True)
-            results["`dormouse status`"] = f"{time.perf_counter() - began:.2f} s"
+            bursts = [burst(subject, relay.url, keys.pubkey, kinds.LEGACY_DM, BURST)[1] for _ in range(ROUNDS)]
+            results["CPU for each message of a burst"] = f"{statistics.median(bursts) / BURST * 1000:.2f} ms"
+            results["`dormouse status`"] = f"{subject.command_seconds(['status', 'agent-0'], ROUNDS):.2f} s"
     return results
 
 
