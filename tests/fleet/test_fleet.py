@@ -9,7 +9,7 @@ from dormouse.agent import rotas
 from dormouse.host import host, lookout, roster
 from dormouse.nostr import kinds
 from tests.fleet.aids import Fleet, most_within
-from tests.support.world import in_world
+from tests.support.world import NAME, in_world
 
 
 @in_world
@@ -156,3 +156,16 @@ async def test_a_commands_change_shows_at_once_in_a_fleet_too_large_to_read_at_e
     [added] = fleet.spawn()
     await anyio.sleep(1)
     assert world.machine.host.supervisor_of(added).agent
+
+
+@pytest.mark.parametrize("steps", range(8))
+@in_world
+async def test_a_stop_reaches_an_agent_that_is_between_two_lives(world, steps):
+    await world.live()
+    agent = world.machine.host.supervisor_of(NAME).agent
+    world.machine.registry.change_settings(NAME, {"profile.about": "changed"})
+    await agent.ended.wait()
+    for _ in range(steps):
+        await anyio.lowlevel.checkpoint()
+    with anyio.fail_after(host.SHUTDOWN_SECONDS):
+        await world.machine.stop()

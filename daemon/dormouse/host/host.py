@@ -70,9 +70,6 @@ class Host:
         self._stopping = True
         self._woken.set()
         self._stop_asked.set()
-        for supervisor in self.supervisors.values():
-            if supervisor.agent is None:
-                supervisor.stop(self._shutdown_seconds)
 
     async def run(self, on_pulse: Callable[[], None] = lambda: None, *, once: bool = False) -> None:
         """`on_pulse` is called when the agents have started, and at each look after that."""
@@ -101,6 +98,9 @@ class Host:
         """If all saved at once, a fleet too large for the time allowed would save nothing."""
         await self._stop_asked.wait()
         deadline = anyio.current_time() + self._shutdown_seconds
+        for supervisor in self.supervisors.values():  # in one step with making the waves, or one could miss both
+            if supervisor.agent is None:
+                supervisor.stop(self._shutdown_seconds)
         unsaved: list[Supervisor] = []
         for number, wave in enumerate(_waves([each for each in self.supervisors.values() if each.agent])):
             seconds = deadline - anyio.current_time() if number else self._shutdown_seconds
