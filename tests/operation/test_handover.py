@@ -8,6 +8,7 @@ import pytest
 from dormouse.cli import cards
 from dormouse.errors import DormouseError, RelayError
 from dormouse.host import handover
+from tests.fleet.aids import Fleet
 from tests.support.world import NAME, in_world
 
 
@@ -86,3 +87,25 @@ async def test_a_crash_calls_it_off(world):
         world.owner.dm("still here?")
     await anyio.sleep(5)
     assert (world.owner.texts(), world.status()["running"]) == (["re: still here?"], True)
+
+
+@in_world
+async def test_a_single_round_passes_over_it_unless_there_is_no_other(world):
+    fleet, alice, machine = Fleet(world), world.person(), world.machine
+    gone, stays = fleet.spawn(2)
+    with machine.registry.changing(gone) as tx:
+        handover.conclude(tx, saved=True)
+
+    async def error_of_round():
+        machine.error = None
+        machine.start(once=True)
+        await machine.ended()
+        return machine.error
+
+    for name in (gone, stays):
+        fleet.dm(alice, name, "/ping now")
+    assert (await error_of_round(), fleet.answers(alice)) == (None, [(stays, "pong now")])
+    world.relay.stop()
+    assert isinstance(await error_of_round(), RelayError)
+    machine.registry.delete(stays)
+    assert "Handed over" in str(await error_of_round())

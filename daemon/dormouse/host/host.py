@@ -187,7 +187,9 @@ class Host:
         on_pulse()
 
     def _raise_first_failure(self) -> None:
-        for supervisor in self.supervisors.values():
+        """An agent that was handed over has not failed, unless it was asked for or nothing else could run."""
+        expected = [each for each in self.supervisors.values() if self._pubkeys or not each.was_handed_over]
+        for supervisor in expected or self.supervisors.values():
             if isinstance(supervisor.failure, DormouseError):
                 raise supervisor.failure
             if supervisor.failure:

@@ -56,6 +56,10 @@ class Supervisor:
         self.failure: Exception | None = None
         self.tried = anyio.Event()
 
+    @property
+    def was_handed_over(self) -> bool:
+        return isinstance(self.failure, StoodDownError) and handover.was_the_reason(str(self.failure))
+
     def note_revision(self, revision: int) -> None:
         """Every command that changes the agent raises it."""
         if revision != self._revision:
