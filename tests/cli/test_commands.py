@@ -1,3 +1,4 @@
+import gc
 import json
 import socket
 
@@ -83,6 +84,12 @@ def test_an_unreachable_wallet_exits_3_and_unreachable_relays_exit_4(dormouse, d
     assert "No relay is answering" in dormouse.run("run", "--once", code=4).err
     assert "No relay answered" in dormouse.run("revive", "pip", "--force", code=4).err
     assert "will not outlive it" in warnings(dormouse)
+
+
+def test_a_run_that_is_refused_leaves_the_garbage_collector_on(dormouse, pip):
+    (dormouse.home / "agents" / "pip" / "agent.toml").write_text("not settings")
+    dormouse.run("run", code=2)
+    assert gc.isenabled()
 
 
 def test_config_changes_all_or_nothing_and_restores_defaults(dormouse, pip):

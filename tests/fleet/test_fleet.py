@@ -169,3 +169,22 @@ async def test_a_stop_reaches_an_agent_that_is_between_two_lives(world, steps):
         await anyio.lowlevel.checkpoint()
     with anyio.fail_after(host.SHUTDOWN_SECONDS):
         await world.machine.stop()
+
+
+@in_world
+async def test_agents_that_keep_coming_do_not_prolong_the_start(world, monkeypatch):
+    """The garbage collector is off until a pulse finds the start over."""
+    monkeypatch.setattr(host, "WAVE", 1)
+    fleet, starting, plain_run = Fleet(world), [], host.Host.run
+
+    async def run(self, *, once):
+        def on_pulse():
+            starting.append(self.is_starting)
+            fleet.spawn()
+
+        await plain_run(self, on_pulse, once=once)
+
+    monkeypatch.setattr(host.Host, "run", run)
+    fleet.spawn(4)
+    await fleet.start(2)
+    assert (starting[0], starting[-1]) == (True, False)

@@ -44,10 +44,14 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
         await anext(signals)
         tasks.cancel_scope.cancel()
 
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        async with owned_tasks() as tasks:
-            tasks.start_soon(stop_on_signal)
-            await host.run(on_pulse, once=once)
+    try:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            async with owned_tasks() as tasks:
+                tasks.start_soon(stop_on_signal)
+                await host.run(on_pulse, once=once)
+    finally:
+        if not gc.isenabled():  # it ended before any pulse found the start over
+            _resume_collecting()
 
 
 def _fit_process() -> None:

@@ -53,14 +53,12 @@ class Host:
         self._stopping = False
         self._woken = Signal()
         self._stop_asked = Signal()
+        self.is_starting = True
+        """Until the agents that were there at first have been tried."""
 
     @property
     def is_healthy(self) -> bool:
         return not self._stopping and self.services.database.failure is None
-
-    @property
-    def is_starting(self) -> bool:
-        return not all(supervisor.tried.is_set() for supervisor in self.supervisors.values())
 
     def supervisor_of(self, name: str) -> Supervisor | None:
         return self._by_name.get(name)
@@ -132,6 +130,7 @@ class Host:
         return bool(self.supervisors) and not any_usable
 
     async def _look(self, tasks: TaskGroup, *, once: bool) -> None:
+        is_first = self._roster.mark is None
         self._roster, rows = await self.services.database.run(self._roster.look)
         if rows is None or self._stopping:
             return
@@ -155,6 +154,8 @@ class Host:
                     tasks.start_soon(supervisor.run_once if once else supervisor.run)
                 for supervisor in wave:
                     await supervisor.tried.wait()
+            if is_first:
+                self.is_starting = False
 
         tasks.start_soon(start_in_waves)
 
