@@ -4,6 +4,7 @@ from itertools import pairwise
 import anyio
 import pytest
 
+from dormouse.agent import rotas
 from dormouse.clock import HOUR
 from dormouse.config.secrets import Secrets
 from dormouse.host.backup import read_backup, write_backup
@@ -351,3 +352,23 @@ async def test_of_the_secrets_only_the_wallets_goes_to_relays_and_only_if_allowe
     text = reader.all_text(world.keys.nsec(), [event.to_dict() for event in world.relay.events])
     assert "model-key" not in text
     assert world.keys.nsec() not in text
+
+
+@in_world
+async def test_a_save_that_its_caller_gives_up_on_is_still_made(world):
+    """As a payment does after some seconds, when a fleet's saves queue up."""
+    await live(world)
+    await anyio.sleep(10)
+    agent = world.machine.host.supervisor_of(NAME).agent
+    context = agent.context
+    context.save_soon()
+    await anyio.sleep(0.1)
+    await context.store.change(goals.add, "marzipan", 1)
+    for _ in range(rotas.SEALS_TO_A_COMMIT):
+        await context.rotas.sealing.acquire()
+    with anyio.move_on_after(5):
+        await agent._state.flush()
+    for _ in range(rotas.SEALS_TO_A_COMMIT):
+        context.rotas.sealing.release()
+    await anyio.sleep(5)
+    assert "marzipan" in readable(world, world.relay)

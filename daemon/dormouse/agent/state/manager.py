@@ -139,6 +139,9 @@ class StateManager:
             except StateTooLargeError as error:
                 wanted = Wanted(None, await context.store.run(_is_active))
                 self._try_again_later(error)
+            except anyio.get_cancelled_exc_class():  # a payment waits only so long, and the call to save was cleared
+                context.save_soon()
+                raise
             if wanted != self._wanted:
                 self._wanted = wanted
                 self._saved_at = anyio.current_time()
