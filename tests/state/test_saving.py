@@ -5,10 +5,13 @@ import anyio
 import pytest
 
 from dormouse.agent import rotas
+from dormouse.agent.state.mirror import Mirror
 from dormouse.clock import HOUR
 from dormouse.config.secrets import Secrets
 from dormouse.host.backup import read_backup, write_backup
 from dormouse.host.revival import Overrides, install
+from dormouse.managed import current_trace_id
+from dormouse.rota import Rota
 from dormouse.store import goals, inbox
 from dormouse.store.inbox import Trigger, TriggerKind
 from tests.state import reader
@@ -372,3 +375,23 @@ async def test_a_save_that_its_caller_gives_up_on_is_still_made(world):
         context.rotas.sealing.release()
     await anyio.sleep(5)
     assert "marzipan" in readable(world, world.relay)
+
+
+@in_world
+async def test_a_tick_that_asks_for_the_first_save_does_not_lend_its_trace_id_to_later_ones(world, monkeypatch):
+    await live(world)
+    remember(world.machine, 70_000)
+    await anyio.sleep(3)
+    await world.machine.stop()
+    monkeypatch.setattr(Rota, "book", lambda *_: anyio.current_time() + 30)  # as in a fleet
+    await run(world.machine, 3)
+    agent, traces, plain_send = world.machine.host.supervisor_of(NAME).agent, set(), Mirror._send
+
+    async def send(mirror, wanted):
+        traces.add(current_trace_id())
+        return await plain_send(mirror, wanted)
+
+    monkeypatch.setattr(Mirror, "_send", send)
+    with agent.tick():
+        assert await agent._state.flush()
+    assert traces and not any(traces)

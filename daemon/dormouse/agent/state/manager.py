@@ -15,7 +15,7 @@ from dormouse.agent.state.snapshot import seal
 from dormouse.nostr.relay_types import RelayLimits
 from dormouse.store import agents, snapshots
 from dormouse.store.connection import Tx
-from dormouse.waiting import Lock, owned_tasks
+from dormouse.waiting import Errand, Lock, owned_tasks
 
 YIELD_SECONDS = 10  # the longest that a routine save waits for replies to go first
 URGENT_GAP_SECONDS = 1  # a burst of payments is one save
@@ -35,13 +35,19 @@ class StateManager:
         self.mirrors = [Mirror(context, url, lambda: self._wanted, self._guard.judge) for url in context.own_relays]
         self._saving = Lock()
         self._saved_at = -math.inf
-        self._tasks: TaskGroup | None = None  # until the mirrors run in it
+        self._mirrors_needed = Errand()  # so that they inherit nothing from a tick that saves first
+        self._are_mirrors_started = False
         self._has_waited_for_audits = False
         self.problem: str | None = None
 
     async def run(self, tasks: TaskGroup) -> None:
-        context, self._tasks = self._context, tasks
-        with self._guard.watching(self.mirrors, tasks):
+        context = self._context
+
+        async def start_mirrors() -> None:
+            for mirror in self.mirrors:
+                tasks.start_soon(mirror.run)
+
+        with self._guard.watching(self.mirrors, tasks), self._mirrors_needed.done_by(start_mirrors, tasks):
             await self._wait_for_first_turn()
             await self._save(urgent=True)
             while True:
@@ -61,10 +67,9 @@ class StateManager:
             await context.rotas.chores.turn(unless=context.save_now)
 
     async def _wait_for_audits(self) -> None:
-        if tasks := self._tasks:
-            self._tasks = None
-            for mirror in self.mirrors:
-                tasks.start_soon(mirror.run)
+        if not self._are_mirrors_started:
+            self._are_mirrors_started = True
+            self._mirrors_needed.set()
         if not self._has_waited_for_audits:
             await self._context.watch.wait_until(self._all_audited, AUDITS_PATIENCE_SECONDS)
             self._has_waited_for_audits = True
