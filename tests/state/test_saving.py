@@ -395,3 +395,21 @@ async def test_a_tick_that_asks_for_the_first_save_does_not_lend_its_trace_id_to
     with agent.tick():
         assert await agent._state.flush()
     assert traces and not any(traces)
+
+
+@in_world
+async def test_a_message_that_waited_when_its_sender_was_blocked_is_forgotten_too(world):
+    await live(world)
+    world.owner.dm("/pause")
+    await anyio.sleep(3)
+    alice = world.person()
+    alice.dm("my secret is marzipan")
+    await anyio.sleep(3)
+    remember(world.machine, 70_000)  # her words now lie in a pack that is otherwise still good
+    await anyio.sleep(3)
+    assert "marzipan" in readable(world, world.relay)
+    world.machine.registry.change_settings(NAME, {"access.block": [alice.keys.npub]})
+    await anyio.sleep(5)
+    alice.dm("/forget")
+    await anyio.sleep(HOUR)
+    assert "marzipan" not in readable(world, world.relay)

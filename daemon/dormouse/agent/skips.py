@@ -55,6 +55,9 @@ class Skips:
             while trigger := inbox.next_from(tx, sender):
                 if asks_to_forget_all(trigger):
                     has_forgotten |= forget(tx, trigger, context.settings, now)
+                elif inbox.has_waited_through_save(tx, trigger.id, now):  # a later /forget would find nothing to erase
+                    agents.update(tx, scrub=True)
+                    has_forgotten = True
                 reservations.abandon(tx, trigger, context.settings, now)
                 inbox.remove(tx, trigger.id)
                 history.add(tx, Happening(now, trigger.kind, sender, "refused", reason))
