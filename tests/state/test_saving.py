@@ -6,13 +6,13 @@ import pytest
 
 from dormouse.agent import rotas
 from dormouse.agent.state.mirror import Mirror
-from dormouse.clock import HOUR
+from dormouse.clock import HOUR, MINUTE
 from dormouse.config.secrets import Secrets
 from dormouse.host.backup import read_backup, write_backup
 from dormouse.host.revival import Overrides, install
 from dormouse.managed import current_trace_id
 from dormouse.rota import Rota
-from dormouse.store import goals, inbox
+from dormouse.store import goals, inbox, pruning
 from dormouse.store.inbox import Trigger, TriggerKind
 from tests.state import reader
 from tests.state.aids import (
@@ -397,8 +397,9 @@ async def test_a_tick_that_asks_for_the_first_save_does_not_lend_its_trace_id_to
     assert traces and not any(traces)
 
 
+@pytest.mark.parametrize("dropped_by", ["a block", "age"])
 @in_world
-async def test_a_message_that_waited_when_its_sender_was_blocked_is_forgotten_too(world):
+async def test_a_message_that_was_dropped_while_it_waited_is_forgotten_too(world, monkeypatch, dropped_by):
     await live(world)
     world.owner.dm("/pause")
     await anyio.sleep(3)
@@ -407,9 +408,15 @@ async def test_a_message_that_waited_when_its_sender_was_blocked_is_forgotten_to
     await anyio.sleep(3)
     remember(world.machine, 70_000)  # her words now lie in a pack that is otherwise still good
     await anyio.sleep(3)
+    if dropped_by == "age":
+        await world.machine.stop()
+        monkeypatch.setattr(pruning, "STRANGERS_WAIT_SECONDS", 0)
+        await run(world.machine)
+    else:
+        world.machine.registry.change_settings(NAME, {"access.block": [alice.keys.npub]})
+    await anyio.sleep(10 * MINUTE)
     assert "marzipan" in readable(world, world.relay)
-    world.machine.registry.change_settings(NAME, {"access.block": [alice.keys.npub]})
-    await anyio.sleep(5)
+    assert not [row for row in world.machine.rows("inbox") if row["kind"] == "dm"]
     alice.dm("/forget")
-    await anyio.sleep(HOUR)
+    await anyio.sleep(10 * MINUTE)
     assert "marzipan" not in readable(world, world.relay)

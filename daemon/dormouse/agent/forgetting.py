@@ -20,15 +20,12 @@ def asks_to_forget_all(trigger: Trigger) -> bool:
 
 def forget(tx: Tx, trigger: Trigger, settings: Settings, now: int) -> bool:
     """Erases what its sender wrote before it. Returns whether the agent remembered any of that."""
-    waiting = inbox.words_before(tx, trigger)
-    for trigger_id in waiting:
+    for trigger_id in inbox.words_before(tx, trigger):
         if earlier := inbox.get(tx, trigger_id):
             reservations.abandon(tx, earlier, settings, now)
             inbox.remove(tx, trigger_id)
-    remembered = _erase_memory(tx, trigger.sender, settings)
-    if remembered or waiting:
-        agents.update(tx, scrub=True)
-    return remembered > 0
+    agents.update(tx, scrub=True)  # even if nothing is left here: a pack may hold words that were dropped since
+    return _erase_memory(tx, trigger.sender, settings) > 0
 
 
 def _erase_memory(tx: Tx, sender: str, settings: Settings) -> int:

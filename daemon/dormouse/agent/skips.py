@@ -50,21 +50,21 @@ class Skips:
         """All that the sender has waiting. A /forget among it is carried out, and not answered."""
         context = self._context
 
-        def drop(tx: Tx, now: int) -> bool:
-            has_forgotten = False
+        def drop(tx: Tx, now: int) -> list[bool]:
+            forgettings = []
             while trigger := inbox.next_from(tx, sender):
                 if asks_to_forget_all(trigger):
-                    has_forgotten |= forget(tx, trigger, context.settings, now)
-                elif inbox.has_waited_through_save(tx, trigger.id, now):  # a later /forget would find nothing to erase
-                    agents.update(tx, scrub=True)
-                    has_forgotten = True
+                    forgettings.append(forget(tx, trigger, context.settings, now))
                 reservations.abandon(tx, trigger, context.settings, now)
                 inbox.remove(tx, trigger.id)
                 history.add(tx, Happening(now, trigger.kind, sender, "refused", reason))
-            return has_forgotten
+            return forgettings
 
-        if await context.store.run(drop, context.now()):
+        forgettings = await context.store.run(drop, context.now())
+        if any(forgettings):
             context.save_soon()
+        elif forgettings:
+            context.store.changed.set()
 
     async def _skip_beat(self, trigger: Trigger, refusal: Refusal) -> bool:
         """A beat outwaits an outage, and one that was admitted outwaits a pause too."""

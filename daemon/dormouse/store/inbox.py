@@ -161,15 +161,6 @@ def words_before(tx: Tx, trigger: Trigger) -> list[str]:
     return [row["id"] for row in rows]
 
 
-def has_waited_through_save(tx: Tx, trigger_id: str, now: int) -> bool:
-    """Then a snapshot holds it. One that came this second does not count, or a flood could have every pack remade."""
-    sql = (
-        "SELECT 1 FROM inbox JOIN heads USING (agent) "
-        "WHERE agent = :agent AND id = :id AND received_at <= saved_at AND received_at < :now"
-    )
-    return bool(tx.value(sql, id=trigger_id, now=now))
-
-
 def parked(tx: Tx) -> list[dict[str, Any]]:
     rows = tx.rows(
         "SELECT id, kind, sender, created_at, parked AS error FROM inbox "

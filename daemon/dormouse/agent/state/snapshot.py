@@ -99,7 +99,8 @@ def seal(
     records = {digest(line): line for line in snapshot.lines}
     lasting = {key: value for key, value in snapshot.header.items() if key != "progress"}
     fingerprint = hashlib.sha256(encode(lasting) + b"".join(sorted(records))).hexdigest()
-    stored = None if anew else snapshots.head(tx)
+    scrub = agents.load(tx).scrub
+    stored = None if anew or scrub else snapshots.head(tx)
     packs = snapshots.packs(tx)
     max_chars = state_format.content_chars(room)
     fitting = [pack for pack in packs if all(len(content) <= max_chars for content in pack.parts.values())]
@@ -115,7 +116,7 @@ def seal(
         new_pack_id=pack_id,
         slots_in_use=snapshots.slots_in_use(tx).union(spared),
         room=room,
-        scrub=agents.load(tx).scrub,
+        scrub=scrub,
     )
     kept = list(layout.kept)
     for pack in packs:
