@@ -6,6 +6,7 @@ import math
 import os
 import statistics
 
+from benchmarks.rig import positive
 from tests.builder.page import Builder, console_and_browser, middle
 
 ROWS = 10
@@ -89,9 +90,11 @@ def measure(builder, devtools, gesture, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--blocks", type=int, default=200)
-    parser.add_argument("--steps", type=int, default=48, help="pointer moves or keys in each gesture")
+    parser.add_argument("--blocks", type=int, default=200, help=f"a multiple of {ROWS}")
+    parser.add_argument("--steps", type=positive, default=48, help="pointer moves or keys in each gesture")
     options = parser.parse_args()
+    if options.blocks < 3 * ROWS or options.blocks % ROWS:
+        parser.error(f"--blocks must be a multiple of {ROWS}, and at least {3 * ROWS}: inputs, calculators and outputs")
     skill = large_skill(options.blocks)
     target = f"b{options.blocks // ROWS // 2}-{ROWS // 2}"
     with console_and_browser() as (console, visit):

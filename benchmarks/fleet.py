@@ -15,19 +15,21 @@ from dormouse.nostr import kinds
 from tests.support.real.lnbits import Lnbits
 
 CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
+AUDITS_EACH = 2  # a state with a history is read back in turn too, and again if the relay hung up
 LATE_SECONDS = 300
 AGENTS_PINGED = 5
 PINGS_EACH = 6
 
 
-def idle_share(subject: Subject, count: int, most_seconds: int) -> float:
-    time.sleep(3 + count * CHORES_EACH / CHORES_PER_SECOND)
+def idle_share(subject: Subject, count: int, options: argparse.Namespace) -> float:
+    turns = CHORES_EACH + (AUDITS_EACH if options.history else 0)
+    time.sleep(3 + count * turns / CHORES_PER_SECOND)
     registry = Registry(subject.server.folder / "home")
     for _ in range(LATE_SECONDS):  # on a busy machine the turns slip
         if all(agent.saved_at for agent in registry.list_all()):
             break
         time.sleep(1)
-    cpu_before, seconds = subject.cpu_seconds(), min(most_seconds, max(10, count // 10))
+    cpu_before, seconds = subject.cpu_seconds(), min(options.idle_seconds, max(10, count // 10))
     time.sleep(seconds)
     return (subject.cpu_seconds() - cpu_before) / seconds
 
@@ -41,7 +43,7 @@ def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
         with subject:
             results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
             if not options.no_idle:
-                results["CPU, idle"] = f"{idle_share(subject, count, options.idle_seconds):.2%}"
+                results["CPU, idle"] = f"{idle_share(subject, count, options):.2%}"
             results["Memory"] = f"{subject.resident_mib():.0f} MiB"
             results["File descriptors"] = f"{descriptors(subject.pid)}"
             pinged = random.sample(everyone, min(count, AGENTS_PINGED))
