@@ -88,13 +88,17 @@ def is_public_address(ip: str | IPv4Address | IPv6Address) -> bool:
     return address in _GLOBAL_UNICAST and address.is_global
 
 
-def is_loopback_or_onion(url: str) -> bool:
-    """Whether plain HTTP to `url` stays private: it never leaves the machine, or Tor encrypts it."""
-    host = _host_of(url)
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost" or host.endswith((".localhost", ".onion"))
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def is_loopback_or_onion(url: str) -> bool:
+    """Whether plain HTTP to `url` stays private: it never leaves the machine, or Tor encrypts it."""
+    host = _host_of(url)
+    return is_loopback(host) or host.endswith(".onion")
 
 
 def is_onion(url: str) -> bool:

@@ -1,6 +1,5 @@
 """How an agent stands, from what is stored. It needs no network."""
 
-import ipaddress
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +16,7 @@ from dormouse.host import money_status
 from dormouse.host.home import Home
 from dormouse.host.pulse import Pulse, read_pulse
 from dormouse.lifecycle import LifecycleState
+from dormouse.network import is_loopback
 from dormouse.nostr.keys import npub_of
 from dormouse.store import agents, approvals, goals, inbox, outbox
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
@@ -146,7 +146,4 @@ def _advice(agent: AgentRow, settings: Settings) -> Iterator[str]:
 
 def _is_on_this_machine(url: str) -> bool:
     host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host in ("localhost", "host.docker.internal") or host.endswith(".localhost")
+    return is_loopback(host) or host == "host.docker.internal"

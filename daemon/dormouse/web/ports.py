@@ -9,6 +9,7 @@ from typing import Self
 
 from dormouse.errors import UsageError
 from dormouse.host.host import Host
+from dormouse.network import is_loopback
 from dormouse.wallet.lnurl_links import parse_public_url
 from dormouse.web.server import parse_listen, serve_http
 
@@ -76,7 +77,7 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
             port = await stack.enter_async_context(serve_http(metrics_app(host), *ports.metrics))
             log.info("Serving /metrics on %s, port %d", ports.metrics[0], port)
         if ports.console:
-            from dormouse.web.console.serving import is_loopback, serve_console
+            from dormouse.web.console.serving import serve_console
 
             login = await stack.enter_async_context(serve_console(host, *ports.console, ports.console_url))
             log.info("The console is at %s/; `dormouse console` prints a link that logs you in", login.url)

@@ -1,6 +1,5 @@
 """Puts the console's sections together and serves them."""
 
-import ipaddress
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -28,10 +27,3 @@ async def serve_console(host: Host, address: str, port: int, url: str | None = N
         serve_http(Site(Backend(host, skills), SECTIONS), address, port) as port,
     ):
         yield keep_login(host.services.home, url or f"{origin}:{port}")
-
-
-def is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
