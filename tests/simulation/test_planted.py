@@ -14,6 +14,7 @@ from dormouse.agent.mind.toolbox import Toolbox
 from dormouse.agent.money import reservations, spending, top_ups
 from dormouse.agent.money.payer import Payer
 from dormouse.agent.state.guard import Guard
+from dormouse.agent.state.manager import StateManager
 from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.store import agents, contents, inbox, ledger, outbox, payments
 from dormouse.store.database import AgentStore
@@ -65,6 +66,13 @@ def reservation_never_released(patch):
         inbox.update(tx, trigger.id, reserved_msat=None, reserved_day=None)
 
     patch.setattr(reservations, "release", forget)
+
+
+def only_urgent_changes_saved(patch):
+    async def wait_for_urgency(self, due_in):
+        return await self._context.save_now.wait()
+
+    patch.setattr(StateManager, "_wait_for_turn", wait_for_urgency)
 
 
 def nothing_synced(patch):
@@ -222,6 +230,7 @@ def slow(*values):
         slow(payments_booked_under_new_names, quiet("earn"), "ledger"),
         slow(daily_tally_not_kept, quiet("weather"), "limits"),
         slow(conversations_left_out_of_snapshots, crashes("talk", LOST, 80), "revival"),
+        slow(only_urgent_changes_saved, quiet("weather"), "unsaved"),
         slow(later_lives_ignored, quiet("weather"), "twin"),
         slow(a_new_payment_at_each_try, crashes("pay", KEPT, 42), "paid twice"),
         slow(sent_before_it_is_recorded, quiet("pay"), "paid unrecorded"),

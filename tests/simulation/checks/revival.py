@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from dormouse.agent.state import manager
-from dormouse.clock import DAY
+from dormouse.clock import DAY, MINUTE
 from tests.simulation.cast import is_tiny
 from tests.simulation.checks.base import Check
 from tests.simulation.lives import dump
@@ -65,16 +65,19 @@ class Revival(Check):
             self.sim.count("excused, stood down: a later life lay only on relays that could not be read")
 
     def ended(self):
-        """After the calm, losing the disk would lose nothing."""
+        """After the calm, losing the disk would lose nothing that was due to be saved."""
         sim, life = self.sim, self.sim.lives.current
         latest = tuple(life.db.execute("SELECT epoch, writer, number FROM agents").fetchone())
         # Beside a roomier relay, one that takes only tiny events is not sent the state.
         for relay in [relay for relay in sim.relays if not is_tiny(relay)] or sim.relays:
             sim.require(sim.head_on(relay) == latest, "unsaved", f"{relay.url} has {sim.head_on(relay)}, not {latest}")
-        saved, _ = self._saved.get(latest, (None, 0))
+        saved, saved_at = self._saved.get(latest, (None, 0))
+        if 0 <= sim.clock() - saved_at < sim.settings.state.save_seconds + MINUTE:
+            return  # work came during the last wait, and the next snapshot is not due yet
         for table in ("ledger", "turns", "inbox", "outbox", "payments", "credits", "approvals") if saved else ():
             rows = life.db.execute(f"SELECT * FROM {table}").fetchall()
-            sim.require(rows == saved[table], "unsaved", f"{table} has changed since the last snapshot")
+            kept = [row for row in saved[table] if not _is_idle_beat(table, row)]
+            sim.require(rows == kept, "unsaved", f"{table} has changed since the last snapshot")
 
     def _readable(self, heads, began):
         well = self.sim.troubles.was_well
@@ -98,3 +101,8 @@ def _lasting(table, rows, now):
         for row in rows
         if not is_left_behind(row, now)
     ]
+
+
+def _is_idle_beat(table, row):
+    """The end of a heartbeat that never ticks is no reason to save."""
+    return table == "inbox" and row["kind"] == "heartbeat" and row["reserved_msat"] is None and not row["skill"]
