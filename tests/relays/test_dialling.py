@@ -12,6 +12,7 @@ from dormouse.nostr.keys import Keys
 from dormouse.nostr.pool import MAX_REMEMBERED_RELAYS, RelayPool
 from dormouse.nostr.relay_types import RelayLimits, Verdict
 from dormouse.nostr.stranger_sockets import MAX_STRANGER_SOCKETS
+from dormouse.waiting import Changes
 from tests.relays.aids import ALICE, NOTES, OTHER_URL, URL, ids, note, until, virtual
 from tests.support.relays import Faults
 
@@ -235,3 +236,27 @@ async def test_leaving_the_pool_ends_its_tasks_and_passes_an_error_on_unwrapped(
             raise KeyError
     assert (world.relay.sockets, len(anyio.get_running_tasks())) == ([], tasks_before)
     assert (await client.publish(URL, note())).verdict is Verdict.UNREACHABLE
+
+
+@virtual
+async def test_those_who_wait_for_a_lost_socket_are_not_woken_by_the_work_on_another(world, monkeypatch):
+    for kind in range(1, 21):
+        world.follow({"kinds": [kind]})
+    await until(lambda: world.health.state == "listening")
+    first, _ = world.relay.sockets
+    waits, wait = [], Changes.wait
+
+    async def waits_in_ten_queries():
+        waits.clear()
+        for _ in range(10):
+            await world.client.query(URL, NOTES)
+        return len(waits)
+
+    monkeypatch.setattr(Changes, "wait", lambda *arguments: waits.append(1) or wait(*arguments))
+    first.hang_up()
+    await anyio.sleep(0.1)
+    while_they_wait = await waits_in_ten_queries()
+    assert world.health.state != "listening"
+    await until(lambda: world.health.state == "listening")
+    await anyio.sleep(1)
+    assert while_they_wait <= await waits_in_ten_queries()

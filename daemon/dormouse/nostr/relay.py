@@ -23,6 +23,7 @@ from dormouse.nostr.relay_limits import LimitsCache
 from dormouse.nostr.slots import Room, Use
 from dormouse.nostr.stranger_sockets import StrangerSockets
 from dormouse.nostr.transport import Dialer, Socket
+from dormouse.waiting import Changes
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Relay:
         self._tasks = tasks
         self._backoff = Backoff()
         self._changes = self.record.changes
+        self._socket_changes = Changes()  # a fleet waits on this, and must not wake for each query that ends
         self._logins: dict[Connection, Login] = {}
         self._by_owner: dict[str | None, list[Connection]] = {}  # None owns the shared ones
         self._queues: dict[tuple[str | None, Use], anyio.Lock] = {}
@@ -92,7 +94,7 @@ class Relay:
     def close(self) -> None:
         self._closed = self._failing = True
         self.record.words = "the pool is closed"
-        self._changes.notify()
+        self._note_sockets_changed()
 
     async def connect(self, pubkey: str, use: Use, *, private: bool) -> tuple[Connection, Login]:
         """A socket that `pubkey` may use and that has room, or RelayError. Use it before any other wait."""
@@ -162,7 +164,11 @@ class Relay:
             while self._failing or not self._logins:
                 if not self._failing:
                     self._start_dial(None)
-                await self._changes.wait()
+                await self._socket_changes.wait()
+
+    def _note_sockets_changed(self) -> None:
+        self._changes.notify()
+        self._socket_changes.notify()
 
     def _start_dial(self, owner: str | None) -> None:
         if owner not in self._dialling:
@@ -216,12 +222,12 @@ class Relay:
             self._backoff.worked_for(STABLE_SECONDS if connection.retired else lasted)
         if not (connection.retired and is_admitted):
             self._fail(str(connection.error))
-        self._changes.notify()
+        self._note_sockets_changed()
 
     def _admit(self, connection: Connection, login: Login) -> None:
         self._dialling.discard(login.owner)
         self._add(connection, login)
-        self._changes.notify()
+        self._note_sockets_changed()
 
     def _add(self, connection: Connection, login: Login) -> None:
         self._logins[connection] = login
@@ -243,7 +249,7 @@ class Relay:
         if not self._resting:
             self._resting = True
             self._tasks.start_soon(self._rest)
-        self._changes.notify()
+        self._note_sockets_changed()
 
     async def _rest(self) -> None:
         await anyio.sleep(self._backoff.next_delay())
@@ -254,4 +260,4 @@ class Relay:
             self._start_dial(None)
         else:
             self._failing = False
-            self._changes.notify()
+            self._note_sockets_changed()
