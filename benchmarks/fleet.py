@@ -10,6 +10,7 @@ from benchmarks.homes import add_history, make_home
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
 from benchmarks.traffic import reply_seconds
 from dormouse.agent.rotas import CHORES_PER_SECOND
+from dormouse.config.settings import StateSection
 from dormouse.host.registry import Registry
 from dormouse.nostr import kinds
 from tests.support.real.lnbits import Lnbits
@@ -21,15 +22,26 @@ AGENTS_PINGED = 5
 PINGS_EACH = 6
 
 
+def settling_seconds(count: int, window_seconds: float, *, has_history: bool) -> float:
+    """How long after a start the window opens, so that it holds none of the work that a start leaves behind.
+
+    One `state.save_seconds` on, each agent takes a last turn, to see whether anything changed during its first save.
+    A small fleet is measured before that, and a large one after.
+    """
+    round_seconds, save_seconds = count / CHORES_PER_SECOND, StateSection().save_seconds
+    seconds = 3 + round_seconds * (CHORES_EACH + (AUDITS_EACH if has_history else 0))
+    return seconds if seconds + window_seconds < save_seconds else max(seconds, save_seconds) + round_seconds
+
+
 def idle_share(subject: Subject, count: int, options: argparse.Namespace) -> float:
-    turns = CHORES_EACH + (AUDITS_EACH if options.history else 0)
-    time.sleep(3 + count * turns / CHORES_PER_SECOND)
+    seconds = min(options.idle_seconds, max(10, count // 10))
+    time.sleep(settling_seconds(count, seconds, has_history=bool(options.history)))
     registry = Registry(subject.server.folder / "home")
     for _ in range(LATE_SECONDS):  # on a busy machine the turns slip
         if all(agent.saved_at for agent in registry.list_all()):
             break
         time.sleep(1)
-    cpu_before, seconds = subject.cpu_seconds(), min(options.idle_seconds, max(10, count // 10))
+    cpu_before = subject.cpu_seconds()
     time.sleep(seconds)
     return (subject.cpu_seconds() - cpu_before) / seconds
 
