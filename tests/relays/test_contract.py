@@ -12,6 +12,7 @@ from dormouse.nostr.pool import RelayPool
 from dormouse.nostr.relay_types import Verdict
 from dormouse.nostr.transport import WebSocketDialer
 from dormouse.sandbox.relay import EmbeddedRelay, serve_relay
+from dormouse.waiting import owned_tasks
 from tests.relays.aids import ALICE, BOB, CAROL, NOTES, URL, Recorder, ids, note, until
 from tests.support.real.relays import RELAY_KINDS
 from tests.support.relays import MemoryNetwork
@@ -108,6 +109,23 @@ async def test_following_gives_stored_then_live_events(stage, kind):
         await relay.publish(fresh(), backdated)
         await until(lambda: backdated.id in recorder.ids)
         assert recorder.batches == [([older, newer], True), ([backdated], False)]
+
+
+@every_relay
+async def test_a_catch_up_right_after_another_finds_what_came_between(stage, kind):
+    # nostr-relay-core answers a filter from its cache for a second.
+    since = int(time.time()) - 60
+    too_old, earlier, between = note(since - 1), note(since), [fresh(2), fresh(1)]
+    async with stage(kind) as relay:
+        await relay.publish(too_old, earlier)
+        for news, expected in ((between, [earlier]), ([], [earlier, *between])):
+            recorder = Recorder()
+            async with owned_tasks() as tasks:
+                tasks.start_soon(relay.client().follow, relay.url, {**NOTES, "since": since}, recorder)
+                await until(lambda recorder=recorder: recorder.promises)
+            assert sorted(recorder.ids) == sorted(ids(expected))
+            await relay.publish(*news)
+            await anyio.sleep(0.05)  # less than any restart or reconnection takes
 
 
 @every_relay

@@ -5,6 +5,7 @@ is read again, because the cap may have fallen inside it. When one second fills 
 divide it further, and it is asked for with a higher limit and through narrower filters.
 """
 
+import math
 from dataclasses import dataclass, field
 
 from dormouse.errors import RelayError
@@ -19,6 +20,9 @@ MAX_QUERIES = 20_000
 # A new event with an old date, as gift wraps have, can arrive before EOSE and make an answer seem to reach
 # further back than it does. So the oldest tenth of an answer does not move the cursor.
 DISTRUSTED_PART = 10
+# No two queries look alike that are 20 ms to 2 seconds apart. nostr-relay-core's cache lasts one.
+VARIANTS = 100
+VARIANTS_PER_SECOND = 50
 
 
 @dataclass(slots=True)
@@ -26,6 +30,21 @@ class Page:
     events: list[Event] = field(default_factory=list)
     dates: list[int] = field(default_factory=list)
     """Of all that the relay sent, since events that fail verification use up its cap too."""
+
+    def since(self, second: int) -> "Page":
+        events = [event for event in self.events if event.created_at >= second]
+        return Page(events, [date for date in self.dates if date >= second])
+
+
+def past_caches(query: Filter, now: float) -> Filter:
+    """Begins a little earlier, by an amount that keeps changing. A cached answer would lack what came since.
+
+    The extra events are the oldest, so they take no other's place. A query for one crowded second has no room for them.
+    """
+    since = query.get("since")
+    if not since or query.get("until", math.inf) <= since + 1:
+        return query
+    return {**query, "since": max(0, since - int(now * VARIANTS_PER_SECOND) % VARIANTS)}
 
 
 class Pager:
