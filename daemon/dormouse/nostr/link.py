@@ -15,7 +15,7 @@ from dormouse.nostr.events import Event, sign_event
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.frames import AuthRefusedError, RefusedError, SocketFullError, is_about_rate, prefix_of
 from dormouse.nostr.keys import Keys
-from dormouse.nostr.paging import Page, past_caches
+from dormouse.nostr.paging import Page
 from dormouse.nostr.relay import Relay
 from dormouse.nostr.relay_types import Delivery, Verdict
 from dormouse.nostr.slots import Use
@@ -89,10 +89,9 @@ class Link:
         return await self._request(send, use)
 
     async def fetch(self, wanted: Filter) -> Page:
-        connection, subscription = await self.subscribe(past_caches(wanted, self._clock()), Use.QUERY)
+        connection, subscription = await self.subscribe(wanted, Use.QUERY)
         connection.unsubscribe(subscription)
-        page = subscription.pop_page()
-        return page.since(since) if (since := wanted.get("since")) else page
+        return subscription.pop_page()
 
     async def _request(self, send: Callable[[Connection, Login], Awaitable[T]], use: Use) -> T:
         relay, pubkey = self.relay, self._user

@@ -31,15 +31,11 @@ class Page:
     dates: list[int] = field(default_factory=list)
     """Of all that the relay sent, since events that fail verification use up its cap too."""
 
-    def since(self, second: int) -> "Page":
-        events = [event for event in self.events if event.created_at >= second]
-        return Page(events, [date for date in self.dates if date >= second])
-
 
 def past_caches(query: Filter, now: float) -> Filter:
     """Begins a little earlier, by an amount that keeps changing. A cached answer would lack what came since.
 
-    The extra events are the oldest, so they take no other's place. A query for one crowded second has no room for them.
+    The extra events are the oldest, so they take no other's place. A crowded second could bring thousands of them.
     """
     since = query.get("since")
     if not since or query.get("until", math.inf) <= since + 1:

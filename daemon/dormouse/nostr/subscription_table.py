@@ -8,6 +8,7 @@ from dormouse.errors import RelayError
 from dormouse.nostr import frames
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.frames import RefusedError, SocketFullError
+from dormouse.nostr.paging import past_caches
 from dormouse.nostr.slots import Room, SubscriptionLimit, Use
 from dormouse.nostr.subscription import StaleSubscriptionError, Subscription
 
@@ -41,7 +42,8 @@ class SubscriptionTable:
 
     def open(self, wanted: Filter, use: Use) -> Subscription:
         subscription = Subscription(str(next(self._numbers)), wanted, use, rank=len(self._open))
-        self._send(json.dumps(["REQ", subscription.id, wanted], separators=(",", ":")))
+        asked = past_caches(wanted, subscription.sent_at) if use is Use.QUERY else wanted  # it keeps only `wanted`
+        self._send(json.dumps(["REQ", subscription.id, asked], separators=(",", ":")))
         self._open[subscription.id] = subscription
         self._follows += use is Use.FOLLOW
         return subscription
