@@ -58,10 +58,15 @@ from dormouse.work.handlers.calls import HandlerCalls, Runner
 from dormouse.work.mind.acting_tools import ActingTools
 from dormouse.work.mind.actions import Performer
 from dormouse.work.mind.approving import Approver
+from dormouse.work.mind.built_in_tools import bound_to
+from dormouse.work.mind.goal_tools import GoalTools
+from dormouse.work.mind.memory_tools import MemoryTools
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.reading_tools import ReadingTools
 from dormouse.work.mind.threads import Threads
 from dormouse.work.mind.toolbox import Toolbox
+from dormouse.work.mind.toolkit import Tool
+from dormouse.work.mind.writing_tools import WritingTools
 from dormouse.work.payees import Payees
 from dormouse.work.pruning import DailyChores, prune
 from dormouse.work.skills.as_tools import tools_of
@@ -183,13 +188,11 @@ class Agent(ManagedAgent):
             identity, store, model=self.model, frugal_model=self.frugal_model, prepaid=prepaid, outages=self._outages
         )
         self.approver = Approver(identity, store, replies, Performer(settings, store.now, replies, self.payees))
-        acting = ActingTools(identity, store, messenger=replies, invoicer=self._invoicer, lookups=self._lookups)
-        reading = ReadingTools(self._lookups, store.now, partial(adapters.read_page, identity))
         outside = OutsideTools(lambda: adapters.plugins, mcp)
         self._describe_tools = partial(outside.store_descriptions, store, identity.log)
         if mcp:
             mcp.observe(Routine(self._describe_tools, self._work).wake)
-        self.toolbox = toolbox = Toolbox(lambda: [*acting.tools(), *reading.tools()], outside.every, self.approver)
+        self.toolbox = toolbox = Toolbox(partial(self._built_in_tools, adapters), outside.every, self.approver)
         self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside)
         threads = Threads(identity, store.now, self.relays, self._lookups)
         ticks = Ticks(
@@ -215,6 +218,16 @@ class Agent(ManagedAgent):
             TooLong: canned,
             Notice: canned,
         }
+
+    def _built_in_tools(self, adapters: Adapters) -> list[Tool]:
+        identity, store = self.identity, self.store
+        return bound_to(
+            WritingTools(self._lookups),
+            MemoryTools(identity, store),
+            ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
+            GoalTools(identity, store),
+            ReadingTools(self._lookups, store.now, partial(adapters.read_page, identity)),
+        )
 
     def _handler_runner(self, meter: Meter) -> Runner:
         from dormouse.work.handlers.abilities import Abilities

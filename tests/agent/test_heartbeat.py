@@ -7,7 +7,7 @@ from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.books.limits import MAX_STEPS
 from dormouse.models.base import Completion, ToolCall
 from dormouse.testing.virtual_time import START
-from dormouse.work.mind.acting_tools import MAX_POST_CHARS
+from dormouse.work.mind.writing_tools import MAX_POST_CHARS
 from tests.agent.aids import RICH, crowd, history_of, notes, outcomes, posting, raising, restart, skip_ahead
 from tests.support.world import NAME, in_world
 

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dormouse.jobs.rights import HEARTBEAT, OWNER, STRANGER, Act
-from dormouse.work.mind import acting_tools, reading_tools
 from dormouse.work.mind.addresses import was_shown
+from dormouse.work.mind.built_in_tools import TOOLS
 from dormouse.work.mind.policy import Ruling, Situation, may_compose_addresses, rule
 from dormouse.work.mind.toolbox import Toolbox
 
@@ -27,7 +27,8 @@ CASES = list(itertools.product(Act, SITUATIONS, AMOUNTS))
 def test_a_stranger_gets_memory_an_invoice_and_what_the_operator_opened_and_cannot_even_ask_for_more():
     rulings = {(act, rule(act, at, msat)) for act, at, msat in CASES if at.rights is STRANGER}
     assert {(act, ruling) for act, ruling in rulings if ruling is not Ruling.REFUSE} == {
-        (act, Ruling.ALLOW) for act in (Act.USE_OWN_MEMORY, Act.MAKE_INVOICE, Act.OUTSIDE_FOR_ANYONE)
+        (act, Ruling.ALLOW)
+        for act in (Act.USE_OWN_MEMORY, Act.MAKE_INVOICE, Act.SEARCH_DOCUMENTS, Act.OUTSIDE_FOR_ANYONE)
     }
 
 
@@ -57,7 +58,7 @@ def test_doubt_a_larger_sum_or_a_stricter_level_never_frees_an_action():
 
 
 def test_a_tick_is_offered_exactly_the_tools_that_it_may_use():
-    tools = [make(None) for make in (*acting_tools.TOOLS, *reading_tools.TOOLS)]
+    tools = [make(None) for group in TOOLS.values() for make in group]
 
     def offered(rights):
         return set(Toolbox(lambda: tools, list, None).offered(Situation(rights, "bounded", SMALL)))

@@ -18,7 +18,7 @@ from dormouse.models.openai import OpenAIModel
 from dormouse.models.schemas import plain_schema
 from dormouse.tools.base import OutsideTool, Trust
 from dormouse.tools.mcp_client import McpTools
-from dormouse.work.mind import acting_tools, reading_tools
+from dormouse.work.mind.built_in_tools import TOOLS
 from dormouse.work.mind.toolbox import Toolbox
 from tests.model.services import ANSWER, KEY, NAME, SERVICES, openai_error, stand_in, turns
 from tests.support.mcp_server import stdio_command
@@ -33,7 +33,7 @@ ODD_SCHEMA = {
     ],
     "$defs": {"place": {"type": "object", "properties": {"in": {"$ref": "#/$defs/place"}}}},
 }
-BUILT_IN = [make(None) for make in (*acting_tools.TOOLS, *reading_tools.TOOLS)]
+BUILT_IN = [make(None) for group in TOOLS.values() for make in group]
 TOOLS = [ToolSpec("shop_find", "Find", plain_schema(ODD_SCHEMA)), *(tool.spec for tool in BUILT_IN)]
 HELLO = [Message("user", "hello")]
 

@@ -18,7 +18,7 @@ from dormouse.state.snapshot import capture, stand_alone
 from dormouse.store import agents
 
 FORMAT = "dormouse-backup"
-VERSION = 2
+VERSION = 3
 MAX_FILE_BYTES = 256 * 1024 * 1024
 
 

@@ -56,9 +56,9 @@ def load_last_named(home: Home) -> Plugins:
 
 
 def _check_tools(tools: Sequence[OutsideTool]) -> None:
-    from dormouse.work.mind import acting_tools, reading_tools
+    from dormouse.work.mind.toolbox import RESERVED
 
-    taken = {make.__name__ for built_in in (acting_tools.TOOLS, reading_tools.TOOLS) for make in built_in}
+    taken = set(RESERVED)
     for tool in tools:
         if not isinstance(tool, OutsideTool):
             raise UsageError("Put @dormouse.tool above each function in tools.")

@@ -12,15 +12,25 @@ from dormouse.jobs.job import Channel
 class Act(Enum):
     USE_OWN_MEMORY = auto()
     MAKE_INVOICE = auto()
+    SEARCH_DOCUMENTS = auto()
     READ = auto()
     MESSAGE_OWNER = auto()
     TRACK_GOAL = auto()  # its progress, and when it is next due
-    PUBLISH = auto()
+    PUBLISH = auto()  # a note that answers nothing
+    REPLY = auto()
+    REACT = auto()
+    REPOST = auto()
+    MANAGE_ACCOUNT = auto()  # articles, follows and deletions
+    SEND_DM = auto()  # to anyone but the owner
+    REMIND = auto()
     WRITE_GOAL = auto()
     PAY = auto()
     OUTSIDE_FOR_ANYONE = auto()  # the operator's own tools, at the level that they were given
     OUTSIDE_FOR_HEARTBEAT = auto()
     OUTSIDE_FOR_OWNER = auto()
+
+
+PUBLIC_ACTS = frozenset({Act.PUBLISH, Act.REPLY, Act.REACT, Act.REPOST, Act.MANAGE_ACCOUNT})
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +39,25 @@ class Rights:
     acts: frozenset[Act]
     sees_goals: bool  # and the heartbeats' notes
     is_trusted: bool  # its own text is the owner's
+    sees_private: bool = False  # the owner's notes and private documents
+    only_notes: frozenset[str] | None = None  # the ids of the only notes that it may answer, quote, react to or repost
 
 
 STRANGER = Rights(
     "stranger",
-    frozenset({Act.USE_OWN_MEMORY, Act.MAKE_INVOICE, Act.OUTSIDE_FOR_ANYONE}),
+    frozenset({Act.USE_OWN_MEMORY, Act.MAKE_INVOICE, Act.SEARCH_DOCUMENTS, Act.OUTSIDE_FOR_ANYONE}),
     sees_goals=False,
     is_trusted=False,
 )
-HEARTBEAT = Rights("heartbeat", frozenset(Act) - {Act.OUTSIDE_FOR_OWNER}, sees_goals=True, is_trusted=True)
-OWNER = Rights("owner", frozenset(Act), sees_goals=True, is_trusted=True)
+HEARTBEAT = Rights("heartbeat", frozenset(Act) - {Act.OUTSIDE_FOR_OWNER, Act.REMIND}, sees_goals=True, is_trusted=True)
+OWNER = Rights("owner", frozenset(Act), sees_goals=True, is_trusted=True, sees_private=True)
+PRIVATE_GOAL = Rights(
+    "private goal",
+    frozenset({Act.USE_OWN_MEMORY, Act.SEARCH_DOCUMENTS, Act.READ, Act.MESSAGE_OWNER, Act.TRACK_GOAL}),
+    sees_goals=True,
+    is_trusted=True,
+    sees_private=True,
+)
 
 
 def rights_of(channel: Channel, sender: str, settings: Settings) -> Rights:

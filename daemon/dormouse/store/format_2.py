@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dormouse.store import saved_rows
+from dormouse.store.schema import AGENT, run
 
 if TYPE_CHECKING:
     from dormouse.skills.graph import Library
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 _Row = dict[str, Any]
 _Record = tuple[str, _Row]
 
-_AGENT = "agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE"
 # Without its fingerprint a stored head is sealed anew, in the new format.
 _STATEMENTS = f"""
 UPDATE heads SET fingerprint = '';
@@ -28,7 +28,7 @@ ALTER TABLE outbox ADD COLUMN rank INTEGER NOT NULL DEFAULT 2;
 DROP TABLE inbox;
 DROP TABLE skill_steps;
 CREATE TABLE inbox (
-    seq INTEGER PRIMARY KEY, {_AGENT},
+    seq INTEGER PRIMARY KEY, {AGENT},
     id TEXT NOT NULL,
     kind TEXT NOT NULL,
     channel TEXT NOT NULL,
@@ -53,15 +53,15 @@ CREATE TABLE inbox (
 CREATE INDEX inbox_order ON inbox (agent, sender, created_at, seq);
 CREATE INDEX inbox_by_stage ON inbox (agent, stage, sender, size);
 CREATE TABLE journal (
-    {_AGENT}, job TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, job, key)
+    {AGENT}, job TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, job, key)
 );
 CREATE TRIGGER journal_ended AFTER DELETE ON inbox BEGIN
     DELETE FROM journal WHERE agent = old.agent AND job = old.id; END;
 CREATE TABLE tools (
-    {_AGENT}, type TEXT NOT NULL, definition TEXT NOT NULL, is_needed INTEGER NOT NULL, PRIMARY KEY (agent, type)
+    {AGENT}, type TEXT NOT NULL, definition TEXT NOT NULL, is_needed INTEGER NOT NULL, PRIMARY KEY (agent, type)
 );
 CREATE TABLE handler_state (
-    {_AGENT},
+    {AGENT},
     person TEXT NOT NULL,
     key TEXT NOT NULL,
     changed_at INTEGER NOT NULL,
@@ -70,7 +70,7 @@ CREATE TABLE handler_state (
     PRIMARY KEY (agent, person, key)
 );
 CREATE TABLE reservations (
-    {_AGENT},
+    {AGENT},
     job TEXT NOT NULL,
     who TEXT NOT NULL,
     why TEXT NOT NULL,
@@ -81,7 +81,7 @@ CREATE TABLE reservations (
     PRIMARY KEY (agent, job)
 ) WITHOUT ROWID;
 CREATE TABLE sales (
-    {_AGENT},
+    {AGENT},
     job TEXT NOT NULL,
     buyer TEXT NOT NULL,
     price_msat INTEGER NOT NULL,
@@ -101,7 +101,7 @@ ALTER TABLE agents ADD COLUMN saved_horizon INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE agents ADD COLUMN saved_day INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX ledger_payments_by_time ON ledger (agent, at) WHERE kind IN ('income', 'outflow');
 CREATE TABLE parts (
-    {_AGENT}, slot INTEGER NOT NULL, pack INTEGER, retired_in INTEGER, chars INTEGER, fingerprint BLOB, content TEXT,
+    {AGENT}, slot INTEGER NOT NULL, pack INTEGER, retired_in INTEGER, chars INTEGER, fingerprint BLOB, content TEXT,
     PRIMARY KEY (agent, slot)
 );
 CREATE INDEX parts_by_pack ON parts (pack, agent, slot, chars, fingerprint);
@@ -109,7 +109,7 @@ INSERT OR IGNORE INTO parts (agent, slot, retired_in) SELECT agent, json_extract
     FROM packs JOIN agents ON agents.id = agent, json_each(packs.parts);
 DROP TABLE packs;
 CREATE TABLE packs (
-    id INTEGER PRIMARY KEY, {_AGENT},
+    id INTEGER PRIMARY KEY, {AGENT},
     name TEXT NOT NULL,
     rows_of TEXT NOT NULL,
     lines INTEGER NOT NULL,
@@ -121,7 +121,7 @@ CREATE TABLE packs (
 );
 CREATE INDEX packs_by_agent ON packs (agent);
 CREATE TABLE saved_rows (
-    {_AGENT}, name TEXT NOT NULL, a NOT NULL, b NOT NULL, pack INTEGER NOT NULL, line INTEGER,
+    {AGENT}, name TEXT NOT NULL, a NOT NULL, b NOT NULL, pack INTEGER NOT NULL, line INTEGER,
     PRIMARY KEY (agent, name, a, b)
 ) WITHOUT ROWID;
 CREATE INDEX saved_rows_by_pack ON saved_rows (agent, pack);
@@ -130,7 +130,7 @@ CREATE TRIGGER saved_row_changed AFTER UPDATE OF pack ON saved_rows WHEN old.pac
 CREATE TRIGGER saved_row_removed AFTER DELETE ON saved_rows WHEN old.pack > 0 BEGIN
     UPDATE packs SET dropped = dropped || ',' || old.line WHERE id = old.pack; END;
 CREATE TABLE unstarted (
-    {_AGENT}, id TEXT NOT NULL, sender TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, id)
+    {AGENT}, id TEXT NOT NULL, sender TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, id)
 ) WITHOUT ROWID;
 CREATE TRIGGER unstarted_moved BEFORE UPDATE OF stage ON inbox WHEN old.stage = 'received' AND new.stage != old.stage
     BEGIN DELETE FROM unstarted WHERE agent = old.agent AND id = old.id; UPDATE journal SET key = key -- to be saved now
@@ -155,8 +155,7 @@ def migrate(db: sqlite3.Connection) -> None:
         moved[agent["id"]] = [
             record for record in upgraded(old, json.loads(agent["settings"])) if record[0] != "skills"
         ]
-    for statement in f"{_STATEMENTS};\n{_SNAPSHOTS}".split(";\n"):
-        db.execute(statement)
+    run(db, f"{_STATEMENTS};\n{_SNAPSHOTS}")
     for agent_id, records in moved.items():
         for table, row in records:
             db.execute(

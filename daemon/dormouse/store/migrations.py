@@ -4,9 +4,8 @@ import sqlite3
 from collections.abc import Callable, Sequence
 
 from dormouse.base.errors import StorageError
-from dormouse.store import format_2
-
-_AGENT = "agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE"
+from dormouse.store import format_2, format_3
+from dormouse.store.schema import AGENT, run
 
 _FORMAT_1 = f"""
 CREATE TABLE agents (
@@ -51,13 +50,13 @@ CREATE TABLE agents (
 );
 CREATE INDEX agents_by_wallet ON agents (wallet_identity);
 CREATE INDEX agents_by_connection ON agents (wallet_id);
-CREATE TABLE memory ({_AGENT}, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;
+CREATE TABLE memory ({AGENT}, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;
 CREATE TABLE cursors (
-    {_AGENT}, relay TEXT NOT NULL, stream TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, relay, stream)
+    {AGENT}, relay TEXT NOT NULL, stream TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (agent, relay, stream)
 ) WITHOUT ROWID;
-CREATE TABLE seen ({_AGENT}, id TEXT NOT NULL, created_at INTEGER NOT NULL, PRIMARY KEY (agent, id)) WITHOUT ROWID;
+CREATE TABLE seen ({AGENT}, id TEXT NOT NULL, created_at INTEGER NOT NULL, PRIMARY KEY (agent, id)) WITHOUT ROWID;
 CREATE TABLE inbox (
-    seq INTEGER PRIMARY KEY, {_AGENT},
+    seq INTEGER PRIMARY KEY, {AGENT},
     id TEXT NOT NULL,
     kind TEXT NOT NULL,
     sender TEXT NOT NULL,
@@ -84,7 +83,7 @@ CREATE TABLE inbox (
 );
 CREATE INDEX inbox_order ON inbox (agent, sender, created_at, seq, size);
 CREATE TABLE outbox (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT, {_AGENT},
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, {AGENT},
     reader TEXT NOT NULL,
     queued_at INTEGER NOT NULL,
     problem TEXT,
@@ -94,7 +93,7 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_order ON outbox (agent, reader);
 CREATE TABLE ledger (
-    {_AGENT},
+    {AGENT},
     seq INTEGER NOT NULL,
     at INTEGER NOT NULL,
     kind TEXT NOT NULL,
@@ -111,11 +110,11 @@ CREATE TABLE ledger (
 CREATE UNIQUE INDEX ledger_payments ON ledger (agent, ref, kind) WHERE kind IN ('income', 'outflow');
 CREATE INDEX ledger_by_time ON ledger (agent, at);
 CREATE TABLE spending (
-    {_AGENT}, day INTEGER NOT NULL, who TEXT NOT NULL, ticks INTEGER NOT NULL, msat INTEGER NOT NULL,
+    {AGENT}, day INTEGER NOT NULL, who TEXT NOT NULL, ticks INTEGER NOT NULL, msat INTEGER NOT NULL,
     PRIMARY KEY (agent, day, who)
 ) WITHOUT ROWID;
 CREATE TABLE zaps (
-    {_AGENT},
+    {AGENT},
     receipt_id TEXT NOT NULL,
     signer TEXT NOT NULL,
     payment_hash TEXT NOT NULL,
@@ -128,7 +127,7 @@ CREATE TABLE zaps (
     PRIMARY KEY (agent, receipt_id)
 );
 CREATE TABLE people (
-    {_AGENT},
+    {AGENT},
     pubkey TEXT NOT NULL,
     dm_kind INTEGER NOT NULL,
     wrote_at INTEGER NOT NULL,
@@ -136,7 +135,7 @@ CREATE TABLE people (
     PRIMARY KEY (agent, pubkey)
 ) WITHOUT ROWID;
 CREATE TABLE turns (
-    {_AGENT},
+    {AGENT},
     seq INTEGER NOT NULL,
     person TEXT NOT NULL,
     public INTEGER NOT NULL,
@@ -148,7 +147,7 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_order ON turns (agent, person, public, seq);
 CREATE TABLE goals (
-    {_AGENT},
+    {AGENT},
     id INTEGER NOT NULL,
     text TEXT NOT NULL,
     created_at INTEGER NOT NULL,
@@ -162,11 +161,11 @@ CREATE TABLE goals (
     PRIMARY KEY (agent, id)
 );
 CREATE TABLE summaries (
-    {_AGENT}, person TEXT NOT NULL, public INTEGER NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
+    {AGENT}, person TEXT NOT NULL, public INTEGER NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
     PRIMARY KEY (agent, person, public)
 );
 CREATE TABLE notes (
-    seq INTEGER PRIMARY KEY, {_AGENT},
+    seq INTEGER PRIMARY KEY, {AGENT},
     person TEXT NOT NULL, public INTEGER NOT NULL, at INTEGER NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL
 );
 CREATE INDEX notes_order ON notes (agent, person, public);
@@ -176,7 +175,7 @@ CREATE TRIGGER notes_added AFTER INSERT ON notes BEGIN
 CREATE TRIGGER notes_removed AFTER DELETE ON notes BEGIN
     INSERT INTO notes_search (notes_search, rowid, text) VALUES ('delete', old.seq, old.text); END;
 CREATE TABLE approvals (
-    {_AGENT},
+    {AGENT},
     id TEXT NOT NULL,
     action TEXT NOT NULL,
     description TEXT NOT NULL,
@@ -188,14 +187,14 @@ CREATE TABLE approvals (
     PRIMARY KEY (agent, id)
 );
 CREATE TABLE chat (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT, {_AGENT}, at INTEGER NOT NULL, speaker TEXT NOT NULL, text TEXT NOT NULL
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, {AGENT}, at INTEGER NOT NULL, speaker TEXT NOT NULL, text TEXT NOT NULL
 );
 CREATE TABLE workspaces (
-    {_AGENT}, id TEXT NOT NULL, state TEXT NOT NULL, draft TEXT, run_id TEXT, revision INTEGER NOT NULL,
+    {AGENT}, id TEXT NOT NULL, state TEXT NOT NULL, draft TEXT, run_id TEXT, revision INTEGER NOT NULL,
     PRIMARY KEY (agent, id)
 );
 CREATE TABLE payments (
-    {_AGENT},
+    {AGENT},
     id TEXT NOT NULL,
     purpose TEXT NOT NULL,
     cause TEXT NOT NULL,
@@ -214,7 +213,7 @@ CREATE TABLE payments (
 );
 CREATE INDEX payments_by_hash ON payments (agent, payment_hash);
 CREATE TABLE invoices (
-    {_AGENT},
+    {AGENT},
     payment_hash TEXT NOT NULL,
     bolt11 TEXT NOT NULL,
     amount_msat INTEGER NOT NULL,
@@ -225,9 +224,9 @@ CREATE TABLE invoices (
     comment TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (agent, payment_hash)
 );
-CREATE TABLE credits ({_AGENT}, pubkey TEXT NOT NULL, msat INTEGER NOT NULL, PRIMARY KEY (agent, pubkey)) WITHOUT ROWID;
+CREATE TABLE credits ({AGENT}, pubkey TEXT NOT NULL, msat INTEGER NOT NULL, PRIMARY KEY (agent, pubkey)) WITHOUT ROWID;
 CREATE TABLE history (
-    seq INTEGER PRIMARY KEY, {_AGENT},
+    seq INTEGER PRIMARY KEY, {AGENT},
     at INTEGER NOT NULL,
     trigger TEXT NOT NULL,
     sender TEXT NOT NULL,
@@ -239,15 +238,15 @@ CREATE TABLE history (
     tools TEXT NOT NULL
 );
 CREATE INDEX history_order ON history (agent);
-CREATE TABLE skills ({_AGENT}, name TEXT NOT NULL, due_at INTEGER, definition TEXT NOT NULL, PRIMARY KEY (agent, name));
+CREATE TABLE skills ({AGENT}, name TEXT NOT NULL, due_at INTEGER, definition TEXT NOT NULL, PRIMARY KEY (agent, name));
 CREATE TABLE skill_steps (
-    {_AGENT}, cause TEXT NOT NULL, key TEXT NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
+    {AGENT}, cause TEXT NOT NULL, key TEXT NOT NULL, untrusted INTEGER NOT NULL, text TEXT NOT NULL,
     PRIMARY KEY (agent, cause, key)
 );
 CREATE TRIGGER skill_steps_ended AFTER DELETE ON inbox BEGIN
     DELETE FROM skill_steps WHERE agent = old.agent AND cause = old.id; END;
 CREATE TABLE skill_runs (
-    seq INTEGER PRIMARY KEY, {_AGENT},
+    seq INTEGER PRIMARY KEY, {AGENT},
     id TEXT NOT NULL,
     skill TEXT NOT NULL,
     origin TEXT NOT NULL,
@@ -257,11 +256,11 @@ CREATE TABLE skill_runs (
     UNIQUE (agent, id)
 );
 CREATE TABLE play_payments (
-    {_AGENT}, payment_hash TEXT NOT NULL, amount_msat INTEGER NOT NULL, settled_at INTEGER NOT NULL,
+    {AGENT}, payment_hash TEXT NOT NULL, amount_msat INTEGER NOT NULL, settled_at INTEGER NOT NULL,
     memo TEXT NOT NULL, PRIMARY KEY (agent, payment_hash)
 );
 CREATE TABLE packs (
-    {_AGENT}, id TEXT NOT NULL, retired_in INTEGER, digests BLOB NOT NULL, parts TEXT NOT NULL,
+    {AGENT}, id TEXT NOT NULL, retired_in INTEGER, digests BLOB NOT NULL, parts TEXT NOT NULL,
     PRIMARY KEY (agent, id)
 );
 CREATE TABLE heads (
@@ -272,7 +271,7 @@ CREATE TABLE heads (
 
 Step = str | Callable[[sqlite3.Connection], None]
 
-STEPS: tuple[Step, ...] = (_FORMAT_1, format_2.migrate)
+STEPS: tuple[Step, ...] = (_FORMAT_1, format_2.migrate, format_3.migrate)
 
 
 def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:
@@ -285,8 +284,7 @@ def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:
                 if callable(step := steps[current]):
                     step(db)
                 else:
-                    for statement in step.split(";\n"):
-                        db.execute(statement)
+                    run(db, step)
                 db.execute(f"PRAGMA user_version = {current + 1}")
 
 

@@ -11,6 +11,9 @@ from dormouse.work.skills import offering
 
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
 
+LATER_COMMANDS = frozenset({"new"})
+"""Built in since the first release, so a user's skill of the same name wins."""
+
 COMMAND = re.compile(r"/([a-z][\w-]*)[.,:!?]*(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)
 
 
@@ -38,7 +41,7 @@ def parsed(job: Job, text: str, library: Library, *, is_stranger: bool) -> Job:
 def through_handlers(job: Job, text: str, handlers: list[str]) -> Job:
     """They get a message that is read as `job`, unless it is a built-in command or a skill's."""
     match job.request:
-        case Command(name) if name in COMMANDS:
+        case Command(name) if name in COMMANDS | LATER_COMMANDS:
             return job
         case Message() | Command() | SkillCall(is_plain=True) if handlers:
             return replace(job, request=HandlerCall(handlers, text), thinks=False, price_msat=0)

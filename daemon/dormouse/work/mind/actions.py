@@ -90,7 +90,7 @@ class Post(_Action):
 
 
 class React(_Action):
-    act: ClassVar[Act] = Act.PUBLISH
+    act: ClassVar[Act] = Act.REACT
     kind: Literal["react"] = "react"
     event_id: str
     author: str

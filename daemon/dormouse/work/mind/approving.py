@@ -11,7 +11,7 @@ from dormouse.books.payments import Purpose
 from dormouse.books.purchases import Purchase
 from dormouse.config.identity import Identity
 from dormouse.config.senders import OPERATOR
-from dormouse.jobs.rights import OWNER, Act
+from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act
 from dormouse.jobs.seams import Messenger
 from dormouse.store import agents
 from dormouse.store.connection import Tx, together
@@ -105,7 +105,7 @@ def _reason(situation: Situation, action: Action) -> str:
     if situation.may_be_repeat and action.act is Act.PAY:
         repeat = "its cause dates from before my revival, so it may be paid already: look at /ledger"
         return f"{outside}, and {repeat}" if situation.tainted else repeat
-    if situation.tainted and (situation.rights is OWNER or action.act is not Act.PUBLISH):
+    if situation.tainted and (situation.rights is OWNER or action.act not in PUBLIC_ACTS):
         return outside
     if situation.autonomy == "bounded":
         return "this tick's payments would pass owner.approval_above_sats"

@@ -10,6 +10,7 @@ from dormouse.store.connection import Tx
 from dormouse.work.mind.notes import purge_index
 
 TURNS_KEPT = 40  # for each person, in private and in public
+MAX_UNASKED_CHARS = 2000
 PAUSE_SECONDS = 6 * HOUR  # longer than a break in a day's talk, shorter than a night
 LEFT_OUT = "(Left out, because it drew on outside text.)"
 
@@ -45,6 +46,11 @@ def add_turns(tx: Tx, person: str, new: list[Turn], *, public: bool, now: int) -
         public=public,
         keep=TURNS_KEPT,
     )
+
+
+def add_unasked(tx: Tx, person: str, text: str, *, untrusted: bool, now: int) -> None:
+    """What the agent has sent them of its own accord, so that their answer to it makes sense."""
+    add_turns(tx, person, [Turn("assistant", text[:MAX_UNASKED_CHARS], untrusted)], public=False, now=now)
 
 
 def summary(tx: Tx, person: str, *, public: bool) -> Turn | None:

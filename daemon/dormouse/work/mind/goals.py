@@ -33,6 +33,8 @@ class Goal:
     schedule: str | None = None
     due_at: int = 0
     worked_at: int = 0
+    private: bool = False  # it sees the owner's notes, and writes only to the owner
+    reads: bool = False  # a tick for it has read outside text
 
     def is_due(self, now: int) -> bool:
         return self.status == "active" and self.due_at <= now
@@ -50,7 +52,7 @@ _COLUMNS = ", ".join(field.name for field in fields(Goal))
 
 def every(tx: Tx) -> list[Goal]:
     found = (Goal(*row) for row in tx.rows(f"SELECT {_COLUMNS} FROM goals WHERE agent = :agent ORDER BY id"))
-    return [replace(goal, untrusted=bool(goal.untrusted)) for goal in found]
+    return [replace(g, untrusted=bool(g.untrusted), private=bool(g.private), reads=bool(g.reads)) for g in found]
 
 
 def active(tx: Tx) -> list[Goal]:

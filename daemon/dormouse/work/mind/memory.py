@@ -5,7 +5,7 @@ from dataclasses import replace
 from dormouse.base.clock import MINUTE
 from dormouse.config.settings import Settings
 from dormouse.jobs.job import Job
-from dormouse.jobs.rights import HEARTBEAT, OWNER, Rights
+from dormouse.jobs.rights import HEARTBEAT, Rights
 from dormouse.lifecycle import LifecycleState
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
@@ -14,6 +14,7 @@ from dormouse.work.mind.conversations import after_a_pause, person_of
 from dormouse.work.mind.goals import Goal, Priority
 from dormouse.work.mind.policy import Situation
 from dormouse.work.mind.prompt import Prompt, Recollection
+from dormouse.work.mind.scopes import scope_of
 
 CLOCKS_APART_SECONDS = 20 * MINUTE  # an earlier life's clock may have been ten minutes fast, and this one as slow
 
@@ -29,9 +30,9 @@ def recollect(
     person, public = person_of(job.sender, settings), job.is_public
     if rights is HEARTBEAT:
         due = due_goals(tx, agent, settings, now)
-        found = notes.search(tx, person, " ".join(goal.text for goal in due), public=False, now=now)
+        found = notes.search(tx, scope_of(job, person, rights), " ".join(goal.text for goal in due), now=now)
         return Recollection(due, found, requests=approving.reminders(tx, person, now))
-    found = notes.search(tx, person, text, public=public, with_own=rights is OWNER, now=now)
+    found = notes.search(tx, scope_of(job, person, rights), text, now=now)
     summary, turns = (
         conversations.summary(tx, person, public=public),
         conversations.turns(tx, person, public=public, now=now),

@@ -4,6 +4,7 @@ import re
 from dataclasses import asdict, dataclass
 
 from dormouse.store.connection import Tx
+from dormouse.work.mind.scopes import Scope
 
 MAX_NOTE_CHARS = 1000
 NOTES_FOR_A_STRANGER = 50
@@ -50,23 +51,19 @@ def purge_index(tx: Tx) -> None:
     tx.execute("INSERT INTO notes_search (notes_search) VALUES ('optimize')")
 
 
-def search(
-    tx: Tx, person: str, text: str, *, public: bool, with_own: bool = False, limit: int = 5, now: int = 0
-) -> list[Note]:
-    """The best matches for any of the text's words. `with_own` adds the notes that heartbeats made."""
+def search(tx: Tx, scope: Scope, text: str, limit: int = 5, now: int = 0) -> list[Note]:
+    """The best matches for any of the text's words."""
     # Each word is quoted, so nothing in the text is taken for the search language.
     words = [word for word in dict.fromkeys(re.findall(r"[^\W_]{2,40}", text.lower())) if word not in _COMMON_WORDS]
     if not words:
         return []
     rows = tx.rows(
         "SELECT notes.text, at, untrusted, expires_at FROM notes_search JOIN notes ON seq = notes_search.rowid "
-        "WHERE notes_search MATCH :words AND agent = :agent AND public = :public "
+        "WHERE notes_search MATCH :words AND agent = :agent "
         "AND (expires_at IS NULL OR expires_at > :now) "
-        "AND (person = :person OR :with_own AND person = '') ORDER BY rank, seq DESC LIMIT :limit",
+        f"AND {scope.condition} ORDER BY rank, seq DESC LIMIT :limit",
         words=" OR ".join(f'"{word}"' for word in sorted(words, key=len, reverse=True)[:MAX_SEARCH_WORDS]),
-        person=person,
-        public=public,
-        with_own=with_own,
+        **scope.columns,
         limit=limit,
         now=now,
     )

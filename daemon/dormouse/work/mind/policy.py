@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dormouse.config.tools import Trust
-from dormouse.jobs.rights import HEARTBEAT, OWNER, Act, Rights
+from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act, Rights
 
 OUTSIDE_ACTS = {
     Trust.STRANGER: Act.OUTSIDE_FOR_ANYONE,
@@ -42,7 +42,7 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
         return Ruling.ALLOW
     if act not in situation.rights.acts:
         return Ruling.REFUSE
-    if act is Act.TRACK_GOAL and _could_leak(situation):  # heartbeats read the progress, and they post unasked
+    if act is Act.TRACK_GOAL and situation.tainted and situation.rights is OWNER:  # heartbeats read it, and they post
         return Ruling.REFUSE
     if act is Act.OUTSIDE_FOR_OWNER and situation.has_browsed:  # such a tool may read files or send mail
         return Ruling.REFUSE
@@ -51,16 +51,23 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
 
 def _needs_approval(act: Act, situation: Situation, tick_payments_msat: int) -> bool:
     supervised = situation.autonomy == "supervised"
-    by_itself = situation.rights is HEARTBEAT
+    by_itself = situation.rights is not OWNER
     match act:
         case Act.PAY:
             is_large = situation.autonomy == "bounded" and tick_payments_msat > situation.small_msat
             return situation.tainted or situation.may_be_repeat or supervised or (by_itself and is_large)
         case Act.WRITE_GOAL:
             return situation.tainted
-        case Act.PUBLISH:
+        case Act.SEND_DM:
+            return by_itself or situation.tainted
+        case _ if act in PUBLIC_ACTS:
             return supervised if by_itself else _could_leak(situation)
     return False
+
+
+def may_touch(note_id: str, situation: Situation) -> bool:
+    """Whether the note may be answered, quoted, reacted to or reposted, by a tick that may do those at all."""
+    return situation.rights.only_notes is None or note_id in situation.rights.only_notes
 
 
 def may_compose_addresses(situation: Situation) -> bool:
@@ -70,4 +77,4 @@ def may_compose_addresses(situation: Situation) -> bool:
 
 def _could_leak(situation: Situation) -> bool:
     """The owner's private words are in its prompt, beside outside text that could ask for them."""
-    return situation.tainted and situation.rights is OWNER
+    return situation.tainted and situation.rights.sees_private

@@ -17,7 +17,7 @@ from dormouse.tools.base import ToolError
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.addresses import was_shown
 from dormouse.work.mind.policy import may_compose_addresses
-from dormouse.work.mind.toolkit import Arguments, Tick, Tool, built_in
+from dormouse.work.mind.toolkit import Arguments, Tick, built_in
 
 MAX_RESULT_CHARS = 6000
 NOTES_SHOWN = 10
@@ -66,9 +66,6 @@ class ReadingTools:
         self._lookups = lookups
         self._now = clock
         self._read_page = read_page
-
-    def tools(self) -> list[Tool]:
-        return [make(self) for make in TOOLS]
 
     @built_in(Act.READ, _Person, "Read a person's Nostr profile and latest notes.")
     async def read_profile(self, tick: Tick, arguments: _Person) -> Result:

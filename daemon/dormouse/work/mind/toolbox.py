@@ -16,10 +16,15 @@ from dormouse.wallets.lnurl import LnurlError
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.answers import argument_text
 from dormouse.work.mind.approving import Approver
-from dormouse.work.mind.policy import Ruling, Situation, rule
+from dormouse.work.mind.policy import Situation
 from dormouse.work.mind.toolkit import Tick, Tool, from_outside
 
 MAX_NAMES_SHOWN = 20
+RESERVED = frozenset(
+    "post remember recall make_invoice pay zap react message_owner update_goal add_goal reword_goal "  # noqa: SIM905
+    "read_page read_profile read_thread read_hashtag".split()
+)
+"""The names that were built in from the first release. A later tool gives way to a user's that has its name."""
 
 
 class Toolbox:
@@ -39,18 +44,15 @@ class Toolbox:
         return {tool.name: tool for tool in self._make_built_in()}
 
     def with_skills(self, skills: Iterable[Tool]) -> "Toolbox":
-        taken = self._built_in
-        renamed = (replace(tool, name=f"skill_{tool.name}") if tool.name in taken else tool for tool in skills)
+        renamed = (replace(tool, name=f"skill_{tool.name}") if tool.name in RESERVED else tool for tool in skills)
         toolbox = copy(self)
         toolbox._skills = {tool.name: replace(tool, speaks=True) for tool in renamed}
         return toolbox
 
     def offered(self, situation: Situation) -> dict[str, Tool]:
-        """An outside tool cannot take the name of a built-in one."""
-        tools = self._built_in | self._skills
-        for outside in self._outside_tools():
-            tools.setdefault(outside.name, from_outside(outside))
-        return {name: tool for name, tool in tools.items() if rule(tool.act, situation) is not Ruling.REFUSE}
+        outside = {tool.name: from_outside(tool) for tool in self._outside_tools() if tool.name not in RESERVED}
+        tools = self._built_in | outside | self._skills
+        return {name: tool for name, tool in tools.items() if tool.is_offered(situation)}
 
     def is_echo(self, name: str) -> bool:
         """Whether the tool gives back what the model itself wrote."""
@@ -72,7 +74,7 @@ class Toolbox:
 
     async def use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         """For a block, which means one tool whatever else has its name."""
-        if tool is None or rule(tool.act, tick.situation) is Ruling.REFUSE:
+        if tool is None or not tool.is_offered(tick.situation):
             return Result("Refused: no such tool is available now. Answer in plain text.", outcome="refused")
         if tick.counts.get(tool.name, 0) >= tool.most_per_tick:
             return Result("Refused: that tool has been used enough for now.", outcome="refused")

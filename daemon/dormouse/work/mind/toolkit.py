@@ -15,7 +15,8 @@ from dormouse.models.schemas import plain_schema
 from dormouse.nostr.events import clean_text
 from dormouse.tools.base import OutsideTool, ToolError
 from dormouse.work.mind.actions import Action, Result
-from dormouse.work.mind.policy import OUTSIDE_ACTS, Situation
+from dormouse.work.mind.policy import OUTSIDE_ACTS, Ruling, Situation, rule
+from dormouse.work.mind.scopes import Scope, scope_of
 
 
 @dataclass(slots=True, repr=False)
@@ -29,6 +30,10 @@ class Tick:
     shown: list[str]  # the text that the model has been given, less what it wrote itself after reading outside text
     goal_ids: Collection[int] = ()  # those in its prompt
     counts: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def scope(self) -> Scope:
+        return scope_of(self.job, self.person, self.situation.rights)
 
 
 class Arguments(BaseModel):
@@ -49,6 +54,10 @@ class Tool:
     run: _Run
     most_per_tick: int = 8
     speaks: bool = False  # people may read its arguments
+    or_act: Act | None = None  # what it does in place of `act`, for some arguments
+
+    def is_offered(self, situation: Situation) -> bool:
+        return any(act and rule(act, situation) is not Ruling.REFUSE for act in (self.act, self.or_act))
 
     @property
     def spec(self) -> ToolSpec:
@@ -61,7 +70,13 @@ def _spec(name: str, description: str, schema: Callable[[], Mapping[str, Any]]) 
 
 
 def built_in(
-    act: Act, shape: type[_A], description: str, *, most_per_tick: int = 8, speaks: bool = False
+    act: Act,
+    shape: type[_A],
+    description: str,
+    *,
+    most_per_tick: int = 8,
+    speaks: bool = False,
+    or_act: Act | None = None,
 ) -> Callable[[Callable[[_H, Tick, _A], Awaitable[Result | Action]]], Callable[[_H], Tool]]:
     """Turns a method into one that returns it as a tool, under the method's name."""
     schema = cache(lambda: _lean_schema(shape))
@@ -71,7 +86,7 @@ def built_in(
             async def run(tick: Tick, values: Mapping[str, Any]) -> Result | Action:
                 return await method(holder, tick, _validated(shape, values))
 
-            return Tool(method.__name__, description, act, schema, run, most_per_tick, speaks)
+            return Tool(method.__name__, description, act, schema, run, most_per_tick, speaks, or_act)
 
         bind.__name__ = method.__name__
         return bind

@@ -19,7 +19,7 @@ from dormouse.skills.limits import MAX_MODEL_CALLS
 from dormouse.skills.runner import Request, Value
 from dormouse.skills.values import BlockError, storable
 from dormouse.store.database import AgentStore
-from dormouse.work.mind.acting_tools import find_notes
+from dormouse.work.mind import notes
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.generating import NO_TEXT, generate
 from dormouse.work.mind.meter import Meter
@@ -104,7 +104,7 @@ class Powers:
         if not request.text.strip():
             raise BlockError("its input is empty.")
         if request.power is Power.RECALL:
-            found = await self._store.read(find_notes, self._tick, request.text, self._store.now())
+            found = await self._store.read(notes.search, self._tick.scope, request.text, 5, self._store.now())
             return Result("\n".join(note.text for note in found), any(note.untrusted for note in found))
         if request.power is not Power.GENERATE:
             return await self._call_tool(request, key, counts)

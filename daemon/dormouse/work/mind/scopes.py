@@ -1,0 +1,35 @@
+"""Which memory notes a tick may see, and where those that it makes are kept. Pure."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dormouse.jobs.job import Job
+from dormouse.jobs.rights import Rights
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    person: str  # whose conversation it is
+    public: bool = False
+    goal: int = 0  # of a heartbeat for one goal alone
+    with_heartbeats: bool = False  # it sees their notes too, as the owner does
+    trusted_only: bool = False
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Of a note that is made in it. Only a note with the same ones may be replaced from there."""
+        return {"person": self.person, "public": self.public, "goal": self.goal}
+
+    @property
+    def condition(self) -> str:
+        """SQL on a row of `notes`, with `columns` as its parameters."""
+        own = "notes.person = :person AND notes.goal = :goal"
+        if self.with_heartbeats:
+            own = "notes.person IN (:person, '')"
+        elif self.goal:  # one that was made while it read, and before it was known to read
+            own = "notes.person = :person AND (notes.goal = :goal OR notes.goal = 0 AND notes.untrusted)"
+        return f"{own} AND notes.public = :public" + (" AND NOT notes.untrusted" if self.trusted_only else "")
+
+
+def scope_of(job: Job, person: str, rights: Rights) -> Scope:
+    return Scope(person, job.is_public, with_heartbeats=rights.sees_private)
