@@ -1,0 +1,1 @@
+"""Finding notes and passages, by their words and by their meaning."""

@@ -1,0 +1,67 @@
+"""What one search looks through: the notes of a scope, or the passages that a tick may see."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dormouse.store.connection import Tx
+from dormouse.store.format_3.memory import PRIVATE_ROWS
+
+
+class Scope(Protocol):
+    """Which notes may be seen: SQL on a row of `notes`, and its parameters."""
+
+    @property
+    def condition(self) -> str: ...
+
+    @property
+    def columns(self) -> Mapping[str, Any]: ...
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Shelf:
+    """Parts of SQL. `condition` alone decides what may be seen: an index only proposes rows."""
+
+    tables: str
+    key: str
+    columns: str
+    condition: str
+    values: Mapping[str, Any]
+    word_index: str
+    word_rows: str  # a condition on that index's `rowid`
+
+
+def of_notes(scope: Scope, now: int) -> Shelf:
+    return Shelf(
+        tables="notes",
+        key="notes.seq",
+        columns="notes.text, notes.at, notes.untrusted, notes.expires_at, notes.id",
+        condition=f"notes.agent = :agent AND (expires_at IS NULL OR expires_at > :now) AND {scope.condition}",
+        values={**scope.columns, "now": now},
+        word_index="notes_search",
+        word_rows="1",
+    )
+
+
+def of_passages(*, private: bool) -> Shelf:
+    return Shelf(
+        tables="passages CROSS JOIN documents USING (agent, source)",
+        key="passages.id",
+        columns="passages.source, passages.place, passages.text, documents.untrusted",
+        condition="passages.agent = :agent" + ("" if private else " AND documents.public"),
+        values={},
+        word_index="passages_search",
+        word_rows="1" if private else f"rowid < {PRIVATE_ROWS}",
+    )
+
+
+def take(tx: Tx, shelf: Shelf, keys: Collection[int]) -> dict[int, dict[str, Any]]:
+    """Those of the rows that are on it."""
+    rows = tx.rows(
+        f"SELECT {shelf.key} AS found, {shelf.columns} FROM json_each(:keys) AS wanted CROSS JOIN {shelf.tables} "
+        f"WHERE {shelf.key} = wanted.value AND {shelf.condition}",
+        keys=json.dumps(list(keys)),
+        **shelf.values,
+    )
+    return {row["found"]: dict(zip(row.keys()[1:], row[1:], strict=True)) for row in rows}
