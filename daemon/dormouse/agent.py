@@ -69,6 +69,7 @@ from dormouse.work.mind.toolkit import Tool
 from dormouse.work.mind.writing_tools import WritingTools
 from dormouse.work.payees import Payees
 from dormouse.work.pruning import DailyChores, prune
+from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills.as_tools import tools_of
 from dormouse.work.skills.calls import SkillCalls
 from dormouse.work.skills.outside import OutsideTools
@@ -153,6 +154,7 @@ class Agent(ManagedAgent):
         self._state = StateManager(
             identity, store, self._sending, relays, announcer, self._sole_writer, self._courier.wait_idle
         )
+        self.searcher = Searcher(store)
         self._wire_books(adapters)
         self._wire_jobs(self._wire_work(adapters))
         self._wire_routines(adapters)
@@ -223,7 +225,7 @@ class Agent(ManagedAgent):
         identity, store = self.identity, self.store
         return bound_to(
             WritingTools(self._lookups),
-            MemoryTools(identity, store),
+            MemoryTools(identity, store, self.searcher),
             ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
             GoalTools(identity, store),
             ReadingTools(self._lookups, store.now, partial(adapters.read_page, identity)),

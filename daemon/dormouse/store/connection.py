@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dormouse.base.errors import StorageError, UsageError
+from dormouse.store import functions
 from dormouse.store.migrations import migrate
 
 BUSY_SECONDS = 15  # the daemon and a command take turns; neither holds the lock for long
@@ -106,6 +107,7 @@ def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
                 "secure_delete = ON",
             ):
                 db.execute(f"PRAGMA {pragma}")
+            functions.register(db)
             migrate(db)
         except BaseException:
             db.close()

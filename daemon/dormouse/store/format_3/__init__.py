@@ -1,6 +1,7 @@
 """From format 2 to format 3, of the database. A released step never changes.
 
-It only adds tables, and columns that have defaults, so the rows of a format 2 snapshot fit as they are.
+Of what a snapshot holds, it only adds tables, and columns that have defaults,
+so the rows of a format 2 snapshot fit as they are.
 """
 
 import sqlite3
