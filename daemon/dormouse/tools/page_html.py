@@ -1,7 +1,7 @@
 """HTML as text: the title, the main content with its links in place, and the feeds that the page names."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 from lxml import etree
@@ -29,6 +29,11 @@ _HIDING_STYLE = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 Element = Any
 
 
+class Line(NamedTuple):
+    text: str
+    level: int = 0  # of a heading
+
+
 def web_link(base: str, href: str) -> str:
     """The whole address, or nothing if it is not one that could be read in turn."""
     try:
@@ -44,21 +49,36 @@ def page_text(html: str, url: str, max_chars: int) -> str:
     if root is None:
         return ""
     base = web_link(url, root.xpath("string(//base/@href)")) or url
-    title = one_line(root.xpath("string(//title[not(ancestor::svg)])"), MAX_TITLE_CHARS)
+    title = _title(root)
     named = (link for link in root.iter("link") if link.get("type", "").lower() in _FEED_TYPES)
     feeds = [feed for link in named if (feed := web_link(base, link.get("href", "")))][:MAX_FEEDS]
-    text = (
-        _Writer(base, _UNSEEN | _FURNITURE).text_of(root.find(".//main"), max_chars)
-        or _Writer(base, _UNSEEN | _FURNITURE).text_of(root, max_chars)
-        or _Writer(base, _UNSEEN).text_of(root, max_chars)
-    )
+    text = "\n".join(line.text for line in _main_lines(root, base, max_chars))
     heading = [f"Title: {title}"] * bool(title) + [f"Feed: {feed}" for feed in feeds]
     return "\n".join([*heading, "", text])
 
 
+def outline(html: str, max_chars: int) -> tuple[str, list[Line]]:
+    """The title and the main content of a file, whose links count only if they lead to the web."""
+    root = _parse(html)
+    return ("", []) if root is None else (_title(root), _main_lines(root, "file:///", max_chars))
+
+
+def _title(root: Element) -> str:
+    return one_line(root.xpath("string(//title[not(ancestor::svg)])"), MAX_TITLE_CHARS)
+
+
+def _main_lines(root: Element, base: str, max_chars: int) -> list[Line]:
+    return (
+        _Writer(base, _UNSEEN | _FURNITURE).lines_of(root.find(".//main"), max_chars)
+        or _Writer(base, _UNSEEN | _FURNITURE).lines_of(root, max_chars)
+        or _Writer(base, _UNSEEN).lines_of(root, max_chars)
+    )
+
+
 def fragment_text(html: str, max_chars: int) -> str:
     """One line, without links."""
-    return one_line(_Writer(None, _UNSEEN).text_of(_parse(html), max_chars), max_chars)
+    lines = _Writer(None, _UNSEEN).lines_of(_parse(html), max_chars)
+    return one_line(" ".join(line.text for line in lines), max_chars)
 
 
 def _parse(html: str) -> Element | None:
@@ -72,7 +92,7 @@ class _Writer:
         self._base = base
         self._left_out = left_out
         self._links: set[str] = set()
-        self._lines: list[str] = []
+        self._lines: list[Line] = []
         self._size = 0
         self._line: list[str] = []
         self._prefix = ""
@@ -81,10 +101,10 @@ class _Writer:
         self._words_before_link = 0
         self._words_before_line = 0
 
-    def text_of(self, top: Element | None, max_chars: int) -> str:
+    def lines_of(self, top: Element | None, max_chars: int) -> list[Line]:
         """Stops soon after `max_chars`."""
         if top is None:
-            return ""
+            return []
         walk = etree.iterwalk(top, events=("start", "end"))
         for event, element in walk:
             shown = self._is_shown(element)
@@ -100,7 +120,7 @@ class _Writer:
             if self._size > max_chars + 1:
                 break
         self._end_line()
-        return "\n".join(self._lines)
+        return self._lines
 
     def _is_shown(self, element: Element) -> bool:
         hidden = element.get("hidden") not in (None, "until-found") or _HIDING_STYLE.search(element.get("style", ""))
@@ -140,6 +160,6 @@ class _Writer:
         self._line.clear()
         self._words_before_line = self._words_written
         if line:
-            self._lines.append(self._prefix + line)
+            self._lines.append(Line(self._prefix + line, self._prefix.count("#")))
             self._size += len(line) + 1
             self._prefix = ""

@@ -4,7 +4,7 @@ import json
 import re
 import zlib
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dormouse.base.text import shortened
 from dormouse.tools.base import ToolError
@@ -29,16 +29,30 @@ class Document(NamedTuple):
     max_chars: int
 
 
-def readable(document: Document, body: bytes) -> str:
+def parse_page(fields: list[Any], body: bytes) -> str:
+    """For the child process."""
+    return readable(Document(*fields), body)
+
+
+def decoded(content_type: str, url: str, body: bytes) -> str:
+    """As a browser would read it."""
     from w3lib.encoding import html_to_unicode  # the daemon imports this module too, and parses nothing
 
+    return html_to_unicode(content_type, _unpacked(body), url=url)[1]
+
+
+def without_controls(text: str) -> str:
+    return _CONTROLS.sub("", text)
+
+
+def readable(document: Document, body: bytes) -> str:
     media_type = document.content_type.partition(";")[0].strip().lower()
-    _, text = html_to_unicode(document.content_type, _unpacked(body), url=document.url)
+    text = decoded(document.content_type, document.url, body)
     is_text = not media_type or media_type.startswith("text/") or media_type.endswith(_TEXT_TYPES)
     if not is_text or "\x00" in text[:HEAD_BYTES]:
         raise ToolError("That is not a web page, a feed or text. Pictures, PDFs and other files cannot be read.")
-    rendered = _rendered(_CONTROLS.sub("", text).strip(), media_type, document)
-    return shortened(_CONTROLS.sub("", rendered).strip() or "The page has no text.", document.max_chars)
+    rendered = _rendered(without_controls(text).strip(), media_type, document)
+    return shortened(without_controls(rendered).strip() or "The page has no text.", document.max_chars)
 
 
 def _unpacked(body: bytes) -> bytes:
