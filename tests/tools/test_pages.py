@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from dormouse.base.network import HttpClients, NetworkPolicy
@@ -54,7 +56,7 @@ async def test_refusals_are_in_our_words(answer, words):
 
 async def test_deadlines(monkeypatch):
     async with web_site({"/slow": HANG}) as site:
-        monkeypatch.setattr(pages, "PARSE_SECONDS", 0.01)
+        monkeypatch.setattr(pages, "PAGE_LIMITS", replace(pages.PAGE_LIMITS, seconds=0.01))
         assert "too complex" in await read(f"{site.url}/article")
         monkeypatch.setattr(pages, "FETCH_SECONDS", 0.05)
         assert "did not answer in time" in await read(f"{site.url}/slow")
