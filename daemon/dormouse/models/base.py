@@ -9,6 +9,8 @@ from dormouse.base.errors import DormouseError
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+PICTURE_TOKENS = 6500  # above what common models count for a picture of the size that agents send
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -38,6 +40,17 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, slots=True)
+class Picture:
+    """A picture for the model to look at."""
+
+    media_type: str
+    """`image/jpeg` or `image/png`."""
+    data: bytes = field(repr=False)
+    max_tokens: int = PICTURE_TOKENS
+    """What is reserved for it, if tokens are priced."""
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     """One turn of a prompt."""
 
@@ -48,6 +61,8 @@ class Message:
     tool_call_id: str | None = None
     attached: str = field(default="", repr=False)
     """That of the completion which this message repeats."""
+    pictures: tuple[Picture, ...] = ()
+    """Only on a `user` message, and only for a model whose attribute `sees` is true."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +126,10 @@ class ContextOverflowError(PromptRefusedError):
     """The prompt and the room for its answer exceed the model's context."""
 
 
+class CannotSeeError(PromptRefusedError):
+    """The model takes no pictures at all, whichever they are."""
+
+
 class Model(Protocol):
     """What an agent needs of a language model. Its errors are logged, so they quote no prompt."""
 
@@ -119,3 +138,8 @@ class Model(Protocol):
 
     async def check(self) -> None:
         """Raise `ModelError` if the model cannot be reached or refuses the key. Costs nothing."""
+
+
+def may_see(model: Model) -> bool:
+    """A model has to say so, since one that knows nothing of pictures would answer as if there were none."""
+    return getattr(model, "sees", False) is True

@@ -35,7 +35,9 @@ def least_tokens(request: Mapping[str, Any], *, with_tools: bool = True) -> int:
     """A low estimate of the prompt."""
     texts = [json.dumps(request.get("tools", []), ensure_ascii=False)] if with_tools else []
     for message in request["messages"]:
-        texts += [str(message["content"]), *(call["function"]["arguments"] for call in message.get("tool_calls", ()))]
+        parts = message["content"] if isinstance(message["content"], list) else [message["content"]]
+        texts += [str(part) for part in parts if not (isinstance(part, dict) and "image_url" in part)]
+        texts += [call["function"]["arguments"] for call in message.get("tool_calls", ())]
     return sum(len(_PIECE.findall(text)) for text in texts)
 
 

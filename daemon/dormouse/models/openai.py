@@ -14,11 +14,21 @@ from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, clean_base_url
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.retry import retry_seconds
 from dormouse.models import ollama
-from dormouse.models.base import Completion, ContextOverflowError, Message, ModelError, PromptRefusedError, ToolSpec
+from dormouse.models.base import (
+    CannotSeeError,
+    Completion,
+    ContextOverflowError,
+    Message,
+    ModelError,
+    PromptRefusedError,
+    ToolSpec,
+    UnknownCostError,
+)
 from dormouse.models.markup import without_answer_tags, without_control_words
-from dormouse.models.openai_faults import Fault, find_fault, hides_its_list, tools_at_fault
+from dormouse.models.openai_faults import Fault, find_fault, hides_its_list, may_be_picture, tools_at_fault
 from dormouse.models.openai_wire import Dialect, listed_instead, read_completion, write_request
 from dormouse.models.reasoning import has_reasoning_marks, separate
+from dormouse.models.sizes import pictures_in
 from dormouse.models.written_calls import split_at_call, without_unfinished_call
 
 log = logging.getLogger(__name__)
@@ -42,6 +52,8 @@ _ERROR_OF: dict[Fault, type[ModelError]] = {
     Fault.OVERFLOW: ContextOverflowError,
     Fault.EARLIER_CALLS: PromptRefusedError,
     Fault.PROMPT: PromptRefusedError,
+    Fault.PICTURE: PromptRefusedError,
+    Fault.NO_SIGHT: CannotSeeError,
 }
 
 
@@ -73,6 +85,8 @@ def _adapt(dialect: Dialect, fault: Fault, request: Mapping[str, Any], reply: Re
 
 class ChatModel(ABC):
     """The conversation, apart from how a request is sent and paid for. `timeout_seconds` includes retries."""
+
+    sees = True  # the API has room for pictures, and a server that takes none says so
 
     def __init__(
         self, url: str, name: str, timeout_seconds: float, max_attempts: int, options: Mapping[str, Any] | None = None
@@ -110,7 +124,13 @@ class ChatModel(ABC):
             sleep=anyio.sleep,
             reraise=True,
         )
-        completion: Completion = await retrying(self._attempt, messages, tools, max_tokens, deadline)
+        try:
+            completion: Completion = await retrying(self._attempt, messages, tools, max_tokens, deadline)
+        except ModelError as error:
+            # A server that chokes on a picture is not down, unless it fails without the picture too.
+            if error.may_be_prompt and pictures_in(messages) and not isinstance(error, UnknownCostError):
+                raise PromptRefusedError(str(error)) from None
+            raise
         completion = self._with_answer_alone(completion, messages)
         return replace(completion, lacks_tools=bool(tools) and not self.supports_tools)
 
@@ -124,7 +144,7 @@ class ChatModel(ABC):
     async def _attempt(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int, deadline: float
     ) -> Completion:
-        dialect = self._dialect
+        dialect, has_pictures = self._dialect, bool(pictures_in(messages))
         while True:  # ends, because a dialect only ever changes one way
             request = write_request(self._name, messages, tools, max_tokens, dialect, self._options)
             try:
@@ -135,12 +155,13 @@ class ChatModel(ABC):
             if fault is None or fault is Fault.OUT_OF_TOKENS:
                 break
             if (adapted := _adapt(dialect, fault, request, reply)) == dialect:
-                raise self._refusal(fault, reply)
+                raise self._refusal(Fault.PICTURE if has_pictures and may_be_picture(fault, reply) else fault, reply)
             dialect = adapted
         completion = Completion("", completion_tokens=max_tokens, cut_off=True) if fault else self._read(reply)
         if completion is None:
             raise self._refusal(Fault.ADDRESS if reply.body is None else Fault.BUSY, reply)
-        self._learn(dialect)  # only now, so that a misread refusal changes nothing for later calls
+        if not has_pictures:  # a gateway may send those to a server that lacks tools
+            self._learn(dialect)  # only now, so that a misread refusal changes nothing for later calls
         return completion
 
     def _learn(self, dialect: Dialect) -> None:

@@ -37,6 +37,8 @@ class Fault(Enum):
     REASONING_FIELD = "wants reasoning back that it did not give. Turn its reasoning off in model.options."
     EARLIER_CALLS = "refused the earlier steps of this conversation."
     NO_TOOLS = "cannot use tools with this model. Choose another in model.name."
+    NO_SIGHT = "takes no pictures with this model."
+    PICTURE = "refused a prompt with a picture."
     OVERFLOW = "found the prompt too long. Shorten it, or give the model a larger context."
     PROMPT = "refused this prompt. Its reason may quote the prompt, so see the server's own log."
 
@@ -69,6 +71,14 @@ _NO_TOOLS = re.compile(
     "(not|n't) support.{0,20}(tool|function)|support tool use|tools param requires|enable-auto-tool-choice"
     "|(tool|function).{0,30}(not supported|unsupported|not enabled)"
     r"|(unsupported|unknown|unrecognized).{0,40}\btools\b"
+)
+# Of pictures as such. What a server says of one picture's format, size or contents must not match.
+_NO_SIGHT = re.compile(
+    "(not|n't) support (image|vision|multi-?modal)(s|_url)?( (input|content|request|message)s?)?(?![a-z_/]| [a-z0-9])"
+    "|no endpoints found that support image|image_url is only supported by|unknown variant .?image_url"
+    "|(image inputs?|image content|vision)( modality)? (is|are) not (supported|enabled)"
+    "|missing data required for image input|not a (multi-?modal|vision) model|only 'text' content type is supported"
+    "|content.? must be a string"
 )
 _QUOTA = re.compile(
     "insufficient[ _](quota|credit|balance|funds)|exceeded your current quota|credit balance is too low"
@@ -120,6 +130,7 @@ def find_fault(reply: Reply, prompt: Sequence[Message] = (), fields: Collection[
         (Fault.QUOTA, status == 402 or says(_QUOTA)),
         (Fault.ACCOUNT, says(_ACCOUNT)),
         (Fault.RATE, status == 429),
+        (Fault.NO_SIGHT, any(each.pictures for each in prompt) and says(_NO_SIGHT)),
         (Fault.OVERFLOW, status == 413 or _OVERFLOW.search(words)),
         (Fault.OUT_OF_TOKENS, says(_OUT_OF_TOKENS)),
         (Fault.TOO_MANY_TOKENS, says(_TOO_MANY_TOKENS)),
@@ -137,6 +148,13 @@ def find_fault(reply: Reply, prompt: Sequence[Message] = (), fields: Collection[
         (Fault.BUSY, status in (408, 409) or status >= 500),
     )
     return next((fault for fault, applies in rules if applies), Fault.PROMPT)
+
+
+def may_be_picture(fault: Fault, reply: Reply) -> bool:
+    """Whether the same prompt might be answered without its pictures. Servers refuse those in any words and status."""
+    if fault in (Fault.QUOTA, Fault.ACCOUNT, Fault.RATE, Fault.BUSY, Fault.OVERFLOW, Fault.NO_SIGHT):
+        return False
+    return reply.status != 401
 
 
 def tools_at_fault(reply: Reply, offered: Sequence[str]) -> set[str]:

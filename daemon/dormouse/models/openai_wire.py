@@ -1,6 +1,7 @@
 """The JSON of the chat completions API: written strictly, and read as loosely as servers write it."""
 
 import json
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,13 +62,20 @@ def _write_tool(tool: ToolSpec) -> dict[str, Any]:
 def _write_message(message: Message) -> dict[str, Any]:
     written: dict[str, Any] = {
         "role": message.role,
-        "content": message.content or ("" if message.tool_calls else EMPTY),
+        "content": _with_pictures(message.content or ("" if message.tool_calls else EMPTY), message),
     }
     if message.tool_calls:
         written["tool_calls"] = list(map(_write_call, message.tool_calls))
     if message.tool_call_id is not None:
         written["tool_call_id"] = message.tool_call_id
     return written | (json_object(message.attached) or {})
+
+
+def _with_pictures(text: str, message: Message) -> str | list[dict[str, Any]]:
+    if not message.pictures:
+        return text
+    urls = [f"data:{each.media_type};base64,{b64encode(each.data).decode()}" for each in message.pictures]
+    return [{"type": "text", "text": text}, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
 
 
 def _write_call(call: ToolCall) -> dict[str, Any]:
@@ -81,7 +89,8 @@ def _write_as_prose(message: Message) -> dict[str, Any]:
     if message.role == "tool":
         return {"role": "user", "content": f"The tool answered: {message.content}"}
     calls = [f"I called {call.name} with {call.arguments}" for call in message.tool_calls]
-    return {"role": message.role, "content": "\n".join(filter(None, [message.content, *calls])) or EMPTY}
+    text = "\n".join(filter(None, [message.content, *calls])) or EMPTY
+    return {"role": message.role, "content": _with_pictures(text, message)}
 
 
 def read_completion(body: object) -> Completion | None:

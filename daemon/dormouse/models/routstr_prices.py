@@ -13,6 +13,7 @@ from typing import Any
 
 from dormouse.models.base import Message, ToolSpec
 from dormouse.models.openai_wire import Dialect, write_request
+from dormouse.models.sizes import pictures_in, without_pictures
 
 TEMPLATE_TOKENS = 600  # what providers add to a prompt, mostly their instructions for using tools
 PRICE_MARGIN = 1.1  # prices are in dollars at heart, and the node follows the exchange rate between our looks
@@ -28,12 +29,15 @@ class Price:
     completion_token_msat: float
     call_msat: float
     """The fee for a request, and whatever the node holds back however small the call."""
+    picture_msat: float = 0
+    """The fee for each picture, on top of its tokens."""
 
     def max_cost_msat(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> int:
         # A token is at least a byte. English needs a quarter of that, but strangers choose the text.
-        request = json.dumps(write_request("", messages, tools, max_tokens, Dialect()), ensure_ascii=False)
-        prompt_tokens = len(request.encode(errors="replace")) + TEMPLATE_TOKENS
+        request = write_request("", without_pictures(messages), tools, max_tokens, Dialect())
+        prompt_tokens = len(json.dumps(request, ensure_ascii=False).encode(errors="replace")) + TEMPLATE_TOKENS
         msat = self.call_msat + prompt_tokens * self.prompt_token_msat + max_tokens * self.completion_token_msat
+        msat += sum(self.picture_msat + each.max_tokens * self.prompt_token_msat for each in pictures_in(messages))
         return math.ceil(msat * PRICE_MARGIN) + ROUNDING_MSAT
 
 
@@ -72,6 +76,7 @@ def _read_price(model: Mapping[str, Any]) -> Price | None:
         prompt_token_msat=1000 * max(sats["prompt"], _figure(sats, "input_cache_write")),
         completion_token_msat=1000 * max(sats["completion"], _figure(sats, "internal_reasoning")),
         call_msat=1000 * (_figure(sats, "request") + always_held),
+        picture_msat=1000 * _figure(sats, "image"),
     )
 
 
