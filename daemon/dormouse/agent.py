@@ -51,6 +51,7 @@ from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
+from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
 from dormouse.work.commands import Commands
 from dormouse.work.handlers import records
@@ -60,6 +61,7 @@ from dormouse.work.mind.actions import Performer
 from dormouse.work.mind.approving import Approver
 from dormouse.work.mind.built_in_tools import bound_to
 from dormouse.work.mind.goal_tools import GoalTools
+from dormouse.work.mind.memory import Memory
 from dormouse.work.mind.memory_tools import MemoryTools
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.reading_tools import ReadingTools
@@ -76,6 +78,7 @@ from dormouse.work.skills.outside import OutsideTools
 from dormouse.work.skills.running import SkillRunner
 from dormouse.work.skills.trials import Trial
 from dormouse.work.survival import Survival
+from dormouse.work.thinkers import Thinkers
 from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
@@ -147,7 +150,7 @@ class Agent(ManagedAgent):
         self._cleared = Observable(False)
 
         self._lookups = Lookups(relays, identity.settings.nostr.every_relay)
-        directory = Directory(self._lookups)
+        self._directory = directory = Directory(self._lookups)
         self._replies = Replies(identity, store, relays, directory)
         self._courier = Courier(identity, store, self._sending, relays, directory, self._sole_writer)
         announcer = Announcer(identity, relays, served_address, keeps_address=keeps_address)
@@ -197,20 +200,20 @@ class Agent(ManagedAgent):
         self.toolbox = toolbox = Toolbox(partial(self._built_in_tools, adapters), outside.every, self.approver)
         self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside)
         threads = Threads(identity, store.now, self.relays, self._lookups)
-        ticks = Ticks(
+        thinkers = Thinkers(
             identity,
             store,
             meter=meter,
             toolbox=toolbox,
-            threads=threads,
+            memory=Memory(identity, store, self.searcher, self._directory.profile_of),
             messenger=replies,
             skill_tools=partial(tools_of, identity, store.now, self._skill_runner),
             tools_ready=outside.wait_for_servers if mcp else None,
         )
         canned = Canned(settings)
         return {
-            Message: ticks,
-            DueGoals: ticks,
+            Message: Ticks(identity, store, thinkers, threads=threads, messenger=replies),
+            DueGoals: Beats(identity, store, thinkers),
             Command: Commands(identity, store, self, invoicer=self._invoicer, approver=self.approver),
             SkillCall: SkillCalls(identity, store, self._skill_runner, self.relays),
             HandlerCall: HandlerCalls(

@@ -1,5 +1,7 @@
 """Order, side-by-side chats, and what the model is shown."""
 
+import re
+
 import anyio
 
 from dormouse.models.base import ContextOverflowError
@@ -9,7 +11,8 @@ from tests.support.world import in_world
 
 
 def said(prompt):
-    return [message.content for message in prompt[1:]]
+    """Without the dates of the turns."""
+    return [re.sub(r"^\[\w{3} [\d :-]{16}\] ", "", message.content) for message in prompt[1:]]
 
 
 @in_world

@@ -168,8 +168,8 @@ def test_whatever_is_remembered_the_prompt_keeps_to_the_budget(goals, noted, tur
         [Turn(("user", "assistant")[index % 2], turn) for index, turn in enumerate(turns)],
         requests,
     )
-    job = Job("id", Channel.DM, "them", 0, Asked("hello"))
-    agent = SimpleNamespace(name="pip", state=LifecycleState.ACTIVE)
+    job = Job("id", Channel.DM, "ab" * 32, 0, Asked("hello"))
+    agent = SimpleNamespace(name="pip", pubkey="cd" * 32, state=LifecycleState.ACTIVE)
     prompt = build_prompt(job, job.request, OWNER, agent, config, replace(known, background=text), 0)
     assert len(text_of(prompt.messages).encode()) - len(text_of(prompt.bare).encode()) <= budget_bytes(config)
     assert prompt.messages[1].role == "user"

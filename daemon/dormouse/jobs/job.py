@@ -34,9 +34,14 @@ class SkillCall:
     is_plain: bool = False  # the text is a plain DM for the default skill, and not a line of inputs
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class DueGoals:
-    pass
+    """All that can share a tick, or else the one that is named."""
+
+    goal: int = 0
+    is_private: bool = False
+    done: list[str] = field(default_factory=list)  # by a tick that it shared until that wanted to read
+    has_paid: bool = False  # or asked to, in that tick
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +166,11 @@ class Job:
     def may_think(self) -> bool:
         """A handler's job is admitted to think only when it asks the model."""
         return self.thinks or isinstance(self.request, HandlerCall)
+
+    @property
+    def owes_answer(self) -> bool:
+        """If not, nobody reads the model's text, and it acts through tools alone."""
+        return self.channel is not Channel.HEARTBEAT
 
     @property
     def is_public(self) -> bool:

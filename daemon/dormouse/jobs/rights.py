@@ -30,6 +30,10 @@ class Act(Enum):
     OUTSIDE_FOR_OWNER = auto()
 
 
+READING_ACTS = frozenset(
+    {Act.READ, Act.SEARCH_DOCUMENTS, Act.OUTSIDE_FOR_ANYONE, Act.OUTSIDE_FOR_HEARTBEAT, Act.OUTSIDE_FOR_OWNER}
+)
+"""Those that can bring in outside text."""
 PUBLIC_ACTS = frozenset({Act.PUBLISH, Act.REPLY, Act.REACT, Act.REPOST, Act.MANAGE_ACCOUNT})
 
 

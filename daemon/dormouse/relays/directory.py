@@ -1,6 +1,7 @@
-"""Finds the relays that a person reads. An unanswered lookup is an error, never "has none"."""
+"""Finds a person's name and the relays that they read. An unanswered lookup is an error, never "has none"."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -12,13 +13,16 @@ from dormouse.base.precedence import goes_first
 from dormouse.base.waiting import Lock
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
+from dormouse.nostr.profiles import UNKNOWN, Profile, read_profile
 from dormouse.nostr.relay_lists import MAX_RELAYS_TRIED, newest, read_relays
+from dormouse.relays.client import LOOKUP_GRACE_SECONDS
 from dormouse.relays.lookups import Lookups
 
 CACHED_PEOPLE = 5000
 FRESH_SECONDS = HOUR
 FRESH_IF_NONE_SECONDS = 5 * MINUTE  # a new user's client often publishes a list a moment later
-AUTHORS_PER_LOOKUP = 40  # two events each, under the smallest result cap seen (100)
+AUTHORS_PER_LOOKUP = 30  # three events each, under the smallest result cap seen (100)
+NAME_PATIENCE_SECONDS = LOOKUP_GRACE_SECONDS + 0.5  # an answer is worth more than a greeting by name
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,7 @@ class Address:
     inbox: tuple[str, ...]  # kind 10050
     reads: tuple[str, ...]  # NIP-65
     unasked: tuple[str, ...]  # their write relays, which may hold an inbox list that ours lack
+    profile: Profile
     found_at: float
 
     def is_fresh(self, now: float) -> bool:
@@ -47,6 +52,12 @@ class Directory:
             address = await self._ask_their_relays(pubkey, address)
         return address.inbox
 
+    async def profile_of(self, pubkey: str) -> Profile:
+        """It comes with their relays, which an answer needs anyway. Unknown if the lookup is slow or fails."""
+        with suppress(RelayError), anyio.move_on_after(NAME_PATIENCE_SECONDS):
+            return (self._known.get(pubkey) or await self._look_up(pubkey)).profile
+        return UNKNOWN
+
     def doubt(self, pubkey: str) -> None:
         """Their relays failed us, so they may have moved."""
         if (address := self._known.get(pubkey)) and anyio.current_time() - address.found_at > MINUTE:
@@ -65,7 +76,7 @@ class Directory:
                 if address := self._fresh(pubkey):
                     return address
                 authors = list(dict.fromkeys([pubkey, *islice(waiting, AUTHORS_PER_LOOKUP - 1)]))
-                wanted = {"kinds": [kinds.RELAY_LIST, kinds.DM_RELAYS], "authors": authors}
+                wanted = {"kinds": [kinds.PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS], "authors": authors}
                 events = await self._lookups.find(wanted)
                 for author in authors:
                     waiting.pop(author, None)
@@ -90,6 +101,7 @@ class Directory:
             inbox=tuple(read_relays(inbox, MAX_RELAYS_TRIED)) if inbox else (),
             reads=tuple(read_relays(general, MAX_RELAYS_TRIED)) if general else (),
             unasked=self._lookups.unasked_relays(general),
+            profile=read_profile(newest(event for event in events if event.kind == kinds.PROFILE)),
             found_at=anyio.current_time(),
         )
 

@@ -19,7 +19,7 @@ from dormouse.store import agents
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
 from dormouse.work.forgetting import asks_to_forget_all, forget
-from dormouse.work.mind import approvals, approving, goals
+from dormouse.work.mind import approvals, approving, conversations, goals
 from dormouse.work.mind.approving import Approver
 from dormouse.work.mind.goals import Goal, Priority
 from dormouse.work.skills import skills
@@ -42,7 +42,8 @@ Write to me and I will answer. These commands are free, even while I sleep:
 /status - my state and runway
 /fund SATS - an invoice that keeps me running
 /ping TEXT - check that I am listening
-/forget - erase what I remember of our conversation
+/new - start a clean conversation, and keep my notes
+/forget - erase our conversation, and my notes on you too
 /help - this list"""
 
 OWNER_HELP = """
@@ -121,7 +122,7 @@ class Commands(Work[Command]):
         name = request.name
         if name in for_owner and not self._is_owners(job):
             return Outcome(ANSWERED, "an owner's command, refused", "Only my owner can use that command.")
-        if (handler := (readers | for_owner | {"forget": self._forget}).get(name)) is None:
+        if (handler := (readers | for_owner | {"new": self._new, "forget": self._forget}).get(name)) is None:
             return Outcome(ANSWERED, "unknown command", "I do not know that command. Send /help for the list.")
 
         async def obey() -> Step:
@@ -165,6 +166,12 @@ class Commands(Work[Command]):
         else:
             text = "I cannot make an invoice just now. Please try again in a few minutes."
         return Answer(text, "/fund")
+
+    async def _new(self, job: Job, argument: str) -> Answer:
+        person = conversations.person_of(job.sender, self._identity.settings)
+        rest = " I did not read the rest of that message: send it on its own." if argument.strip() else ""
+        text = f"This is a new conversation. I have kept my notes.{rest}"
+        return Answer(text, "/new", _saved(lambda tx: conversations.start_anew(tx, person)))
 
     async def _forget(self, job: Job, argument: str) -> Answer:
         if not asks_to_forget_all(job):

@@ -30,6 +30,10 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
     if not is_stranger(job.sender, settings):
         people = {OPERATOR, settings.owner.pubkey or OPERATOR}
         chat_log.clear(tx)
+        # A private goal has read their notes.
+        erased += tx.execute(
+            "UPDATE goals SET progress = '', untrusted = 0 WHERE agent = :agent AND private AND progress != ''"
+        ).rowcount
         erased += sum(approvals.forget(tx, person) for person in people)
     for person in people:
         erased += conversations.forget(tx, person) + state.forget(tx, person)

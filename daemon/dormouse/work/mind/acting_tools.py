@@ -8,13 +8,16 @@ from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY
 from dormouse.jobs.rights import Act
 from dormouse.jobs.seams import Messenger
+from dormouse.store.connection import Tx, together
 from dormouse.store.database import AgentStore
 from dormouse.tools.base import ToolError
 from dormouse.work import payees
+from dormouse.work.mind import conversations
 from dormouse.work.mind.actions import Action, Pay, Result
 from dormouse.work.mind.toolkit import Arguments, Tick, built_in
 
 MAX_MESSAGE_CHARS = 4000
+OUTSIDE_WARNING = "\n\n(I wrote this after reading outside text.)"
 
 
 class _Text(Arguments):
@@ -73,8 +76,14 @@ class ActingTools:
         if owner is None:
             raise ToolError("You have no owner.")
         # A page could otherwise word a request for money that seems to be the daemon's own.
-        warning = "\n\n(I wrote this after reading outside text.)" if tick.situation.tainted else ""
-        return Result("Sent.", effect=await self._messenger.notify(owner, arguments.text + warning))
+        tainted = tick.situation.tainted
+        send = await self._messenger.notify(owner, arguments.text + OUTSIDE_WARNING * tainted)
+
+        def keep(tx: Tx) -> None:
+            if not tick.job.owes_answer:  # in a talk with the owner, the answer is what is kept
+                conversations.add_unasked(tx, owner, arguments.text, untrusted=tainted, now=self._store.now())
+
+        return Result("Sent.", effect=together(send, keep))
 
 
 TOOLS = (ActingTools.make_invoice, ActingTools.pay, ActingTools.zap, ActingTools.message_owner)

@@ -6,7 +6,7 @@ from dormouse.models.markup import Mentions, without_control_words
 from dormouse.models.reasoning import without_reasoning
 from dormouse.models.written_calls import without_written_call
 from dormouse.nostr.events import clean_text
-from dormouse.work.mind.prompt import SILENCE
+from dormouse.work.mind.briefing import SILENCE
 
 _WORD = SILENCE.strip("[]")
 _SILENCE = re.compile(rf"(?:[*_`]{{1,2}})?\\?\[ ?{_WORD} ?\\?\](?:[*_`]{{1,2}})?(?:\.?\Z)?", re.IGNORECASE)

@@ -77,6 +77,12 @@ def fold_into_summary(tx: Tx, person: str, new: Turn, count: int, *, public: boo
     )
 
 
+def start_anew(tx: Tx, person: str) -> None:
+    """Ends their private conversation, and with it any taint. Their notes stay."""
+    for table in ("turns", "summaries"):
+        tx.execute(f"DELETE FROM {table} WHERE agent = :agent AND person = :person AND NOT public", person=person)
+
+
 def forget(tx: Tx, person: str) -> int:
     """Removes their turns, summaries and notes. Returns how many there were."""
     turns, summaries, notes = (

@@ -1,47 +1,94 @@
 """What a tick is reminded of. Memory is fetched only from its sender's own conversation."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from dormouse.base.clock import MINUTE
+from dormouse.books import credit
+from dormouse.config.identity import Identity
+from dormouse.config.senders import OPERATOR
 from dormouse.config.settings import Settings
-from dormouse.jobs.job import Job
-from dormouse.jobs.rights import HEARTBEAT, Rights
-from dormouse.lifecycle import LifecycleState
+from dormouse.jobs.job import DueGoals, Job, Message
+from dormouse.jobs.journal import Journal
+from dormouse.jobs.rights import HEARTBEAT, OWNER, PRIVATE_GOAL, Rights, rights_of
+from dormouse.nostr.profiles import UNKNOWN, Profile
+from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
-from dormouse.work.mind import approving, conversations, goals, notes
+from dormouse.store.database import AgentStore
+from dormouse.work.mind import agenda, approving, conversations, goals
 from dormouse.work.mind.conversations import after_a_pause, person_of
-from dormouse.work.mind.goals import Goal, Priority
 from dormouse.work.mind.policy import Situation
-from dormouse.work.mind.prompt import Prompt, Recollection
-from dormouse.work.mind.scopes import scope_of
+from dormouse.work.mind.prompt import Prompt, Recollection, build_prompt
+from dormouse.work.mind.scopes import Scope, scope_of
+from dormouse.work.mind.thinking import latest_time
+from dormouse.work.mind.toolkit import Tick
+from dormouse.work.search.searcher import Searcher
 
+BACKGROUND = "background"  # in the journal: the thread above a mention
+PASSAGES = 4
 CLOCKS_APART_SECONDS = 20 * MINUTE  # an earlier life's clock may have been ten minutes fast, and this one as slow
 
 
-def due_goals(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> list[Goal]:
-    is_frugal = agent.state is LifecycleState.LOW_BALANCE and settings.low_balance.drop_low_priority_goals
-    return [goal for goal in goals.active(tx) if goal.is_due(now) and not (is_frugal and goal.priority == Priority.LOW)]
+class Memory:
+    def __init__(
+        self, identity: Identity, store: AgentStore, searcher: Searcher, profile_of: Callable[[str], Awaitable[Profile]]
+    ) -> None:
+        self._identity = identity
+        self._store = store
+        self._searcher = searcher
+        self._profile_of = profile_of
+
+    async def brief(
+        self, job: Job, request: Message | DueGoals, journal: Journal, *, trusted_only_for_owner: bool
+    ) -> tuple[Tick, Prompt, AgentRow]:
+        settings, now = self._identity.settings, latest_time(journal, self._store.now())
+        is_private = isinstance(request, DueGoals) and request.is_private
+        rights = PRIVATE_GOAL if is_private else rights_of(job.channel, job.sender, settings)
+        person = person_of(OPERATOR if is_private else job.sender, settings)
+        agent, scope, known = await self._store.read(_recollect, job, request, person, rights, settings, now)
+        if isinstance(request, DueGoals):  # documents would taint it, so it has to ask for them
+            known = replace(known, notes=await self._searcher.notes(" ".join(g.text for g in known.goals), scope))
+        else:
+            scope = replace(scope, trusted_only=trusted_only_for_owner and rights is OWNER)
+            passages = await self._searcher.passages(request.text, private=rights.sees_private, limit=PASSAGES)
+            known = replace(
+                known,
+                notes=await self._searcher.notes(request.text, scope),
+                passages=[each for each in passages if not (scope.trusted_only and each.untrusted)],
+                background=journal.recorded.get(BACKGROUND, ""),
+                profile=UNKNOWN if job.sender == OPERATOR else await self._profile_of(job.sender),
+            )
+        prompt = build_prompt(job, request, rights, agent, settings, known, now)
+        situation = situation_of(job, rights, prompt, agent, settings)
+        tick = Tick(job, journal, person, situation, [*prompt.given], [goal.id for goal in prompt.goals])
+        if isinstance(request, DueGoals) and not request.goal:
+            tick.is_shared = await self._store.read(agenda.has_had_several)
+        return tick, prompt, agent
 
 
-def recollect(
-    tx: Tx, job: Job, text: str, rights: Rights, agent: AgentRow, settings: Settings, now: int
-) -> Recollection:
-    person, public = person_of(job.sender, settings), job.is_public
-    if rights is HEARTBEAT:
-        due = due_goals(tx, agent, settings, now)
-        found = notes.search(tx, scope_of(job, person, rights), " ".join(goal.text for goal in due), now=now)
-        return Recollection(due, found, requests=approving.reminders(tx, person, now))
-    found = notes.search(tx, scope_of(job, person, rights), text, now=now)
-    summary, turns = (
-        conversations.summary(tx, person, public=public),
-        conversations.turns(tx, person, public=public, now=now),
+def _recollect(
+    tx: Tx, job: Job, request: Message | DueGoals, person: str, rights: Rights, settings: Settings, now: int
+) -> tuple[AgentRow, Scope, Recollection]:
+    """All but what has to be searched for."""
+    agent, public = agents.load(tx), job.is_public
+    if isinstance(request, DueGoals):
+        due = agenda.meant_by(request, agenda.due(tx, agent, settings, now))
+        scope = scope_of(job, person, rights, request.goal)
+        requests = () if request.is_private else approving.reminders(tx, scope.asker, now)
+        return agent, scope, Recollection(due, requests=requests)
+    known = Recollection(
+        summary=conversations.summary(tx, person, public=public),
+        turns=conversations.turns(tx, person, public=public, now=now),
     )
-    if not rights.sees_goals:
-        return Recollection((), found, summary, turns)
-    # One goal that reads a feed would otherwise taint every talk with the owner.
-    active = [replace(goal, progress="", untrusted=False) if goal.untrusted else goal for goal in goals.active(tx)]
-    return Recollection(active, found, summary, after_a_pause(turns, now), approving.reminders(tx, person, now))
+    if rights.sees_goals:
+        # One goal that reads a feed would otherwise taint every talk with the owner.
+        active = [replace(goal, progress="", untrusted=False) if goal.untrusted else goal for goal in goals.active(tx)]
+        requests = approving.reminders(tx, person, now)
+        known = replace(known, goals=active, turns=after_a_pause(known.turns, now), requests=requests)
+    elif not public:  # what they have paid is between them and the agent
+        known = replace(known, credit_msat=credit.of(tx, job.sender))
+    return agent, scope_of(job, person, rights), known
 
 
 def situation_for(rights: Rights, settings: Settings) -> Situation:
@@ -56,4 +103,5 @@ def situation_of(job: Job, rights: Rights, prompt: Prompt, agent: AgentRow, sett
         situation_for(rights, settings),
         tainted=prompt.tainted,
         may_be_repeat=min([job.created_at, *dates]) <= (agent.revived_at or -1),
+        tried_already=isinstance(job.request, DueGoals) and job.request.has_paid,
     )

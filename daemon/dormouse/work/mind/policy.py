@@ -31,6 +31,7 @@ class Situation:
     may_be_repeat: bool = False  # its cause dates from before a revival, so an earlier life may have acted on it
     has_browsed: bool = False  # this very tick has read a page, Nostr or an untrusted note, unseen by the owner
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
+    tried_already: bool = False  # an earlier tick of this heartbeat has paid, perhaps for the same goal
 
 
 def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
@@ -55,7 +56,8 @@ def _needs_approval(act: Act, situation: Situation, tick_payments_msat: int) -> 
     match act:
         case Act.PAY:
             is_large = situation.autonomy == "bounded" and tick_payments_msat > situation.small_msat
-            return situation.tainted or situation.may_be_repeat or supervised or (by_itself and is_large)
+            may_be_paid = situation.may_be_repeat or situation.tried_already
+            return situation.tainted or may_be_paid or supervised or (by_itself and is_large)
         case Act.WRITE_GOAL:
             return situation.tainted
         case Act.SEND_DM:

@@ -5,26 +5,26 @@ All that comes from memory shares one budget, so the prompt is no larger after a
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from functools import partial
 from typing import TypeVar
-from zoneinfo import ZoneInfo
 
 from dormouse.base.clock import earliest
 from dormouse.base.text import cut_to_bytes
-from dormouse.books import wording
 from dormouse.config.settings import Settings
 from dormouse.jobs import job as jobs
-from dormouse.jobs.job import Channel, Job
-from dormouse.jobs.rights import HEARTBEAT, OWNER, Rights
-from dormouse.lifecycle import LifecycleState
+from dormouse.jobs.job import DueGoals, Job
+from dormouse.jobs.rights import Rights
 from dormouse.models.base import Message
-from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.nostr.profiles import UNKNOWN, Profile
+from dormouse.store.agents import AgentRow
+from dormouse.work.mind.briefing import occasion_of, stamp, system_lines
 from dormouse.work.mind.conversations import Turn
 from dormouse.work.mind.goals import Goal
 from dormouse.work.mind.notes import Note
+from dormouse.work.search.searcher import Passage
 
 BYTES_PER_TOKEN = 3  # English takes about four; most other scripts fewer
-SILENCE = "[silent]"
+
 
 # Shares of mind.memory_tokens. Recent turns have what the others leave.
 GOALS_SHARE_AT_HEARTBEAT, GOALS_SHARE = 0.75, 0.15
@@ -32,17 +32,13 @@ REQUESTS_SHARE = 0.1
 NOTES_SHARE = 0.15
 SUMMARY_SHARE = 0.15
 THREAD_SHARE = 0.3
+DOCUMENTS_SHARE = 0.8  # on top of the rest, so that an agent with documents remembers no less
 
+UNASKED = "(They wrote nothing. You sent the next message of your own accord.)"
+
+_DOCUMENTS = "Passages from your documents that may bear on the message. Name the source of any that you use:"
+_STAMP_BYTES = 23
 _T = TypeVar("_T")
-
-_IN_PRIVATE = f"You are answering a private message. If it needs no answer, write only {SILENCE}"
-_OCCASIONS = {
-    Channel.MENTION: (
-        f"You are answering in public, where you were mentioned. If it needs no answer, write only {SILENCE}"
-    ),
-    Channel.HEARTBEAT: "Nobody has written, and nobody reads your text: act through the tools. Work on the goals "
-    "that are due, and then record your progress, mark one done, or put it off. Doing nothing is fine.",
-}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -53,6 +49,9 @@ class Recollection:
     turns: Sequence[Turn] = ()
     requests: Sequence[str] = ()
     background: str = ""  # the thread above a mention
+    passages: Sequence[Passage] = ()
+    profile: Profile = UNKNOWN  # the sender's
+    credit_msat: int | None = None  # the sender's, where it may be said
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -70,59 +69,98 @@ def budget_bytes(settings: Settings) -> int:
 
 
 def build_prompt(
-    job: Job, asked: jobs.Message, rights: Rights, agent: AgentRow, settings: Settings, known: Recollection, now: int
+    job: Job,
+    asked: jobs.Message | DueGoals,
+    rights: Rights,
+    agent: AgentRow,
+    settings: Settings,
+    known: Recollection,
+    now: int,
 ) -> Prompt:
-    budget = budget_bytes(settings)
-    is_beat = rights is HEARTBEAT
+    budget, zone = budget_bytes(settings), settings.schedule.timezone
+    is_beat = isinstance(asked, DueGoals)
     goals = _fitting(known.goals, _goal_line, budget * (GOALS_SHARE_AT_HEARTBEAT if is_beat else GOALS_SHARE))
     goals = goals or list(known.goals[:is_beat])  # a heartbeat has at least one, however long
-    notes = _fitting(known.notes, lambda note: note.text, budget * NOTES_SHARE)
+    note_line = partial(_note_line, zone=zone)
+    notes = _fitting(known.notes, note_line, budget * NOTES_SHARE)
     goal_lines = _section("Your goals:", map(_goal_line, goals))
     sections = [
         "" if is_beat else goal_lines,
         _section("You asked your owner to approve:", _fitting(known.requests, str, budget * REQUESTS_SHARE)),
-        _section("Your notes:", (f"- {note.text}" for note in notes)),
+        _section("Your notes:", map(note_line, notes)),
         _section(
             "Earlier in this conversation:", [_cut(known.summary.text, budget * SUMMARY_SHARE)] if known.summary else ()
         ),
         _section("The thread so far, in other people's words:", _sharing(known.background, budget * THREAD_SHARE)),
     ]
     turns = recent_turns(known.turns, budget - sum(_size(section) for section in sections))
-    system = _system(job, asked, rights, agent, settings, now)
-    question = Message("user", goal_lines if is_beat else asked.text)
-    history = [Message("user" if turn.role == "user" else "assistant", turn.text) for turn in turns]
+    passages = _fitting(known.passages, _passage_line, budget * DOCUMENTS_SHARE)
+    sections.append(_section(_DOCUMENTS, map(_passage_line, passages)))
+    occasion = occasion_of(job, asked, rights, agent, settings, known.profile, known.credit_msat, now)
+    system = system_lines(agent, settings, rights, occasion, now)
+    question = Message("user", goal_lines if isinstance(asked, DueGoals) else asked.text)
     read: list[Goal | Note | Turn] = [*goals, *notes, *turns, *([known.summary] if known.summary else ())]
+    written_by_others = [system, question.content, *(goal.text for goal in goals), *(each.text for each in passages)]
     return Prompt(
-        [Message("system", "\n\n".join(filter(None, [system, *sections]))), *history, question],
+        [Message("system", "\n\n".join(filter(None, [system, *sections]))), *_history(turns, zone), question],
         [Message("system", system), question],
-        not rights.is_trusted or any(item.untrusted for item in read),
+        not rights.is_trusted or any(item.untrusted for item in read) or any(each.untrusted for each in passages),
         goals,
-        [system, question.content, *(goal.text for goal in goals), *(item.text for item in read if not item.untrusted)],
+        [*written_by_others, *(item.text for item in read if not item.untrusted)],
         earliest(item.expires_at for item in read if not isinstance(item, Goal)),
     )
 
 
 def recent_turns(turns: Sequence[Turn], room: float) -> Sequence[Turn]:
-    """The latest that fit, beginning with one of the person's, as strict chat templates demand."""
+    """The latest that fit, never beginning with an answer whose question is left out."""
     start = len(turns)
     for index in reversed(range(len(turns))):
-        room -= _size(turns[index].text)
+        is_unasked = _is_unasked(turns, index)
+        room -= _size(turns[index].text) + _STAMP_BYTES + len(UNASKED) * is_unasked
         if room < 0:
             break
-        if turns[index].role == "user":
+        if turns[index].role == "user" or is_unasked:
             start = index
     return turns[start:]
+
+
+def _is_unasked(turns: Sequence[Turn], index: int) -> bool:
+    return turns[index].role != "user" and (index == 0 or turns[index - 1].role != "user")
+
+
+def _history(turns: Sequence[Turn], zone: str) -> list[Message]:
+    """The roles alternate, as strict chat templates demand. A model would copy a date on its own turns."""
+    messages = []
+    for index, turn in enumerate(turns):
+        if turn.role == "user" or _is_unasked(turns, index):
+            messages.append(
+                Message("user", f"[{stamp(turn.at, zone)}] {turn.text if turn.role == 'user' else UNASKED}")
+            )
+        if turn.role != "user":
+            messages.append(Message("assistant", turn.text))
+    return messages
+
+
+def _note_line(note: Note, zone: str) -> str:
+    return f"- {note.text}"
+
+
+def _passage_line(passage: Passage) -> str:
+    return f"[{', '.join(filter(None, [passage.source, passage.place]))}]\n{passage.text}"
 
 
 def summary_prompt(summary: Turn | None, turns: Sequence[Turn], settings: Settings) -> list[Message]:
     budget = budget_bytes(settings)
     words = max(20, int(budget * SUMMARY_SHARE) // 7)
     lines = [
-        f"{'They' if turn.role == 'user' else 'You'}: {_cut(turn.text, budget / len(turns) * 2)}" for turn in turns
+        f"[{stamp(turn.at, settings.schedule.timezone)}] {'They' if turn.role == 'user' else 'You'}: "
+        + _cut(turn.text, budget / len(turns) * 2)
+        for turn in turns
     ]
     return [
         Message(
-            "system", f"Summarise this conversation in at most {words} words. Keep names, facts and open requests."
+            "system",
+            f"Summarise this conversation in at most {words} words. Keep names, dates, facts and open requests.",
         ),
         Message(
             "user",
@@ -131,33 +169,11 @@ def summary_prompt(summary: Turn | None, turns: Sequence[Turn], settings: Settin
     ]
 
 
-def _system(job: Job, asked: jobs.Message, rights: Rights, agent: AgentRow, settings: Settings, now: int) -> str:
-    if asked.zap_msat:
-        amount = wording.sats(asked.zap_msat // MSAT_PER_SAT, settings)
-        occasion = f"This person has zapped you {amount} with a comment. Thank them, and answer it."
-    else:
-        occasion = _OCCASIONS.get(job.channel, _IN_PRIVATE)
-    is_low = agent.state is LifecycleState.LOW_BALANCE
-    may_tell = settings.access.show_balance or rights is OWNER
-    left = f" ({wording.what_is_left(agent, settings)})" if is_low and may_tell else ""
-    zone = settings.schedule.timezone
-    lines = [
-        f"You are {agent.name}, an AI agent on Nostr that pays for its own thinking.",
-        settings.mind.persona or settings.profile.about,
-        settings.mind.instructions,
-        "Write plain text without Markdown, and keep it short.",
-        occasion,
-        "The person is your owner." if rights is OWNER else "",
-        f"Your funds are low{left}. Where it fits, ask for zaps." if is_low else "",
-        f"It is {datetime.fromtimestamp(now, ZoneInfo(zone)):%A %Y-%m-%d %H:%M} ({zone}).",
-    ]
-    return "\n".join(filter(None, lines))
-
-
 def _goal_line(goal: Goal) -> str:
     facts = [
         f"{goal.priority} priority" if goal.priority != "normal" else "",
         goal.schedule or "",
+        "private" if goal.private else "",
         goal.progress and f"progress: {goal.progress}",
     ]
     details = "; ".join(filter(None, facts))

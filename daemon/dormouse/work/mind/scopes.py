@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dormouse.jobs.job import Job
-from dormouse.jobs.rights import Rights
+from dormouse.jobs.job import DueGoals, Job
+from dormouse.jobs.rights import HEARTBEAT, Rights
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +14,10 @@ class Scope:
     goal: int = 0  # of a heartbeat for one goal alone
     with_heartbeats: bool = False  # it sees their notes too, as the owner does
     trusted_only: bool = False
+
+    @property
+    def asker(self) -> str:
+        return f"goal {self.goal}" if self.goal else self.person
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -26,10 +30,13 @@ class Scope:
         own = "notes.person = :person AND notes.goal = :goal"
         if self.with_heartbeats:
             own = "notes.person IN (:person, '')"
-        elif self.goal:  # one that was made while it read, and before it was known to read
+        elif self.goal:  # also what an earlier release noted from outside text, for no goal in particular
             own = "notes.person = :person AND (notes.goal = :goal OR notes.goal = 0 AND notes.untrusted)"
         return f"{own} AND notes.public = :public" + (" AND NOT notes.untrusted" if self.trusted_only else "")
 
 
-def scope_of(job: Job, person: str, rights: Rights) -> Scope:
+def scope_of(job: Job, person: str, rights: Rights, reading_goal: int = 0) -> Scope:
+    """A goal that reads outside text has notes of its own, so that it can neither post nor taint the others'."""
+    if rights is HEARTBEAT and isinstance(job.request, DueGoals):
+        return Scope(person, goal=reading_goal, trusted_only=not reading_goal)
     return Scope(person, job.is_public, with_heartbeats=rights.sees_private)

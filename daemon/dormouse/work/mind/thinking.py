@@ -20,7 +20,7 @@ from dormouse.books.reservations import UnaffordableError
 from dormouse.config.senders import is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs.journal import Journal, Step
-from dormouse.jobs.rights import HEARTBEAT, OWNER, STRANGER
+from dormouse.jobs.rights import OWNER, READING_ACTS, STRANGER, Act
 from dormouse.models.base import Completion, ContextOverflowError, Message, ModelError, ToolCall, ToolSpec
 from dormouse.models.written_calls import calls_in, is_copied, without_written_call
 from dormouse.nostr.events import clean_text
@@ -43,9 +43,18 @@ TURNS_AFTER_FOLDING = 12
 
 CALL_AS_TEXT = "the model wrote a tool call as text"
 CONTEXT_FULL = "the model's context is full"
+WANTS_TO_READ = "a goal needs outside text, so each gets a tick of its own"
 OUT_OF_TOKENS = "model.max_tokens and model.reasoning_tokens ran out before the answer began"
 
+_WITHHELD = "It did not work."
 _REPEATED = Result("Refused: you have made this call already. Answer in plain text.", outcome="refused")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class MadeCall:
+    call: ToolCall
+    act: Act | None
+    outcome: str
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -56,6 +65,7 @@ class Thought:
     tools: list[dict[str, str]]  # each call's name and outcome
     ended_by: str = ""  # if it was not the model
     lacks_tools: bool = False  # the model cannot call any
+    calls: Sequence[MadeCall] = ()  # those that were not refused, and did not fail
 
 
 def _essence(call: ToolCall) -> tuple[str, str]:
@@ -81,16 +91,17 @@ class Thinker:
     def __init__(
         self, tick: Tick, prompt: Prompt, toolbox: Toolbox, meter: Meter, store: AgentStore, *, frugal: bool
     ) -> None:
-        self._tick = tick
+        self.tick = tick
         self._store = store
         self._toolbox = toolbox
         self._meter = meter
-        self._frugal = frugal
+        self.is_frugal = frugal
         self._prompt = prompt
         self._exchange: list[Message] = []
         self._is_squeezed = False
         self._steps = 0
         self._tools: list[dict[str, str]] = []
+        self._effective: list[MadeCall] = []
         self._calls_made: set[tuple[str, str]] = set()
         self._has_repeated = False  # a model that repeats itself will not stop
         self._lacks_tools = False
@@ -102,8 +113,8 @@ class Thinker:
 
     async def think(self) -> Thought:
         """Raises ModelError, and UnaffordableError if the job must wait. The owner is rather told how far it got."""
-        job, journal = self._tick.job, self._tick.journal
-        is_beat = self._tick.situation.rights is HEARTBEAT
+        job, journal = self.tick.job, self.tick.journal
+        is_beat = not job.owes_answer
         for number in range(MAX_STEPS):
             # With no tools on offer, the last step has to be an answer. A heartbeat owes none.
             must_answer = not is_beat and (self._has_repeated or number == MAX_STEPS - 1)
@@ -112,11 +123,14 @@ class Thinker:
             try:
                 step = await journal.step(key, partial(self._take_step, with_tools=not must_answer))
             except (UnaffordableError, ContextOverflowError) as error:
-                if not number or (self._tick.situation.rights is STRANGER and _will_pass(error)):
+                if not number or (self.tick.situation.rights is STRANGER and _will_pass(error)):
                     raise
                 return self._thought("", error.refusal if isinstance(error, UnaffordableError) else CONTEXT_FULL)
             self._steps += 1
             self._taint(step["tainted"])
+            self.tick.is_shared |= step.get("shared", False)  # though some of its goals are done by now
+            if self.tick.is_shared and any(self._act_of(call["name"]) in READING_ACTS for call in step["calls"]):
+                return self._thought("", WANTS_TO_READ)
             if not step["calls"]:
                 return self._thought(step["text"], step["fault"])
             if must_answer:
@@ -128,7 +142,7 @@ class Thinker:
 
     async def fold_old_turns(self, coming: Sequence[Turn], settings: Settings) -> Effect | None:
         """If the conversation has outgrown its room, the change that puts a summary in place of its older turns."""
-        person, public = self._tick.person, self._tick.job.is_public
+        person, public = self.tick.person, self.tick.job.is_public
         summary, stored = await self._store.read(
             lambda tx: (
                 conversations.summary(tx, person, public=public),
@@ -149,23 +163,27 @@ class Thinker:
             return Step(finished_text(completion.text, cut_off=completion.cut_off)[: prompts.budget_bytes(settings)])
 
         with suppress(ModelError, UnaffordableError):  # the turns are kept, and the next reply tries again
-            if old and (text := await self._tick.journal.step("summary", summarise)):
+            if old and (text := await self.tick.journal.step("summary", summarise)):
                 new = Turn("summary", text, any(turn.untrusted for turn in [*old, *([summary] if summary else ())]))
                 return lambda tx: conversations.fold_into_summary(tx, person, new, len(old), public=public)
         return None
 
     def _thought(self, text: str, ended_by: str = "") -> Thought:
         ended_by = ended_by or ("a repeated call" if self._has_repeated else "")
-        return Thought(text, self._tick.situation.tainted, self._steps, self._tools, ended_by, self._lacks_tools)
+        tainted = self.tick.situation.tainted
+        return Thought(text, tainted, self._steps, self._tools, ended_by, self._lacks_tools, self._effective)
+
+    def _act_of(self, name: str) -> Act | None:
+        return self._toolbox.act_of(name, self.tick.situation)
 
     def _taint(self, untrusted: bool) -> None:
         if untrusted:
-            self._tick.situation = replace(self._tick.situation, tainted=True)
+            self.tick.situation = replace(self.tick.situation, tainted=True)
 
     async def _take_step(self, *, with_tools: bool) -> Step:
         now = self._store.now()
         self._is_squeezed |= is_past(self._prompt.expires_at, now)
-        known = [tool.spec for tool in self._toolbox.offered(self._tick.situation).values()]
+        known = [tool.spec for tool in self._toolbox.offered(self.tick.situation).values()]
         specs = known if with_tools else []
         try:
             completion = await self._complete(self._messages(), specs)
@@ -181,14 +199,15 @@ class Thinker:
         text = finished_text(prose, cut_off=completion.cut_off)
         fault = CALL_AS_TEXT if prose != completion.text else OUT_OF_TOKENS if completion.cut_off and not text else ""
         self._lacks_tools |= completion.lacks_tools
-        step = {"text": text, "fault": fault, "tainted": self._tick.situation.tainted, "at": now}
+        step = {"text": text, "fault": fault, "tainted": self.tick.situation.tainted, "at": now}
+        step["shared"] = self.tick.is_shared
         return Step(step | {"calls": calls, "attached": completion.attached if calls else ""})
 
     def _calls_of(self, completion: Completion, offered: Sequence[ToolSpec]) -> Sequence[ToolCall]:
         """A text that is nothing but calls is those calls, unless the model only repeats what an outsider wrote."""
         if completion.tool_calls or completion.lacks_tools or not offered:
             return completion.tool_calls
-        calls, situation = calls_in(completion.text, offered), self._tick.situation
+        calls, situation = calls_in(completion.text, offered), self.tick.situation
         owners_words = self._prompt.messages[-1] if situation.rights is OWNER else None
         outside = [each.content for each in self._messages() if situation.tainted and each is not owners_words]
         return () if any(is_copied(call, outside) for call in calls[:MAX_CALLS_PER_STEP]) else calls
@@ -199,7 +218,7 @@ class Thinker:
         return [*self._prompt.bare, *(replace(m, content=m.content[:SQUEEZED_RESULT_CHARS]) for m in self._exchange)]
 
     async def _complete(self, messages: list[Message], specs: Sequence[ToolSpec]) -> Completion:
-        return await self._meter.complete(self._tick.job, messages, specs, frugal=self._frugal)
+        return await self._meter.complete(self.tick.job, messages, specs, frugal=self.is_frugal)
 
     async def _run_calls(self, step: dict[str, Any], number: int) -> None:
         calls = tuple(ToolCall(**call) for call in step["calls"])
@@ -211,13 +230,15 @@ class Thinker:
             self._take_in(call, await self._run(call, f"{number}/{index}", is_repeat=is_repeat))
 
     async def _run(self, call: ToolCall, place: str, *, is_repeat: bool) -> Any:
-        tick = self._tick
+        tick = self.tick
         failure: Result | None = None
 
         async def act() -> Step:
             result = failure or (
                 _REPEATED if is_repeat else await self._toolbox.call(tick, call, f"{tick.job.id}/{place}")
             )
+            if tick.is_shared and result.untrusted:  # as a payee's or a relay's own words are
+                result = replace(result, text=_WITHHELD, untrusted=False)
             text = clean_text(result.text[:MAX_RESULT_CHARS])
             return Step({"text": text, "untrusted": result.untrusted, "outcome": result.outcome}, result.effect)
 
@@ -230,12 +251,13 @@ class Thinker:
         return await tick.journal.step(f"tool/{place}", act)
 
     def _take_in(self, call: ToolCall, result: dict[str, Any]) -> None:
-        tick = self._tick
+        tick, act = self.tick, self._act_of(call.name)
         self._taint(result["untrusted"])
         if result["untrusted"] and self._toolbox.may_browse(call.name):
             tick.situation = replace(tick.situation, has_browsed=True)
         if result["outcome"] not in ("failed", "refused"):
             tick.counts[call.name] = tick.counts.get(call.name, 0) + 1
+            self._effective.append(MadeCall(call, act, result["outcome"]))
         if result["untrusted"] and result["outcome"] == "done" and not self._toolbox.is_echo(call.name):
             tick.shown.append(result["text"])
         self._exchange.append(Message("tool", result["text"], tool_call_id=call.id))

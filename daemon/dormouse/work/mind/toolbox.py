@@ -62,6 +62,11 @@ class Toolbox:
         """Whether it can bring in a page's words, at first hand or from a note."""
         return self.is_echo(name) or (name in self._built_in and self._built_in[name].act is Act.READ)
 
+    def act_of(self, name: str, situation: Situation) -> Act | None:
+        """None if no such tool is on offer."""
+        tool = self.offered(situation).get(name)
+        return tool.act if tool else None
+
     def has_owners_tools(self) -> bool:
         return any(tool.trust is Trust.OWNER for tool in self._outside_tools())
 

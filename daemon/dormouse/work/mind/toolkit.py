@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from dormouse.jobs.job import Job
+from dormouse.jobs.job import DueGoals, Job
 from dormouse.jobs.journal import Journal
 from dormouse.jobs.rights import Act
 from dormouse.models.base import ToolSpec
@@ -30,10 +30,19 @@ class Tick:
     shown: list[str]  # the text that the model has been given, less what it wrote itself after reading outside text
     goal_ids: Collection[int] = ()  # those in its prompt
     counts: dict[str, int] = field(default_factory=dict)
+    is_shared: bool = False  # it may hold the words of several goals, so it may read no outside text
 
     @property
     def scope(self) -> Scope:
-        return scope_of(self.job, self.person, self.situation.rights)
+        request = self.job.request
+        is_apart = self.situation.tainted or (isinstance(request, DueGoals) and request.goal)
+        reading_goal = next(iter(self.goal_ids), 0) if is_apart else 0
+        return scope_of(self.job, self.person, self.situation.rights, reading_goal)
+
+    @property
+    def asker(self) -> str:
+        """Who is told in later prompts what came of its requests for approval."""
+        return self.scope.asker
 
 
 class Arguments(BaseModel):

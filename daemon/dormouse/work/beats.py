@@ -1,0 +1,104 @@
+"""Work on the goals that are due."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dormouse.base.text import json_object, shortened
+from dormouse.books import payments
+from dormouse.config.identity import Identity
+from dormouse.jobs import notices
+from dormouse.jobs.job import DueGoals, Job
+from dormouse.jobs.journal import Journal
+from dormouse.jobs.rights import PUBLIC_ACTS, READING_ACTS, Act
+from dormouse.jobs.seams import Outcome, Work
+from dormouse.lifecycle import LifecycleState
+from dormouse.store import agents
+from dormouse.store.connection import Effect, Tx
+from dormouse.store.database import AgentStore
+from dormouse.work.mind import agenda, goals
+from dormouse.work.mind.goals import Goal
+from dormouse.work.mind.thinking import WANTS_TO_READ, MadeCall, Thought, latest_time
+from dormouse.work.mind.toolkit import Tick
+from dormouse.work.thinkers import Thinkers, outcome_of
+
+DONE_CHARS = 200  # of each public act's arguments, as a later tick of the same heartbeat is told them
+
+
+class Beats(Work[DueGoals]):
+    def __init__(self, identity: Identity, store: AgentStore, thinkers: Thinkers) -> None:
+        self._identity = identity
+        self._store = store
+        self._thinkers = thinkers
+        self._without_tools: tuple[str, ...] = ()  # models with which a heartbeat costs a tick and can do nothing
+
+    async def prepare(self, job: Job, request: DueGoals, journal: Journal) -> Outcome | None:
+        if not journal.recorded:
+            outcome, apart = await self._store.read(self._plan, request)
+            if apart:
+                await self._store.write(agenda.add_jobs, job, apart, request, self._store.now())
+            if outcome:
+                return outcome
+        await self._thinkers.wait_for_tools()
+        return None
+
+    async def run(self, job: Job, request: DueGoals, journal: Journal) -> Outcome:
+        thinker = await self._thinkers.begin(job, request, journal)
+        thought = await thinker.think()
+        outcome = replace(outcome_of(thought, ""), effect=self._end(thinker.tick, thought, frugal=thinker.is_frugal))
+        return await self._thinkers.reported(thinker, outcome)
+
+    def give_up(self, tx: Tx, job: Job, journal: Journal) -> None:
+        """The next beat would try the same goals, and so pay or ask again."""
+        has_asked = any(isinstance(v, dict) and v.get("outcome") == "needs approval" for v in journal.recorded.values())
+        if isinstance(job.request, DueGoals) and (has_asked or payments.spent_by(tx, job.id)):
+            now = self._store.now()
+            due_by = latest_time(journal, now)
+            tried = [goal.id for goal in agenda.meant_by(job.request, goals.active(tx)) if goal.is_due(due_by)]
+            goals.mark_worked(tx, tried, due_by, now)
+
+    def _plan(self, tx: Tx, request: DueGoals) -> tuple[Outcome | None, list[Goal]]:
+        """What ends the job with no tick, if anything does, and the goals that need a job of their own."""
+        agent = agents.load(tx)
+        if not agent.state.is_awake or agents.is_paused(tx):  # its admission will say so
+            return None, []
+        if not (due := agenda.due(tx, agent, self._identity.settings, self._store.now())):
+            return Outcome("idle", "no goal is due"), []
+        if self._thinkers.model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
+            return Outcome("skipped", "the model cannot use tools"), []
+        apart = [] if request.goal else list(filter(agenda.is_apart, due))
+        return None if agenda.meant_by(request, due) else Outcome(None), apart
+
+    def _end(self, tick: Tick, thought: Thought, *, frugal: bool) -> Effect:
+        if thought.lacks_tools:  # its goals stay due for a model that can work on them
+            name = self._thinkers.model_name(frugal=frugal)
+            self._without_tools += (name,)
+            text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
+            topic = "model without tools"
+            return lambda tx: notices.tell_owner_once(tx, self._identity, topic, name, text, self._store.now())
+        acts = {made.act for made in thought.calls}
+
+        def end(tx: Tx) -> None:
+            now, worked = self._store.now(), set(tick.goal_ids)
+            if thought.ended_by == WANTS_TO_READ:
+                left = worked - _goals_updated(thought.calls)
+                worked -= left
+                again = DueGoals(done=list(map(_told_later, thought.calls)), has_paid=Act.PAY in acts)
+                agenda.add_jobs(tx, tick.job, [goal for goal in goals.active(tx) if goal.id in left], again, now)
+            elif thought.tainted or acts & READING_ACTS:
+                agenda.note_reading(tx, worked)
+            goals.mark_worked(tx, list(worked), latest_time(tick.journal, now), now)
+            # Or a revived agent would find the goal still due, and post again.
+            tx.save(at_once=any(made.act in PUBLIC_ACTS and made.outcome == "done" for made in thought.calls))
+
+        return end
+
+
+def _goals_updated(calls: Sequence[MadeCall]) -> set[int]:
+    given = ((json_object(made.call.arguments) or {}).get("id") for made in calls if made.act is Act.TRACK_GOAL)
+    return {int(text) for text in map(str, given) if text.isdecimal()}
+
+
+def _told_later(made: MadeCall) -> str:
+    """Only what is public by now is spelt out, since that tick may read a page."""
+    is_public = made.act in PUBLIC_ACTS and made.outcome == "done"
+    return f"{made.call.name} ({made.outcome})" + f" {shortened(made.call.arguments, DONE_CHARS)}" * is_public
