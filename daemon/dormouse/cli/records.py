@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dormouse.books.ledger import Entry
 
 ROWS_SHOWN = 50
+ID_CHARS = 10
 
 _AMOUNTS = ("wallet_msat", "fee_msat", "owed_msat", "reserved_msat", "credit_msat")
 
@@ -31,8 +32,8 @@ def history(
 ) -> None:
     """Show what an agent did.
 
-    It lists each tick with its steps, tools and cost, each skip with its reason, and each change of state. It never
-    shows a message's text.
+    It lists each tick with its steps, tools and cost, each refusal with its reason, and each change of state. It never
+    shows a message's text. `dormouse trace` takes a line's ID.
     """
     from dormouse.config.secrets import PLAY_WALLET
     from dormouse.store import agents
@@ -47,10 +48,18 @@ def history(
         )
     elif rows:
         cells = [
-            (when(row.at), row.trigger, _short(row.sender), row.outcome, _amount(row.cost_msat, ","), row.detail)
+            (
+                when(row.at),
+                row.trace_id[:ID_CHARS],
+                row.trigger,
+                _short(row.sender),
+                row.outcome,
+                _amount(row.cost_msat, ","),
+                row.detail + (f" ({row.times:,} times)" if row.times > 1 else ""),
+            )
             for row in rows
         ]
-        table(("TIME", "TRIGGER", "FROM", "OUTCOME", unit, "DETAIL"), cells, right=(unit,))
+        table(("TIME", "ID", "TRIGGER", "FROM", "OUTCOME", unit, "DETAIL"), cells, right=(unit,))
     else:
         say("Nothing has happened yet.")
 

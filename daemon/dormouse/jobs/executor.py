@@ -15,7 +15,7 @@ from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY
 from dormouse.jobs import inbox, parking, stages
 from dormouse.jobs.job import Channel, Job, Line, Rank, SkillCall
-from dormouse.jobs.journal import Journal
+from dormouse.jobs.journal import Journal, Tracer, traced
 from dormouse.jobs.outages import Outages
 from dormouse.jobs.refusals import Refusals
 from dormouse.jobs.seams import AnyWork, Delivery, Outcome
@@ -27,10 +27,11 @@ from dormouse.models.base import ModelError, PromptRefusedError
 from dormouse.plugins.base import HandlerError, MissingPluginError
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.store.connection import Tx
+from dormouse.store.connection import Tx, together
 from dormouse.store.database import AgentStore
 
 RETRY_SECONDS = 5
+NO_RELAY = "no relay answered a look-up that it needs"
 
 
 class Executor:
@@ -45,7 +46,9 @@ class Executor:
         refusals: Refusals,
         works: Mapping[type, AnyWork],
         channels: Mapping[Channel, Delivery],
+        tracer: Tracer | None = None,
     ) -> None:
+        self._tracer = tracer
         self._identity = identity
         self._store = store
         self._process = process
@@ -68,18 +71,26 @@ class Executor:
         is_paused = not self._process.can_tick
         with self._process.tick() if job.may_think and not is_paused else nullcontext():  # for skips and errors too
             try:
+                await self.begin_trace(job, journal)
                 return await self._run(job, rank, journal, is_paused=is_paused)
             except (StorageError, NotFoundError):
                 raise
             except RelayError:
+                await self._note(job, "wait", NO_RELAY)
                 return Wait(Need.TIME, RETRY_SECONDS)
             except inbox.JobGoneError:
                 return None
             except MissingPluginError as error:
+                await self._note(job, "error", str(error))
                 await self._store.write(parking.hold, job.id, error.plugin, self._identity, self._store.now())
                 return None
             except Exception as error:
                 return await self._count_error(job, journal, describe(error), is_final=isinstance(error, HandlerError))
+
+    async def begin_trace(self, job: Job, journal: Journal) -> None:
+        if self._tracer:
+            journal.tracer = self._tracer
+            await self._tracer.begin(job)
 
     async def admit(self, job: Job, outage: Refusal | None = None) -> Admitted | Unpaid | Refusal | None:
         if job.line is Line.FREE and not isinstance(job.request, SkillCall):
@@ -113,6 +124,10 @@ class Executor:
             if job.price_msat and receipt and receipt.price_msat and not receipt.delivered:
                 text += f" Your credit of {wording.sats(receipt.price_msat // MSAT_PER_SAT, settings)} is returned."
             send = await self._channels[job.channel].answer(job, text, receipt)
+        if tracer := self._tracer:
+            end = tracer.noting(job.id, "end", outcome=outcome.result, detail=outcome.detail, text=text)
+            send = traced(tracer, job.id, send)
+            outcome = replace(outcome, effect=together(traced(tracer, job.id, outcome.effect), end))
         trace_id = current_trace_id() or ""
         ended = await store.write(stages.finish, job, outcome, send, trace_id, settings, store.now())
         cost_msat, agent = ended or (0, None)
@@ -155,13 +170,19 @@ class Executor:
         return Wait(Need.TURN) if outcome.successor else None
 
     async def _refuse(self, job: Job, rank: Rank, refusal: Refusal | Unpaid, msat: int = 0) -> Wait | None:
+        await self._note(job, "refusal", "its price is not paid yet" if isinstance(refusal, Unpaid) else refusal)
         if outcome := await self._refusals.handle(job, rank, refusal):
             await self.finish(job, outcome)
         if outcome or isinstance(refusal, Unpaid):
             return None
         return self._outages.wait_of(job, rank) if refusal is Refusal.MODEL_DOWN else Wait(NEEDS[refusal], msat=msat)
 
+    async def _note(self, job: Job, type_: str, reason: str) -> None:
+        if self._tracer:
+            await self._tracer.note(job.id, type_, reason=reason)
+
     async def _count_error(self, job: Job, journal: Journal, description: str, *, is_final: bool) -> Wait | None:
+        await self._note(job, "error", description)
         store, trace_id = self._store, current_trace_id() or ""
 
         def count(tx: Tx) -> bool:

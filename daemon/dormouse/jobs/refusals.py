@@ -17,6 +17,7 @@ from dormouse.config.senders import NOBODY, OPERATOR, is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders
 from dormouse.jobs.job import Channel, Job, Message, Rank
+from dormouse.jobs.journal import Tracer, traced
 from dormouse.jobs.orders import Orders, turn_down
 from dormouse.jobs.seams import ANSWERED, Delivery, Outcome
 from dormouse.jobs.stages import Unpaid
@@ -55,7 +56,9 @@ class Refusals:
         invoicer: Invoicer,
         orders: Orders,
         channels: Mapping[Channel, Delivery],
+        tracer: Tracer | None = None,
     ) -> None:
+        self._tracer = tracer
         self._settings = identity.settings
         self._name = identity.name
         self._store = store
@@ -70,7 +73,7 @@ class Refusals:
     async def handle(self, job: Job, rank: Rank, refusal: Refusal | Unpaid) -> Outcome | None:
         """An outcome ends the job. Without one it waits."""
         if isinstance(refusal, Unpaid):
-            return await self._orders.bill(job, refusal.obstacle)
+            return await self._orders.bill(job, refusal.obstacle, self._tracer)
         if outcome := instead_of_waiting(job, refusal, self._settings):
             return outcome
         is_news, is_due = await self._store.read(self._look, job, rank, refusal)
@@ -110,9 +113,10 @@ class Refusals:
         return f"{'limit' if refusal.can_be_bought else refusal} {self._store.now() // DAY}"
 
     def _record(self, tx: Tx, job: Job, refusal: Refusal, tell: Effect | None, trace_id: str) -> None:
-        for kind in inbox.mark_skipped(tx, job, refusal):
-            history.add(tx, HistoryEntry(self._store.now(), kind, job.sender, "skipped", refusal, 0, trace_id))
-        if tell:
+        for kind, job_id in inbox.mark_skipped(tx, job, refusal):
+            line = self._store.now(), kind, job.sender, "skipped", refusal, 0, trace_id if job_id == job.id else ""
+            history.add_refusal(tx, HistoryEntry(*line, job_id=job_id))
+        if tell := traced(self._tracer, job.id, tell):
             tell(tx)
             senders.mark_told(tx, job.sender, self._occasion(agents.load(tx), refusal))
 

@@ -5,7 +5,11 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
+import anyio
+
+from dormouse.base.errors import describe
 from dormouse.books import payments, reservations
 from dormouse.books.limits import Refusal
 from dormouse.books.prepaid import Prepaid
@@ -13,6 +17,7 @@ from dormouse.books.reservations import UnaffordableError
 from dormouse.config.identity import Identity
 from dormouse.config.settings import ModelSection
 from dormouse.jobs.job import Job
+from dormouse.jobs.journal import Tracer
 from dormouse.jobs.outages import Outages
 from dormouse.jobs.waitlist import UnderWay
 from dormouse.models.base import (
@@ -23,6 +28,7 @@ from dormouse.models.base import (
     ModelError,
     OutOfCreditError,
     PromptRefusedError,
+    ToolCall,
     ToolSpec,
 )
 from dormouse.store.agents import MSAT_PER_SAT
@@ -51,7 +57,9 @@ class Meter:
         frugal_model: Model,
         prepaid: Prepaid | None,
         outages: Outages,
+        tracer: Tracer | None = None,
     ) -> None:
+        self._tracer = tracer
         self._identity = identity
         self._store = store
         self._models = {False: model, True: frugal_model}
@@ -115,6 +123,25 @@ class Meter:
     async def _call(
         self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int
     ) -> Completion:
+        if (tracer := self._tracer) is None:
+            return (await self._priced_call(job, messages, tools, frugal, max_tokens))[0]
+        prompt = {"messages": list(map(_shown, messages)), "tools": list(map(asdict, tools)), "max_tokens": max_tokens}
+        await tracer.note(job.id, "prompt", model=self.model_name(frugal=frugal), **prompt)
+        began = anyio.current_time()
+        try:
+            completion, cost_msat = await self._priced_call(job, messages, tools, frugal, max_tokens)
+        except (ModelError, UnaffordableError) as error:
+            reason = error.refusal if isinstance(error, UnaffordableError) else describe(error)
+            await tracer.note(job.id, "no answer", reason=reason)
+            raise
+        answer = {name: getattr(completion, name) for name in ("text", "prompt_tokens", "completion_tokens", "cut_off")}
+        answer |= {"tool_calls": _shown_calls(completion.tool_calls), "cost_msat": cost_msat}
+        await tracer.note(job.id, "answer", seconds=round(anyio.current_time() - began, 3), **answer)
+        return completion
+
+    async def _priced_call(
+        self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int
+    ) -> _Priced:
         settings, prepaid = self._identity.settings.model, self._prepaid
         ask = partial(self._models[frugal].complete, messages, tools, max_tokens)
 
@@ -124,22 +151,22 @@ class Meter:
         if prepaid:
             most_msat = await prepaid.node.max_cost_msat(self.model_name(frugal=frugal), messages, tools, max_tokens)
             try:
-                completion = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
+                priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
             except OutOfCreditError as error:  # the node's own figure, once; it took nothing
                 most_msat = max(most_msat, error.needed_msat or 0)
-                completion = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
+                priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
             await prepaid.settle_doubt()
         elif settings.is_metered:
             # No token is shorter than a byte.
             size = len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode())
             most_msat = priced_msat(settings, size + FRAMING_TOKENS, max_tokens)
-            completion = await self._booked(job, most_msat, partial(self._by_tokens, ask, size, max_tokens, most_msat))
+            priced = await self._booked(job, most_msat, partial(self._by_tokens, ask, size, max_tokens, most_msat))
         else:
-            completion = await self._booked(job, None, at_flat_rate)
-        self._reasons[frugal] = completion.reasons
-        return completion
+            priced = await self._booked(job, None, at_flat_rate)
+        self._reasons[frugal] = priced[0].reasons
+        return priced
 
-    async def _booked(self, job: Job, most_msat: int | None, ask: Callable[[], Awaitable[_Priced]]) -> Completion:
+    async def _booked(self, job: Job, most_msat: int | None, ask: Callable[[], Awaitable[_Priced]]) -> _Priced:
         under_way = self._under_way.setdefault(job.id, [])
         under_way.append(most_msat)
 
@@ -159,7 +186,7 @@ class Meter:
         end()
         # The step's own record follows at once, and is synced.
         await self._store.write_unsynced(reservations.spend, job.id, cost_msat)
-        return completion
+        return completion, cost_msat
 
     async def _by_tokens(
         self, ask: Callable[[], Awaitable[Completion]], prompt_bytes: int, max_tokens: int, most_msat: int
@@ -176,6 +203,16 @@ class Meter:
                 completion.prompt_tokens + completion.completion_tokens,
             )
         return completion, min(cost_msat, most_msat)
+
+
+def _shown(message: Message) -> dict[str, Any]:
+    """For a trace. What a provider has attached is opaque, and is left out."""
+    calls = _shown_calls(message.tool_calls)
+    return {"role": message.role, "content": message.content, "tool_calls": calls, "tool_call_id": message.tool_call_id}
+
+
+def _shown_calls(calls: Sequence[ToolCall]) -> list[dict[str, str]]:
+    return [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in calls]
 
 
 async def _on_credit(prepaid: Prepaid, job: Job, most_msat: int, ask: Callable[[], Awaitable[Completion]]) -> _Priced:
