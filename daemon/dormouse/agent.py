@@ -45,7 +45,7 @@ from dormouse.relays.lookups import Lookups
 from dormouse.skills.graph import Library, Skill
 from dormouse.state.announcer import Announcer
 from dormouse.state.manager import StateManager
-from dormouse.store import agents
+from dormouse.store import agents, traces
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
@@ -84,6 +84,7 @@ from dormouse.work.ticks import Ticks
 if TYPE_CHECKING:
     from dormouse.models.routstr import RoutstrNode
     from dormouse.tools.mcp_client import McpTools
+    from dormouse.work.tracing.recorder import Recorder
 
 OUTBOX_SHARE = 0.3  # of the time left for shutting down; the snapshot gets the rest
 ONCE_CONNECT_SECONDS = 20
@@ -158,6 +159,11 @@ class Agent(ManagedAgent):
             identity, store, self._sending, relays, announcer, self._sole_writer, self._courier.wait_idle
         )
         self.searcher = Searcher(store)
+        self._tracer: Recorder | None = None
+        if identity.settings.log.traces:
+            from dormouse.work.tracing import recorder
+
+            self._tracer = recorder.Recorder(identity, store, self._work)
         self._wire_books(adapters)
         self._wire_jobs(self._wire_work(adapters))
         self._wire_routines(adapters)
@@ -190,7 +196,13 @@ class Agent(ManagedAgent):
         if isinstance(self.model, MissingModel):  # no call is needed to find that out
             self._outages.problem = self.model.lack
         meter = Meter(
-            identity, store, model=self.model, frugal_model=self.frugal_model, prepaid=prepaid, outages=self._outages
+            identity,
+            store,
+            model=self.model,
+            frugal_model=self.frugal_model,
+            prepaid=prepaid,
+            outages=self._outages,
+            tracer=self._tracer,
         )
         self.approver = Approver(identity, store, replies, Performer(settings, store.now, replies, self.payees))
         outside = OutsideTools(lambda: adapters.plugins, mcp)
@@ -260,7 +272,9 @@ class Agent(ManagedAgent):
             Channel.HEARTBEAT: self._timetable,
         }
         billing = Orders(identity, store, invoicer=self._invoicer, outages=outages, channels=channels)
-        refusals = Refusals(identity, store, work, invoicer=self._invoicer, orders=billing, channels=channels)
+        refusals = Refusals(
+            identity, store, work, invoicer=self._invoicer, orders=billing, channels=channels, tracer=self._tracer
+        )
         self._executor = Executor(
             identity,
             store,
@@ -269,6 +283,7 @@ class Agent(ManagedAgent):
             outages=outages,
             refusals=refusals,
             works=works,
+            tracer=self._tracer,
             channels=channels,
         )
         is_open = access.is_open_to_all(identity.settings)
@@ -426,6 +441,8 @@ class Agent(ManagedAgent):
         def take_stock(tx: Tx) -> tuple[agents.AgentRow, dict[tuple[str, str], int], int, list[str]]:
             leave_other_provider(tx, model.url if model.is_prepaid else None, store.now())
             reservations.note_model(tx, identity.settings)
+            if not self._tracer:
+                traces.erase_all(tx)
             row, warnings = agents.load(tx), records.note_start(tx, self._plugins, identity, store.now())
             return row, cursors.every(tx), inbox.missing_since(tx, row.horizon), warnings
 
@@ -439,6 +456,8 @@ class Agent(ManagedAgent):
         self._sending.open(self._group)
         work.open(self._group)
         self._state.start()
+        if self._tracer:
+            self._tracer.start()
         own_replies = OwnReplies(
             identity, store, self.relays, self._sole_writer, self._knows_replies, row.recall_since, read_until
         )

@@ -6,7 +6,7 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Starting": "demo spawn fund run console",
-    "Looking": "list status history ledger doctor health",
+    "Looking": "list status history trace ledger doctor health",
     "As its owner": "chat goal skill plugin approve deny",
     "Money": "pay settle release",
     "Changing": "config secret pause resume retry delete",

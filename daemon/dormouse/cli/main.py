@@ -26,6 +26,7 @@ from dormouse.cli import (
     running,
     showing,
     skills,
+    traces,
 )
 from dormouse.cli.guiding import Commands
 from dormouse.cli.helping import Command, OneWordEach
@@ -73,6 +74,7 @@ for _command in (
     showing.list_,
     showing.status,
     records.history,
+    traces.trace,
     records.ledger,
     owning.chat,
     owning.approve,

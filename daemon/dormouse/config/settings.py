@@ -178,6 +178,10 @@ class StateSection(_Section):
     publish_ticks: bool = False
 
 
+class LogSection(_Section):
+    traces: bool = False
+
+
 class NetworkSection(_Section):
     allow_private: bool = False
     apart: bool = False
@@ -218,6 +222,7 @@ class Sections(BaseModel):
     low_balance: LowBalanceSection = LowBalanceSection()
     limits: LimitsSection = LimitsSection()
     state: StateSection = StateSection()
+    log: LogSection = LogSection()
     network: NetworkSection = NetworkSection()
     mcp: McpSection = McpSection()
 

@@ -20,7 +20,7 @@ from dormouse.lifecycle import LifecycleManager, LifecycleState
 from dormouse.lightning.nwc_uri import parse_nwc_uri
 from dormouse.managed import PAUSED_KEY
 from dormouse.nostr.keys import Keys, parse_pubkey
-from dormouse.store import agents
+from dormouse.store import agents, traces
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx, transaction
 from dormouse.work.mind import goals
@@ -159,6 +159,8 @@ class Registry:
         with self.changing(agent) as tx:
             written = change_settings(self.home.settings_file(agents.load(tx).name), changes)
             agents.update(tx, settings=json.dumps(written))
+            if "log.traces" in changes and not written.get("log", {}).get("traces"):
+                traces.erase_all(tx)
 
     def change_secrets(self, agent: str, new: Secrets) -> None:
         """Replaces those that `new` has."""

@@ -183,12 +183,12 @@ def senders(tx: Tx) -> dict[str, bool]:
     return {sender: bool(has_news) for sender, has_news in rows}
 
 
-def mark_skipped(tx: Tx, job: Job, reason: str, *, dry_run: bool = False) -> list[str]:
-    """Notes why the jobs in this one's line wait. Returns the kinds of those for which that reason is news."""
+def mark_skipped(tx: Tx, job: Job, reason: str, *, dry_run: bool = False) -> list[tuple[str, str]]:
+    """Notes why the jobs in this one's line wait. Returns the kinds and ids of those for which that reason is news."""
     unmarked = f"agent = :agent AND sender = :sender AND line = :line AND {IN_LINE} AND skipped IS NOT :reason"
-    sql = f"UPDATE inbox SET skipped = :reason WHERE {unmarked} RETURNING kind"
-    sql = f"SELECT kind FROM inbox WHERE {unmarked} LIMIT 1" if dry_run else sql
-    return [kind for (kind,) in tx.rows(sql, sender=job.sender, line=job.line, reason=reason)]
+    sql = f"UPDATE inbox SET skipped = :reason WHERE {unmarked} RETURNING kind, id"
+    sql = f"SELECT kind, id FROM inbox WHERE {unmarked} LIMIT 1" if dry_run else sql
+    return [(kind, job_id) for kind, job_id in tx.rows(sql, sender=job.sender, line=job.line, reason=reason)]
 
 
 def words_before(tx: Tx, job: Job) -> list[Job]:

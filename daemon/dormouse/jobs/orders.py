@@ -12,6 +12,7 @@ from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, notices, stages
 from dormouse.jobs.inbox import InboxChanged
 from dormouse.jobs.job import Channel, Job, SkillCall, Stage
+from dormouse.jobs.journal import Tracer
 from dormouse.jobs.outages import Outages
 from dormouse.jobs.seams import Delivery, Outcome
 from dormouse.store import agents, history
@@ -55,7 +56,7 @@ class Orders:
         self._outages = outages
         self._channels = channels
 
-    async def bill(self, job: Job, obstacle: Refusal | None) -> Outcome | None:
+    async def bill(self, job: Job, obstacle: Refusal | None, tracer: Tracer | None = None) -> Outcome | None:
         """Nobody is invoiced for what is known not to run. An outcome ends the job."""
         store, settings = self._store, self._identity.settings
         if obstacle and not obstacle.needs_funds:
@@ -77,6 +78,7 @@ class Orders:
             return Outcome("refused", "too many open orders", f"{terms}. Pay first, and then send it again. {offer}")
         # A notice and not an answer, or a revived agent would take the order for done.
         send = await self._channels[job.channel].notify(job.sender, f"{terms}, and runs once paid. {offer}")
+        send = tracer.with_events(job.id, send) if tracer else send
 
         def place(tx: Tx, now: int) -> None:
             if current := inbox.get(tx, job.id):
@@ -85,7 +87,9 @@ class Orders:
                 sales.save(
                     tx, Sale(job.id, job.sender, job.price_msat, State.INVOICED, invoice.payment_hash, now, _item(job))
                 )
-                history.add(tx, HistoryEntry(now, job.kind, job.sender, "invoiced", f"skill {_item(job)}"))
+                history.add(
+                    tx, HistoryEntry(now, job.kind, job.sender, "invoiced", f"skill {_item(job)}", job_id=job.id)
+                )
 
         await store.write(place, store.now())
         return None
@@ -118,5 +122,6 @@ def lapse(tx: Tx, settings: Settings, believed: int, now: int) -> None:
     for sale in sales.invoiced_before(tx, believed - WAIT_SECONDS):
         if job := inbox.get(tx, sale.job):
             stages.drop(tx, job, settings, now)
-            history.add(tx, HistoryEntry(now, "order", sale.buyer, "dropped", f"skill {sale.item} was not paid for"))
+            detail = f"skill {sale.item} was not paid for"
+            history.add(tx, HistoryEntry(now, "order", sale.buyer, "dropped", detail, job_id=job.id))
     sales.prune(tx, believed - LAPSED_SECONDS, LAPSED_KEPT)

@@ -31,7 +31,8 @@ def count_error(
         inbox.remove(tx, job)
     else:  # its journal stays, so that a retry repeats nothing
         inbox.move(tx, job, Stage.PARKED, error=description)
-    history.add(tx, HistoryEntry(now, job.kind, job.sender, "parked", description, cost_msat or 0, trace_id))
+    what = "parked", description, cost_msat or 0, trace_id
+    history.add(tx, HistoryEntry(now, job.kind, job.sender, *what, job_id=job.id))
     if not isinstance(job.request, Notice) and job.sender not in (NOBODY, OPERATOR):
         _tell(tx, job, description, identity, now)
     return False
@@ -43,7 +44,7 @@ def hold(tx: Tx, job_id: str, plugin: str, identity: Identity, now: int) -> None
         reason = str(MissingPluginError(plugin))
         cost_msat = stages.close_books(tx, job, identity.settings, now, delivered=False)
         inbox.move(tx, job, Stage.PARKED, error=reason)
-        history.add(tx, HistoryEntry(now, job.kind, job.sender, "held", reason, cost_msat or 0))
+        history.add(tx, HistoryEntry(now, job.kind, job.sender, "held", reason, cost_msat or 0, job_id=job.id))
         tx.save()
 
 

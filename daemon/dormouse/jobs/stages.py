@@ -133,7 +133,7 @@ def finish(
         inbox.remove(tx, job)
     if outcome.result:
         what = outcome.result, outcome.detail, cost_msat or 0, trace_id, outcome.steps, json.dumps(outcome.tools)
-        history.add(tx, HistoryEntry(now, job.kind, job.sender, *what))
+        history.add(tx, HistoryEntry(now, job.kind, job.sender, *what, job_id=job.id))
     return cost_msat or 0, None if cost_msat is None else update_state(tx, settings, now)
 
 
@@ -143,7 +143,7 @@ def drop(tx: Tx, job: Job, settings: Settings, now: int, history_line: tuple[str
     inbox.remove(tx, job)
     tx.emit(InboxChanged(job.sender))
     if history_line:
-        history.add(tx, HistoryEntry(now, job.kind, job.sender, *history_line))
+        history.add_refusal(tx, HistoryEntry(now, job.kind, job.sender, *history_line, job_id=job.id))
 
 
 def withdraw(tx: Tx, job: Job, settings: Settings, now: int, *, is_cost_known: bool) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from dormouse.base.errors import DormouseError
 from dormouse.config.tools import Trust
@@ -15,6 +15,16 @@ MAX_RESULT_CHARS = 100_000
 
 class ToolError(DormouseError):
     """A call failed. The model is shown the message, and may repeat it to whoever it is talking to."""
+
+    def __init__(self, message: str = "", *, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+        """For the history, so it quotes no argument, message or page."""
+
+    @classmethod
+    def fixed(cls, message: str) -> Self:
+        """For a message that quotes nothing, and so can be the reason too."""
+        return cls(message, reason=message)
 
 
 @dataclass(frozen=True)

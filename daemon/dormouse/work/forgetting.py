@@ -6,7 +6,7 @@ from dormouse.config.senders import OPERATOR, is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, stages
 from dormouse.jobs.job import Command, Job
-from dormouse.store import agents
+from dormouse.store import agents, traces
 from dormouse.store.connection import Tx
 from dormouse.work import chat_log
 from dormouse.work.handlers import state
@@ -26,6 +26,7 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
     for each in earlier:
         stages.drop(tx, each, settings, now)
     erased = len(earlier) + inbox.give_up_missing(tx, job.created_at, job.sender)
+    traces.erase_of(tx, job.sender, with_own=not is_stranger(job.sender, settings))
     people = {job.sender}
     if not is_stranger(job.sender, settings):
         people = {OPERATOR, settings.owner.pubkey or OPERATOR}

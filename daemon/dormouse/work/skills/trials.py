@@ -91,8 +91,10 @@ class Trial:
         with self._presence:
             try:
                 with self._scope:
+                    journal = Journal(self._store, run.id, {})
+                    await self._executor.begin_trace(self._job, journal)
                     if await self._has_tools() and await self._admit():
-                        tick = self._runner.tick_for(self._job, Journal(self._store, run.id, {}), run.inputs)
+                        tick = self._runner.tick_for(self._job, journal, run.inputs)
                         await self._runner.run(tick, run, self._skill, self._library, on_change=on_change)
             except Exception as error:  # the daemon that serves the builder must go on
                 run.end(RunState.ERROR, f"The run failed: {describe(error)}")
