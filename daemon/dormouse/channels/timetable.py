@@ -2,7 +2,7 @@
 
 from dormouse.base.scheduler import Routine, Tasks
 from dormouse.config.identity import Identity
-from dormouse.config.schedules import Every, parse_schedule
+from dormouse.config.schedules import next_turn, parse_schedule
 from dormouse.config.senders import NOBODY, OPERATOR
 from dormouse.jobs import inbox
 from dormouse.jobs.job import Channel, HandlerCall, Job, Request, SkillCall
@@ -22,28 +22,20 @@ def add_due(tx: Tx, now: int) -> list[int]:
         skill = skills.get(tx, name)
         if due_at <= now:
             _add_turn(tx, name, due_at, SkillCall(name), now, thinks=is_paid(skill, skills.library(tx)))
-        dates.append(_next_due(skill.schedule, due_at, now))
+        dates.append(next_turn(parse_schedule(skill.schedule), due_at, now))
         if dates[-1] != due_at:
             skills.set_due(tx, name, dates[-1])
-    for handler in (each for record in records.every(tx) for each in record.handlers if each.schedule):
+    for handler in (each for record in records.every(tx) for each in record.handlers if each.due_at):
         if handler.due_at <= now:
             _add_turn(tx, handler.name, handler.due_at, HandlerCall([handler.name]), now, thinks=False)
-        dates.append(_next_due(handler.schedule, handler.due_at, now))
-        records.set_due(tx, handler, dates[-1])
-    return dates
+        dates.append(next_turn(parse_schedule(handler.schedule), handler.due_at, now))
+        records.set_due(tx, handler, dates[-1] or 0)
+    return list(filter(None, dates))
 
 
 def _add_turn(tx: Tx, name: str, due_at: int, request: Request, now: int, *, thinks: bool) -> None:
     if all(job.request != request for job in inbox.of_sender(tx, NOBODY)):
         inbox.add(tx, Job(f"{name}@{due_at}", Channel.HEARTBEAT, NOBODY, due_at, request, thinks), now)
-
-
-def _next_due(written: str, due_at: int, now: int) -> int:
-    schedule = parse_schedule(written)
-    following = schedule.next_after(now)
-    if due_at <= now and isinstance(schedule, Every):  # on the same grid, so that lateness never adds up
-        following -= (now - due_at) % schedule.seconds
-    return due_at if now < due_at <= following else following  # also for one left far off by a clock that was ahead
 
 
 class Timetable:

@@ -6,16 +6,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dormouse.cli import options as o
-from dormouse.cli.output import print_json, result, say, table, when
+from dormouse.cli.output import print_json, result, say, table
 
 
 def add(
     agent: o.AgentArgument,
     text: Annotated[list[str], Argument(metavar="TEXT", help="What the agent should do.", show_default=False)],
     schedule: Annotated[
-        str | None, Option(metavar="WHEN", help='Such as "daily at 08:00" or "every 6 hours". Default: each heartbeat.')
+        str | None,
+        Option(
+            metavar="WHEN",
+            help='Such as "mon-fri at 9", "every 6 hours", "tomorrow at noon" or cron. Default: each heartbeat.',
+        ),
     ] = None,
     priority: Annotated[str, Option(metavar="LEVEL", help="Its priority: high, normal or low.")] = "normal",
+    private: Annotated[
+        bool, Option("--private", help="Let it see the owner's notes. It can then write only to the owner.")
+    ] = False,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -28,25 +35,30 @@ def add(
 
     registry = o.open_to_change(home, agent)
     settings, _ = settings_of(registry.home, registry.get(agent))
-    written = goals.NewGoal(" ".join(text), priority, schedule or "")
+    written, zone = goals.NewGoal(" ".join(text), priority, schedule or "", private), settings.schedule.timezone
     with registry.changing(agent) as tx:
-        goal = goals.add_written(tx, written, settings.schedule.timezone, registry.now())
-    due = f"It is first due at {when(goal.due_at)}" if goal.schedule else "It is due at each heartbeat until done"
-    result(as_json, asdict(goal), f"Added goal {goal.id}. {due}; a heartbeat with a goal due costs a tick.")
+        goal = goals.add_written(tx, written, zone, registry.now())
+    when = goals.when_due(goal, zone, registry.now())
+    due = f"It is due {when}" if goal.schedule else "It is due at each heartbeat until done"
+    said = f"Added {'private ' * private}goal {goal.id}. {due}; a heartbeat with a goal due costs a tick."
+    result(as_json, asdict(goal) | {"when": when}, said)
 
 
 def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """Show the agent's goals."""
+    from dormouse.host.status import settings_of
     from dormouse.work.mind import goals
 
-    with o.open_registry(home).reading(agent) as tx:
-        found = goals.every(tx)
+    registry = o.open_registry(home)
+    settings, _ = settings_of(registry.home, registry.get(agent))
+    with registry.reading(agent) as tx:
+        found = {goal: goals.when_due(goal, settings.schedule.timezone, registry.now()) for goal in goals.every(tx)}
     if as_json:
-        print_json([asdict(goal) for goal in found])
+        print_json([asdict(goal) | {"when": when} for goal, when in found.items()])
     elif found:
         cells = [
-            (str(goal.id), goal.status, goal.priority, goal.schedule or "each heartbeat", goal.text, goal.progress)
-            for goal in found
+            (str(goal.id), goal.status + ", private" * goal.private, goal.priority, when, goal.text, goal.progress)
+            for goal, when in found.items()
         ]
         table(("ID", "STATUS", "PRIORITY", "WHEN", "GOAL", "PROGRESS"), cells)
     else:

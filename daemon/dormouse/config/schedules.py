@@ -1,111 +1,238 @@
-"""When a goal comes due, from words such as "daily at 08:00 Europe/Berlin" or "every 6 hours". Pure."""
+"""Reads a schedule from words such as "mon-fri at 9", "every 6 hours", "tomorrow at noon" or cron. Pure."""
 
 import re
-from dataclasses import dataclass
-from datetime import datetime, time, timedelta
-from zoneinfo import ZoneInfo, available_timezones
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
-from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.base.errors import UsageError
+from dormouse.config import clock_words, date_words
+from dormouse.config.clock_words import Clock
+from dormouse.config.date_words import NeedsTodayError, WrongTimeError, known, weekday_of
+from dormouse.config.schedule_types import UNITS, At, Cron, Every, Once, OnDay, Schedule, day_of, moment_of
+from dormouse.config.zones import find_zone, local_time
+
+__all__ = ["EXAMPLES", "At", "Every", "Once", "Schedule", "check_schedule", "next_turn", "parse_schedule", "timing"]
 
 MAX_SCHEDULE_CHARS = 200
-EXAMPLES = '"daily at 08:00", "weekdays at 7:30 pm Europe/Berlin", "mon, thu at 09:00" or "every 6 hours"'
+YEARS = range(1971, 2200)
+EXAMPLES = '"tomorrow at 9", "in 90 minutes", "3 march 5pm", "mon-fri at 9", "every 6 hours", "monthly" or cron'
 
-_NAMES = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_GROUPS = {"daily": range(7), "day": range(7), "weekday": range(5), "weekend": range(5, 7)}
-_UNITS = {"minute": MINUTE, "min": MINUTE, "hour": HOUR, "day": DAY, "week": 7 * DAY}
-_ALIASES = {"hourly": "every hour", "daily": "every day", "weekly": "every week"}
-# People say EST all year and mean the clock on their wall, but the database's EST keeps winter time.
-_ZONE_NAMES = {
-    "America/New_York": "EST EDT ET",
-    "America/Chicago": "CDT CT",
-    "America/Denver": "MST MDT MT",
-    "America/Los_Angeles": "PST PDT PT",
-    "Europe/Berlin": "CEST",
-    "Europe/Athens": "EEST",
+_SOME_MOMENT = 1_000_000_000
+_USUAL_CLOCK = Clock(time(9))
+_WEEK = frozenset(range(7))
+_GROUPS = {"daily": _WEEK, "day": _WEEK, "everyday": _WEEK, "weekday": range(5), "workday": range(5), "weekend": (5, 6)}
+_ALIASES = {"hourly": "every hour", "daily": "every day", "weekly": "every week", "every half hour": "every 30 minutes"}
+_CRON_NAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
-_AMBIGUOUS_ZONES = {
-    "CST": "America/Chicago or Asia/Shanghai",
-    "BST": "Europe/London or Asia/Dhaka",
-    "IST": "Asia/Kolkata, Europe/Dublin or Asia/Jerusalem",
-}
-_INTERVAL = re.compile(r"every (?:([1-9][0-9]{0,3}) ?)?(minute|min|hour|day|week)s?")
-_AT = re.compile(r"(?:every |on )?(.+?) (?:at )?([0-9]{1,2})(?:[:.]([0-9]{2}))? ?(am|pm)?(?: (?:in )?(\S+))?")
+_PLACES = {"first": "#1", "second": "#2", "third": "#3", "fourth": "#4", "last": "l"}
+_INTERVAL = r"every (?:([1-9][0-9]{0,3}|other) ?)?(?:(minute|min|hour|hr|day|week)s?|([mhdw]))"
+_CRON = r"(?:cron:? )?((?:[0-9*][0-9*,/-]* ){2}[0-9*l][0-9*,/lw-]*(?: [0-9a-z*,/#-]+){2}(?: [0-9*][0-9*,/-]*)?)"
+_ISO = r"(?:at |on )?([0-9]{4}-[0-9]{2}-[0-9]{2}[t ][0-9]{2}:[0-9]{2}(?::[0-9.]{2,9})?(?:z|[+-][0-9:]{2,5})?)"
+_MONTHLY = r"(?:monthly|(?:of )?every month)"
+_DAY_OF_MONTH = r"(?:on )?(?:the )?(?:(?:day )?([0-9]{1,2})(?:st|nd|rd|th)?|(first|last|end))(?: (\w+))??"
 
 
-@dataclass(frozen=True, slots=True)
-class Every:
-    seconds: int
+def parse_schedule(
+    text: str, default_zone: str = "UTC", now: int | None = None, *, for_reminder: bool = False
+) -> Schedule:
+    """Given `now`, it refuses a time that has passed. Without, it reads only what means the same at any time.
 
-    def next_after(self, moment: int) -> int:
-        return moment + self.seconds
-
-    def __str__(self) -> str:
-        unit = next(name for name in ("week", "day", "hour", "minute") if self.seconds % _UNITS[name] == 0)
-        count = self.seconds // _UNITS[unit]
-        return f"every {unit}" if count == 1 else f"every {count} {unit}s"
-
-
-@dataclass(frozen=True, slots=True)
-class At:
-    weekdays: frozenset[int]
-    clock_time: time
-    zone: str
-
-    def next_after(self, moment: int) -> int:
-        """A time that summer time skips falls an hour later that day, and one that it repeats falls once."""
-        zone = ZoneInfo(self.zone)
-        today = datetime.fromtimestamp(moment, zone).date()
-        days = (today + timedelta(days=ahead) for ahead in range(9))
-        moments = (datetime.combine(day, self.clock_time, zone) for day in days if day.weekday() in self.weekdays)
-        return next(int(found.timestamp()) for found in moments if found.timestamp() > moment)
-
-    def __str__(self) -> str:
-        days = "daily" if len(self.weekdays) == 7 else ", ".join(_NAMES[day][:3] for day in sorted(self.weekdays))
-        return f"{days} at {self.clock_time:%H:%M} {self.zone}"
+    `for_reminder` reads "friday at 5" as a person means it there: once, and in the afternoon.
+    """
+    if len(written := " ".join(text.split()).strip("\ufeff\"'`\u201c\u201d !")) > MAX_SCHEDULE_CHARS:
+        raise UsageError(f"A schedule has at most {MAX_SCHEDULE_CHARS} characters. Write one like {EXAMPLES}.")
+    if not re.search(r"[0-9]\.[0-9]+\.$", written):  # the last dot makes "5.10." a date
+        written = written.rstrip(". ")
+    schedule = _read_with_zone(written, _Reader(default_zone, now, for_reminder))
+    if schedule is None:
+        raise UsageError(f"Write a schedule like {EXAMPLES}.")
+    if isinstance(schedule, Once) and now is not None and schedule.at <= now:
+        asked, present = local_time(schedule.at, schedule.zone), local_time(now, schedule.zone)
+        raise WrongTimeError(f"{asked} has passed: it is now {present}. Give a later time.")
+    return schedule
 
 
-Schedule = Every | At
+def check_schedule(text: str) -> None:
+    """For words that are read again when they are used, in a zone and at a time that are not known yet."""
+    with suppress(WrongTimeError):
+        parse_schedule(text, now=_SOME_MOMENT)
 
 
-def find_zone(text: str) -> str:
-    name = text.strip().replace(" ", "_")
-    if name.upper() == "UTC":
-        return "UTC"
-    if places := _AMBIGUOUS_ZONES.get(name.upper()):
-        raise UsageError(f"{name.upper()} names several time zones. Write {places}.")
-    if place := next((zone for zone, names in _ZONE_NAMES.items() if name.upper() in names.split()), None):
-        return place
+def next_turn(schedule: Schedule, due_at: int, now: int) -> int | None:
+    """When it is due from now on, given the turn that it waited for. None once it has ended."""
+    following = schedule.next_after(now)
+    if due_at <= now:  # an interval keeps its grid, so that lateness never adds up
+        return now + schedule.seconds - (now - due_at) % schedule.seconds if isinstance(schedule, Every) else following
+    return min(due_at, following or due_at)  # it may have been left far off by a clock that was ahead
+
+
+def timing(stored: str | None, due_at: int | None, zone: str) -> str:
+    """A stored schedule and its next time, as every list and confirmation words them. `zone` is the owner's."""
+    if not due_at:
+        return f"{stored}, ended"
+    repeats = stored and not stored.startswith("once ")
+    return f"{stored}, next {local_time(due_at, zone)}" if repeats else f"once, {local_time(due_at, zone)}"
+
+
+def _read_with_zone(written: str, reader: "_Reader") -> Schedule | None:
+    if schedule := reader.read(written):
+        return schedule
+    rest, _, last = written.rpartition(" ")
+    rest = re.sub(r" in$", "", rest, flags=re.IGNORECASE)
     try:
-        # Read back through the database's own spelling only when need be, since listing it is slow.
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        if spelt := next((zone for zone in available_timezones() if zone.lower() == name.lower()), None):
-            return spelt
-    raise UsageError("A time zone is written like Europe/Berlin, America/New_York or UTC.")
+        reader = replace(reader, zone=find_zone(last.strip("()")))
+    except UsageError as error:
+        if re.search(r"[0-9]", rest) and last[:1].isalpha() and not isinstance(reader.read(rest), Every | None):
+            raise UsageError(f"The last word is not understood. {error}") from None
+        return None
+    return reader.read(rest)
 
 
-def parse_schedule(text: str, default_zone: str = "UTC") -> Schedule:
-    """`str` of the result parses to the same schedule."""
-    written = " ".join(text[:MAX_SCHEDULE_CHARS].split())
-    words = _ALIASES.get(written.lower(), written.lower())
-    if found := _INTERVAL.fullmatch(words):
-        return Every(int(found[1] or 1) * _UNITS[found[2]])
-    if (found := _AT.fullmatch(words)) and (weekdays := _weekdays(found[1])):
-        hour, minute, half = int(found[2]), int(found[3] or 0), found[4]
-        if minute < 60 and (1 <= hour <= 12 if half else hour < 24):
-            hour = hour % 12 + 12 * (half == "pm") if half else hour
-            zone = find_zone(written[-len(found[5]) :]) if found[5] else default_zone
-            return At(weekdays, time(hour, minute), zone)
-    raise UsageError(f"Write a schedule like {EXAMPLES}.")
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    """Each method returns None for words that are not of its kind."""
+
+    zone: str
+    now: int | None
+    for_reminder: bool
+
+    @property
+    def today(self) -> date | None:
+        return None if self.now is None else day_of(self.now, self.zone)
+
+    def read(self, written: str) -> Schedule | None:
+        if cron := self._cron(written.lower()):
+            return cron
+        words = " ".join(re.sub(r"\beach\b", "every", written.lower()).replace(",", " ").split())
+        if found := re.fullmatch(_INTERVAL, _ALIASES.get(words, words)):
+            unit = next(seconds for name, seconds in UNITS.items() if name[0] == (found[2] or found[3])[0])
+            return Every((2 if found[1] == "other" else int(found[1] or 1)) * unit)
+        if words.startswith("once ") and not words.startswith("once a "):
+            return replace(self, for_reminder=True).read(words.removeprefix("once "))
+        if found := re.fullmatch(_ISO, words):
+            return self._iso(found[1])
+        for days, clock in () if words.isdigit() else clock_words.splits(words):
+            if schedule := self._once(days, clock) or self._repeating(days, clock):
+                return schedule
+        return None
+
+    def _cron(self, words: str) -> Cron | None:
+        if not (found := re.fullmatch(_CRON, _CRON_NAMES.get(words, words))) or re.search(r"\b[ap]m\b|\bat\b", words):
+            return None
+        from cronsim import CronSimError
+
+        if len(found[1].split()) != 5:
+            raise UsageError('Cron has five fields, like "0 9 * * 1-5", and none for seconds.')
+        try:
+            if (cron := Cron(found[1], self.zone)).next_after(_SOME_MOMENT):
+                return cron
+        except CronSimError as error:
+            raise UsageError(f'{error} in that cron schedule. Write one like "0 9 * * 1-5".') from None
+        raise UsageError("That cron schedule names no day that exists.")
+
+    def _iso(self, words: str) -> Once:
+        try:
+            moment = datetime.fromisoformat(words.upper())
+        except ValueError:
+            raise UsageError("The calendar has no such date and time.") from None
+        _check_year(moment)
+        return Once(int(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.zone)).timestamp()), self.zone)
+
+    def _once(self, days: str, clock: Clock | None) -> Once | None:
+        days = days.removeprefix("on ")
+        if clock and clock.may_be_afternoon and self.for_reminder:
+            clock = Clock(clock.time.replace(hour=clock.time.hour + 12))
+        if day := date_words.read_day(days, self.today):
+            return self._on(day, clock or _USUAL_CLOCK)
+        if days == "next month":
+            days, clock = "in 1 month", clock or _USUAL_CLOCK
+        amount = re.sub(r"^(?:in|after) | (?:from now|later)$", "", days)
+        if (amount != days or self.for_reminder) and (delay := date_words.read_delay(amount, self.today)) is not None:
+            return self._after(delay, clock)
+        return self._coming(days, clock)
+
+    def _on(self, day: date, clock: Clock) -> Once:
+        _check_year(day)
+        return Once(moment_of(day + timedelta(days=clock.days_later), clock.time, self.zone), self.zone)
+
+    def _after(self, delay: timedelta | date, clock: Clock | None) -> Once | None:
+        now = self._known_now()
+        if isinstance(delay, date):
+            return self._on(delay, clock or Clock(datetime.fromtimestamp(now, ZoneInfo(self.zone)).time()))
+        _check_year(known(self.today) + delay)
+        return None if clock else Once(now + int(delay.total_seconds()), self.zone)
+
+    def _coming(self, days: str, clock: Clock | None) -> Once | None:
+        """The next of something that repeats: "at 9", "next friday" and, for a reminder, "friday" and "the 1st"."""
+        which, _, name = days.rpartition(" ")
+        is_weekday = weekday_of(name) is not None and not name.endswith("days")
+        if not days and clock:
+            schedule = self._repeating("daily", clock)
+        elif is_weekday and (which in ("this", "next", "this coming") or (self.for_reminder and not which)):
+            schedule = self._repeating(name, clock)
+        elif self.for_reminder and not re.search("monthly|every", days):
+            schedule = self._monthly(days, clock or _USUAL_CLOCK)
+        else:
+            return None
+        if schedule is None:
+            return None
+        start = self._known_now()
+        if which == "next":  # never today
+            start = moment_of(known(self.today) + timedelta(days=1), time(), self.zone) - 1
+        return Once(at, self.zone) if (at := schedule.next_after(start)) else None
+
+    def _repeating(self, days: str, given: Clock | None) -> Schedule | None:
+        clock = given or _USUAL_CLOCK
+        named = re.sub(r"^(?:(?:every week|weekly) )?(?:every |on )*", "", days)
+        if weekdays := _weekdays(named):
+            return At(frozenset((day + clock.days_later) % 7 for day in weekdays), clock.time, self.zone)
+        yearly = re.sub(r"^(?:yearly|annually|every year|every)(?: on)? |^on | (?:yearly|every year)$", "", days)
+        if re.search("yearly|annually|every", days) and (found := date_words.read_day_of_year(yearly)):
+            return OnDay(found[0], clock.time, self.zone, month=found[1])
+        return self._monthly(days, clock)
+
+    def _monthly(self, days: str, clock: Clock) -> OnDay | Cron | None:
+        if re.fullmatch(_MONTHLY, days):
+            return OnDay(1, clock.time, self.zone)
+        day = re.sub(rf"^{_MONTHLY} | {_MONTHLY}$|^every (?=.* of )| of (?:the )?month$", "", days)
+        found = re.fullmatch(_DAY_OF_MONTH, day)
+        if found and found[3] in (None, "day") and (day != days or re.search(r"[0-9](?:st|nd|rd|th)$", day)):
+            number = int(found[1]) if found[1] else 1 if found[2] == "first" else 31
+            return OnDay(number, clock.time, self.zone) if 1 <= number <= 31 else None
+        place, _, name = day.removeprefix("on ").removeprefix("the ").partition(" ")
+        if day != days and place in _PLACES and (weekday := weekday_of(name)) is not None:
+            return Cron(f"{clock.time.minute} {clock.time.hour} * * {(weekday + 1) % 7}{_PLACES[place]}", self.zone)
+        return None
+
+    def _known_now(self) -> int:
+        if self.now is None:
+            raise NeedsTodayError
+        return self.now
+
+
+def _check_year(day: date) -> None:
+    if day.year not in YEARS:
+        raise UsageError(f"A date must lie between {YEARS[0]} and {YEARS[-1]}.")
 
 
 def _weekdays(text: str) -> frozenset[int]:
     days: set[int] = set()
-    for word in text.replace(",", " ").replace(" and ", " ").split():
-        word = word.removesuffix("s")
-        named = [index for index, name in enumerate(_NAMES) if len(word) >= 3 and name.startswith(word)]
-        if not (found := _GROUPS.get(word, named)):
+    for word in re.sub(r" ?[-\u2013] ?| (?:to|through|thru) ", "-", re.sub(r" and |[&/]", " ", text)).split():
+        start, is_range, end = word.partition("-")
+        first, last = weekday_of(start), weekday_of(end if is_range else start)
+        if first is not None and last is not None:
+            days.update((first + ahead) % 7 for ahead in range((last - first) % 7 + 1))
+        elif group := _GROUPS.get(word.removesuffix("s")):
+            days.update(group)
+        else:
             return frozenset()
-        days.update(found)
     return frozenset(days)

@@ -84,17 +84,18 @@ class GoalTools:
                 due_at = now + round(arguments.put_off_hours * HOUR)
                 # Only the owner can make it skip a turn of its schedule.
                 if goal.schedule and situation.rights is not OWNER:
-                    due_at = min(due_at, parse_schedule(goal.schedule).next_after(now))
+                    due_at = min(due_at, parse_schedule(goal.schedule).next_after(now) or due_at)
                 goal = replace(goal, due_at=due_at)
             # For a goal with a schedule, done means done for this time, unless the owner says so.
-            if arguments.done and (not goal.schedule or situation.rights is OWNER):
+            if arguments.done and (not goals.is_repeating(goal) or situation.rights is OWNER):
                 goal = replace(goal, status="done")
             goals.save(tx, goal)
 
         return Result("Updated.", effect=update)
 
     def _schedule(self, text: str) -> str | None:
-        return str(parse_schedule(text, self._identity.settings.schedule.timezone)) if text else None
+        zone = self._identity.settings.schedule.timezone
+        return str(parse_schedule(text, zone, self._store.now())) if text else None
 
 
 TOOLS = (GoalTools.update_goal, GoalTools.add_goal, GoalTools.reword_goal)

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
 
 from dormouse.base.errors import NotFoundError, UsageError
-from dormouse.config.schedules import Every, Schedule, parse_schedule
+from dormouse.config.schedules import Every, Once, Schedule, parse_schedule, timing
+from dormouse.config.zones import local_time
 from dormouse.nostr.events import clean_text
 from dormouse.store import agents
 from dormouse.store.connection import Tx
@@ -45,6 +46,7 @@ class NewGoal:
     text: str
     priority: str = Priority.NORMAL
     schedule: str = ""  # as written, so perhaps without its time zone
+    private: bool = False
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Goal))
@@ -82,27 +84,63 @@ def parse_priority(text: str) -> Priority:
         raise UsageError("A goal's priority is high, normal or low.") from None
 
 
+def drafted(written: NewGoal, zone: str, now: int) -> Goal:
+    """As it would be added now, but for its id. Raises UsageError."""
+    schedule = parse_schedule(written.schedule, zone, now) if written.schedule.strip() else None
+    return _new(written.text, now, parse_priority(written.priority), schedule, private=written.private)
+
+
 def add_written(tx: Tx, goal: NewGoal, zone: str, now: int) -> Goal:
-    schedule = parse_schedule(goal.schedule, zone) if goal.schedule.strip() else None
-    return add(tx, goal.text, now, priority=parse_priority(goal.priority), schedule=schedule)
+    return _insert(tx, drafted(goal, zone, now))
 
 
-def add(tx: Tx, text: str, now: int, *, priority: str = Priority.NORMAL, schedule: Schedule | None = None) -> Goal:
-    if len(active(tx)) >= MAX_GOALS:
-        raise UsageError(f"An agent has at most {MAX_GOALS} goals. Remove one first.")
+def add(
+    tx: Tx,
+    text: str,
+    now: int,
+    *,
+    priority: str = Priority.NORMAL,
+    schedule: Schedule | None = None,
+    private: bool = False,
+) -> Goal:
+    return _insert(tx, _new(text, now, priority, schedule, private=private))
+
+
+def _new(text: str, now: int, priority: str, schedule: Schedule | None, *, private: bool) -> Goal:
+    stored, due_at = str(schedule) if schedule else None, first_due(schedule, now)
+    return Goal(0, clean_goal(text), now, priority, schedule=stored, due_at=due_at, private=private)
+
+
+def _insert(tx: Tx, goal: Goal) -> Goal:
+    check_room(tx)
     # Never reused, so that repeating a removal cannot hit another goal.
-    goal_id = (agents.get_value(tx, "last_goal_id") or 0) + 1
-    due_at = first_due(schedule, now)
-    goal = Goal(goal_id, clean_goal(text), now, priority, schedule=str(schedule) if schedule else None, due_at=due_at)
-    agents.set_value(tx, "last_goal_id", goal_id)
+    goal = replace(goal, id=(agents.get_value(tx, "last_goal_id") or 0) + 1)
+    agents.set_value(tx, "last_goal_id", goal.id)
     save(tx, goal)
     for old in [each for each in every(tx) if each.status == "done"][:-DONE_KEPT]:
         remove(tx, old.id)
     return goal
 
 
+def check_room(tx: Tx) -> None:
+    if len(active(tx)) >= MAX_GOALS:
+        raise UsageError(f"An agent has at most {MAX_GOALS} goals. Remove one first.")
+
+
 def first_due(schedule: Schedule | None, now: int) -> int:
-    return now if schedule is None or isinstance(schedule, Every) else schedule.next_after(now)
+    """Also now if its one time has passed, as it can while an approval waits."""
+    return now if schedule is None or isinstance(schedule, Every) else schedule.next_after(now) or now
+
+
+def is_repeating(goal: Goal) -> bool:
+    return goal.schedule is not None and not isinstance(parse_schedule(goal.schedule), Once)
+
+
+def when_due(goal: Goal, zone: str, now: int) -> str:
+    if goal.schedule:
+        return timing(goal.schedule, goal.due_at if goal.status == "active" else None, zone)
+    is_put_off = goal.status == "active" and goal.due_at > now
+    return "each heartbeat" + (f", next {local_time(goal.due_at, zone)}" if is_put_off else "")
 
 
 def save(tx: Tx, goal: Goal) -> None:
@@ -111,16 +149,20 @@ def save(tx: Tx, goal: Goal) -> None:
 
 
 def mark_worked(tx: Tx, goal_ids: list[int], due_by: int, now: int) -> None:
-    """A heartbeat has had these, as due by then. One with a schedule rests until its next time; any other stays due."""
+    """A heartbeat has had these, as due by then. One with a schedule rests or ends; any other stays due."""
     for goal in every(tx):
         if goal.id in goal_ids:
-            due_at = goal.due_at
-            if goal.schedule and due_at <= due_by:
-                schedule = parse_schedule(goal.schedule)
-                # An interval counts from when it was due, so that waiting for a heartbeat does not add up.
-                due_at = schedule.next_after(due_at)
-                due_at = due_at if due_at > now else schedule.next_after(now)
-            save(tx, replace(goal, due_at=due_at, worked_at=now))
+            has_had_turn = goal.schedule and goal.due_at <= due_by
+            save(tx, replace(_after_turn(goal, now) if has_had_turn else goal, worked_at=now))
+
+
+def _after_turn(goal: Goal, now: int) -> Goal:
+    schedule = parse_schedule(goal.schedule or "")
+    # An interval counts from when it was due, so that waiting for a heartbeat does not add up.
+    due_at = schedule.next_after(goal.due_at)
+    if due_at is None or due_at <= now:
+        due_at = schedule.next_after(now)
+    return replace(goal, status="done") if due_at is None else replace(goal, due_at=due_at)
 
 
 def remove(tx: Tx, goal_id: int) -> None:
