@@ -60,7 +60,7 @@ def test_the_list_tells_of_a_price_below_cost_the_next_run_and_who_may_call(dorm
     )
     note = skill("note", [block("x", "remember", text="tea")], "", schedule="hourly")
     dormouse.run("skill", "add", "pip", "-", input=dump_skill(note))
-    assert "note: Next run at 20" in dormouse.run("skill", "list", "pip").out
+    assert "note: It runs every hour, next " in dormouse.run("skill", "list", "pip").out
 
     dormouse.run("config", "pip", "access.who=follows")
     assert {row["audience"] for row in dormouse.json("skill", "list", "pip")} == {"follows"}

@@ -36,9 +36,7 @@ def test_schedules_as_people_write_them(written, meant):
     assert (str(schedule), parse_schedule(meant)) == (meant, schedule)
 
 
-@pytest.mark.parametrize(
-    "written", ["", "soon", "daily at 24:00", "every 0 hours", "daily at 8 ../../etc", "0 8 * * *"]
-)
+@pytest.mark.parametrize("written", ["", "soon", "daily at 24:00", "every 0 hours", "daily at 8 ../../etc", "0 8 * *"])
 def test_a_schedule_that_cannot_be_read_gets_an_example(written):
     with pytest.raises(UsageError, match="like"):
         parse_schedule(written)

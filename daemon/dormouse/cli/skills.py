@@ -88,7 +88,7 @@ def add(
     if row["waits_for"]:
         lines.append(f"Its calls wait until the agent runs with {row['waits_for']}.")
     if skill.schedule:
-        lines.append(f"It runs {skill.schedule}.")
+        lines.append(f"It runs {row['timetable']['when']}.")
     if skill.default:
         lines.append("It now answers plain DMs in place of the model.")
     result(as_json, row, "\n".join(lines))
@@ -292,7 +292,7 @@ def _remarks(row: dict[str, Any]) -> Iterator[str]:
         yield f"Its calls wait until the agent runs with {row['waits_for']}."
     if timetable := row["timetable"]:
         skipped = f", unless the agent is still {timetable['skipped_while']}" if timetable["skipped_while"] else ""
-        yield f"Next run at {when(timetable['next_at'])}{skipped}."
+        yield f"It runs {timetable['when']}{skipped if timetable['next_at'] else ''}."
         if last := timetable["last"]:
             ending = "failed" if last["state"] == "error" else last["state"]
             yield f"Last scheduled run {ending} at {when(last['at'])}. {' '.join(last['result'].split())}".strip()

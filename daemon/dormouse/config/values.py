@@ -15,7 +15,7 @@ from dormouse.base.errors import UsageError
 from dormouse.base.network import NetworkPolicy
 from dormouse.base.text import is_url
 from dormouse.config.mcp import not_boolean
-from dormouse.config.schedules import find_zone
+from dormouse.config.zones import find_zone
 from dormouse.lightning.lnurl_links import clean_address
 from dormouse.nostr.keys import npub_of, parse_pubkey
 from dormouse.nostr.relay_lists import normalize_relay_url

@@ -9,6 +9,7 @@ from typing import Any, Self
 from dormouse.base.text import shortened
 from dormouse.books import wording
 from dormouse.books.limits import MAX_STEPS, tick_cost_msat
+from dormouse.config.schedules import timing
 from dormouse.config.settings import Settings
 from dormouse.skills.breakage import broken
 from dormouse.skills.graph import Library, Skill
@@ -75,7 +76,9 @@ class Offers:
             last = {"at": run.started_at, "state": run.state, "result": shortened(text, RESULT_CHARS)}
         is_asleep = is_paid(skill, self.library) and not self.agent.state.is_awake
         skipped = "paused" if agents.is_paused(tx) else "asleep" if is_asleep else None
-        return {"next_at": skills.due_dates(tx).get(name), "skipped_while": skipped, "last": last}
+        next_at = skills.due_dates(tx).get(name)
+        when = timing(skill.schedule, next_at, self.settings.schedule.timezone)
+        return {"next_at": next_at, "when": when, "skipped_while": skipped, "last": last}
 
 
 def terms_dropped(old: Skill, new: Skill) -> str | None:

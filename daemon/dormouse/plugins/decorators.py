@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
 from dormouse.base.errors import UsageError
-from dormouse.config.schedules import EXAMPLES, parse_schedule
+from dormouse.config.date_words import NeedsTodayError
+from dormouse.config.schedules import parse_schedule
 from dormouse.config.tools import DEFAULT_TIMEOUT_SECONDS, Trust
 from dormouse.plugins.base import HANDLERS_ATTRIBUTE, Event, Handler
 from dormouse.plugins.context import Context, Message, Zap
@@ -56,9 +57,11 @@ def every(
     The text that it returns goes to the owner. Turns that were missed collapse into one.
     """
     if not isinstance(schedule, str):
-        raise UsageError(f"@dormouse.every needs a schedule in brackets, such as {EXAMPLES}.")
+        raise UsageError('@dormouse.every needs a schedule in brackets, such as "daily at 08:00" or "6 hours".')
     try:
         parse_schedule(schedule)
+    except NeedsTodayError:  # the code is read again at each start
+        raise
     except UsageError:
         if not schedule.strip().lower().startswith(("every", "daily")):  # the decorator's name has said that word
             return every(f"every {schedule}", rights=rights, timeout_seconds=timeout_seconds)

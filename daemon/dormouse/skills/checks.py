@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dormouse.base.errors import UsageError
-from dormouse.config.schedules import parse_schedule
+from dormouse.config.schedules import check_schedule
 from dormouse.config.tools import Trust
 from dormouse.skills.block_type import Port
 from dormouse.skills.catalog import TYPES, label_of, ports_of, value_of
@@ -60,7 +60,7 @@ def check_for_saving(skill: Skill, library: Library) -> None:
         raise UsageError("The skill is incomplete:" + "".join(f"\n- {line}" for line in lines))
     if skill.schedule:
         try:
-            parse_schedule(skill.schedule)
+            check_schedule(skill.schedule)
         except UsageError as error:
             raise FieldError("schedule", str(error)) from None
         if skill.required_inputs:

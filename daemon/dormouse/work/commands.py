@@ -1,15 +1,13 @@
 """Commands by DM. They call no model, cost nothing, and work in every state."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from dormouse.base.errors import DormouseError, RelayError, StorageError, UsageError
-from dormouse.base.text import quoted
 from dormouse.books import credit, ledger, wording
 from dormouse.books.invoicing import MAX_INVOICE_SATS, Invoicer
 from dormouse.config.identity import Identity
-from dormouse.config.schedules import parse_schedule
 from dormouse.config.senders import is_stranger
 from dormouse.jobs.job import Command, Job
 from dormouse.jobs.journal import Journal, Step
@@ -18,24 +16,16 @@ from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.store import agents
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
+from dormouse.work import goal_command
 from dormouse.work.forgetting import asks_to_forget_all, forget
-from dormouse.work.mind import approvals, approving, conversations, goals
+from dormouse.work.mind import approvals, approving, conversations
 from dormouse.work.mind.approving import Approver
-from dormouse.work.mind.goals import Goal, Priority
 from dormouse.work.skills import skills
 from dormouse.work.skills.offering import help_text
 
 LEDGER_ROWS = 10
 
 _AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?[.!]?", re.IGNORECASE | re.ASCII)
-_GOAL_LISTING = re.compile(r"(?:list|ls|show)?(?: ?(?:all|goals))?[.!?]*", re.IGNORECASE)
-_GOAL_REMOVAL = re.compile(r"(?:remove|rm|delete|del|done|cancel):? *(?:goal *)?#?([0-9]{1,9})[.!]?", re.IGNORECASE)
-_GOAL_ADDING = re.compile(r"add(?:[:\s]+|$)", re.IGNORECASE)
-# Taken for a goal, a mistyped order would cost a tick at every heartbeat.
-_NO_GOAL = re.compile(
-    r"(?:remove|rm|delete|del|done|cancel|clear|edit|list|pause|resume|stop)\b.*|\S+ +#?[0-9]+\W*|\S+",
-    re.IGNORECASE | re.DOTALL,
-)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -53,12 +43,6 @@ As my owner:
 /goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
 /ledger - the latest money
 /approve ID, /deny ID - answer a request; /approve alone lists them"""
-
-GOAL_USAGE = """\
-Nothing has changed. Write one of:
-/goal - lists the goals and their numbers
-/goal add TEXT | daily at 08:00 | high
-/goal remove 2"""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -80,15 +64,6 @@ def parse_sats(text: str) -> int | None:
 def _saved(change: Effect | None = None) -> Effect:
     """With a snapshot at once, since a revived agent sees the answer and does not run the command again."""
     return together(change, lambda tx: tx.save(at_once=True))
-
-
-def _goal_list(active: Sequence[Goal]) -> str:
-    lines = [
-        f"{goal.id}. {goal.text} ({goal.priority}, {goal.schedule or 'each heartbeat'})"
-        + (f"\nProgress: {quoted(goal.progress)}" if goal.progress else "")
-        for goal in active
-    ]
-    return "\n".join(lines) or "I have no goals. Add one with: /goal add TEXT"
 
 
 class Commands(Work[Command]):
@@ -190,27 +165,9 @@ class Commands(Work[Command]):
         return Answer("Resumed.", "/resume", _saved())
 
     async def _goal(self, job: Job, argument: str) -> Answer:
-        if _GOAL_LISTING.fullmatch(argument):
-            return Answer(_goal_list(await self._store.read(goals.active)), "/goal")
-        if found := _GOAL_REMOVAL.fullmatch(argument):
-            return Answer(f"Removed goal {found[1]}.", "/goal", _saved(lambda tx: goals.remove(tx, int(found[1]))))
-        if adding := _GOAL_ADDING.match(argument):
-            argument = argument[adding.end() :]
-        elif _NO_GOAL.fullmatch(argument):
-            raise UsageError(GOAL_USAGE)
-        text, *options = (part.strip() for part in argument.split("|"))
-        priority, schedule = Priority.NORMAL, None
-        for option in filter(None, options):
-            if option.lower() in list(Priority):
-                priority = Priority(option.lower())
-            else:
-                schedule = parse_schedule(option, self._identity.settings.schedule.timezone)
-        answer = f"Added the goal ({schedule or 'due at each heartbeat until it is done'})."
-        return Answer(
-            answer,
-            "/goal",
-            _saved(lambda tx: goals.add(tx, text, self._store.now(), priority=priority, schedule=schedule)),
-        )
+        zone = self._identity.settings.schedule.timezone
+        text, change = await self._store.read(goal_command.obey, argument, zone, self._store.now())
+        return Answer(text, "/goal", change and _saved(change))
 
     async def _ledger(self, job: Job, argument: str) -> Answer:
         agent, rows = await self._store.read(

@@ -25,7 +25,7 @@ class HandlerRecord:
     name: str
     event: str
     schedule: str = ""
-    due_at: int = 0
+    due_at: int = 0  # 0 once its schedule has ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def note_start(tx: Tx, plugins: Plugins, identity: Identity, now: int) -> list[s
                 yield HandlerRecord(handler.name, handler.event)
             elif handler.plugin == plugin:
                 schedule = parse_schedule(handler.schedule, zone)
-                due_at = dates.get((handler.name, str(schedule))) or schedule.next_after(now)
+                due_at = dates.get((handler.name, str(schedule))) or schedule.next_after(now) or 0
                 yield HandlerRecord(handler.name, handler.event, str(schedule), due_at)
 
     records, warnings = [PluginRecord(name, epoch, tuple(handlers_of(name))) for name in plugins.names], []

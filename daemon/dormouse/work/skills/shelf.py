@@ -30,9 +30,10 @@ def save(tx: Tx, skill: Skill, zone: str, now: int, *, replacing: str | None = N
     check_for_saving(skill, others)
     due_at = None
     if skill.schedule:
-        schedule = parse_schedule(skill.schedule, zone)
+        is_kept = old and old.schedule == skill.schedule  # though its one time may have passed
+        schedule = parse_schedule(skill.schedule, zone, None if is_kept else now)
         skill = replace(skill, schedule=str(schedule))
-        due_at = due_dates[old.name] if old and old.schedule == skill.schedule else schedule.next_after(now)
+        due_at = due_dates.get(old.name) if old and old.schedule == skill.schedule else schedule.next_after(now)
     if old and old.name != skill.name:
         skills.remove(tx, old.name)
         skill_runs.rename(tx, old.name, skill.name)

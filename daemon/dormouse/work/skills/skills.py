@@ -59,6 +59,6 @@ def due_dates(tx: Tx) -> dict[str, int]:
     return {row["name"]: row["due_at"] for row in rows}
 
 
-def set_due(tx: Tx, name: str, due_at: int) -> None:
+def set_due(tx: Tx, name: str, due_at: int | None) -> None:
     tx.execute("UPDATE skills SET due_at = :at WHERE agent = :agent AND name = :name", name=name, at=due_at)
     tx.save()
