@@ -27,6 +27,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS, DirectMessage, open_dm
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
+from dormouse.nostr.marks import UNASKED
 from dormouse.plugins.base import Event as Handled
 from dormouse.relays.client import DeniedError, RelayClient
 from dormouse.state import snapshots
@@ -36,6 +37,9 @@ from dormouse.store.agents import AgentRow
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.handlers import records
+from dormouse.work.mind.publishing import caps, deeds, recalling
+from dormouse.work.mind.publishing.caps import Cap
+from dormouse.work.mind.publishing.deeds import Deed
 
 # The listener's streams. A relay may deny one, as those do that serve no DMs, and is still read for the others.
 STREAMS = {"public": [kinds.NOTE, kinds.COMMENT], "legacy": [kinds.LEGACY_DM], "wraps": [kinds.GIFT_WRAP]}
@@ -155,7 +159,7 @@ class OwnReplies:
         since = self._since or 0
         me = [self._identity.keys.pubkey]
         if stream == "public":
-            return [{"kinds": [kinds.NOTE, kinds.COMMENT], "authors": me, "since": since}]
+            return [{"kinds": list(deeds.KINDS), "authors": me, "since": since}]
         if stream == "wraps":
             return [{"kinds": [kinds.GIFT_WRAP], "#p": me, "since": max(0, since - WRAP_BACKDATING_SECONDS - HOUR)}]
         filters: list[Filter] = [{"kinds": [kinds.LEGACY_DM], "authors": me, "since": since}]
@@ -175,6 +179,10 @@ class OwnReplies:
             async for events in self._relays.history(url, wanted):
                 replies = [(found, event) for event in events if (found := self._answered(event))]
                 await self._store.write(self._take_up, replies, self._store.now())
+                if any(event.kind in deeds.KINDS for event in events):
+                    await self._store.write(recalling.take_up, self._identity, events)
+                if started := [deed for event in events for deed in self._started_dm(event)]:
+                    await self._store.write(deeds.add, started)
                 if orders := list(filter(None, map(self._from_owner, events))):
                     await self._store.write(_date_revival_after, orders)
 
@@ -205,6 +213,15 @@ class OwnReplies:
             return None
         is_taken = message and message.created_at <= self._store.now() + intake.MAX_AHEAD_SECONDS
         return message if message and is_taken and message.sender == self._identity.settings.owner.pubkey else None
+
+    def _started_dm(self, event: Event) -> list[Deed]:
+        """What it counts against the day's cap, if it is a DM that the agent sent unasked."""
+        keys = self._identity.keys
+        with suppress(InvalidEventError):
+            message = open_dm(keys, event) if event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM) else None
+            if message and message.sender == keys.pubkey and UNASKED in message.tags:
+                return caps.reached(self._identity, Cap.WORDS, message.id, message.recipients, message.created_at)
+        return []
 
     def _answered(self, event: Event) -> Answered | None:
         try:

@@ -22,21 +22,23 @@ from dormouse.nostr import kinds, nip44
 from dormouse.nostr.dm import open_dm, write_dm
 from dormouse.nostr.events import Event, clean_text, expiration_tags, sign_event
 from dormouse.nostr.keys import Keys
+from dormouse.nostr.marks import AUTOMATIC_TAG as AUTOMATIC_TAG
+from dormouse.nostr.marks import NOTICE as NOTICE
+from dormouse.nostr.marks import REPLY, UNASKED
 from dormouse.nostr.references import with_text_tags
 from dormouse.nostr.splitting import split_text, text_room
 from dormouse.nostr.threads import parent_id
 from dormouse.relays.client import RelayClient
 from dormouse.relays.directory import Directory
 from dormouse.store.agents import sats_rounded_up
-from dormouse.store.connection import Effect, Tx
+from dormouse.store.connection import Effect, Tx, together
 from dormouse.store.database import AgentStore
 from dormouse.work import chat_log
+from dormouse.work.mind.publishing import deeds
 
 ZAP_TAG = "payment_hash"
 JOB_TAG = "job"  # of a notice, which no event has asked for
-AUTOMATIC_TAG = "automatic"
 STEP_TAG = "step"  # of a reply that does not end its job
-NOTICE, REPLY = "notice", "reply"
 OWN_TAG_BYTES = 300
 FITS_ANYWHERE_BYTES = 600  # twice wrapped, this stays under the smallest limit seen (4,096 characters)
 SMALLEST_ROOM_BYTES = 500  # a relay that claims less must not turn one reply into hundreds of events
@@ -68,6 +70,8 @@ def send(tx: Tx, letters: Sequence[Letter], settings: Settings, now: int) -> Non
 
 def answered(keys: Keys, event: Event) -> Answered | None:
     """None if the agent did not write the event, or if it answers no job."""
+    if event.kind not in (kinds.GIFT_WRAP, kinds.LEGACY_DM, kinds.NOTE, kinds.COMMENT):
+        return None
     if event.kind == kinds.GIFT_WRAP:
         message = open_dm(keys, event)
         tags, date = (message.tags, message.created_at) if message and message.sender == keys.pubkey else ((), 0)
@@ -129,17 +133,19 @@ class Replies:
     async def notify(self, reader: str, text: str) -> Effect:
         return await self._dms(reader, text, None, [[AUTOMATIC_TAG, NOTICE]], self._store.now())
 
+    async def start_dm(self, reader: str, text: str) -> tuple[str, Effect]:
+        """The id of its first part, and the change that sends it. Another agent may answer it."""
+        written = await self._sign_dms(reader, text, None, [list(UNASKED)], self._store.now())
+        events, own_copies = [event for event, _ in written], [own_copy for _, own_copy in written]
+        message = open_dm(self._identity.keys, own_copies[0] or events[0])
+        assert message
+        return message.id, self.sending(reader, events, own_copies)
+
     async def find(self, reader: str) -> None:
         await self._dm_kind_for(reader)
 
     async def post(self, text: str) -> Effect:
         return await self._notes(EVERYONE, text, kinds.NOTE, [], self._store.now())
-
-    def react(self, note_id: str, author: str, kind: int, reaction: str) -> Effect:
-        tags = [["e", note_id], ["p", author], ["k", str(kind)]]
-        return self._sending(
-            author, [sign_event(self._identity.keys, kinds.REACTION, reaction, tags, self._store.now())]
-        )
 
     def report_tick(self, job: Job, outcome: Outcome, cost_msat: int, seconds: float) -> Effect:
         """Kind 39211. Its content is for the owner, or for the agent itself if it has none."""
@@ -152,11 +158,11 @@ class Replies:
             ["duration", str(round(seconds * 1000))],
         ]
         sealed = nip44.encrypt(self._identity.keys, reader, json.dumps(outcome.tools))
-        return self._sending(
+        return self.sending(
             EVERYONE, [sign_event(self._identity.keys, kinds.TICK_RESULT, sealed, tags, self._store.now())]
         )
 
-    def _sending(self, reader: str, events: Sequence[Event], own_copies: Sequence[Event | None] = ()) -> Effect:
+    def sending(self, reader: str, events: Sequence[Event], own_copies: Sequence[Event | None] = ()) -> Effect:
         letters = [
             Letter(reader, event.to_json(), own_copy.to_json() if own_copy else None)
             for event, own_copy in zip_longest(events, own_copies)
@@ -171,14 +177,19 @@ class Replies:
     async def _dms(self, reader: str, text: str, kind: int | None, tags: list[list[str]], date: int) -> Effect:
         if reader == OPERATOR:
             return lambda tx: chat_log.add(tx, chat_log.AGENT, text, self._store.now())
+        written = await self._sign_dms(reader, text, kind, tags, date)
+        return self.sending(reader, [event for event, _ in written], [own_copy for _, own_copy in written])
+
+    async def _sign_dms(
+        self, reader: str, text: str, kind: int | None, tags: list[list[str]], date: int
+    ) -> list[tuple[Event, Event | None]]:
         kind = kind or await self._dm_kind_for(reader)
         parts = await self._parts(reader, text, kind)
         date = self._in_sequence(reader, date, len(parts))
-        written = [
+        return [
             write_dm(self._identity.keys, reader, part, kind=kind, created_at=date + index, tags=tags)
             for index, part in enumerate(parts)
         ]
-        return self._sending(reader, [event for event, _ in written], [own_copy for _, own_copy in written])
 
     def _in_sequence(self, reader: str, earliest: int, parts: int) -> int:
         """A date after the reader's last DM, since clients shuffle those of one second."""
@@ -191,11 +202,15 @@ class Replies:
         return date
 
     async def _notes(self, reader: str, text: str, kind: int, tags: list[list[str]], date: int) -> Effect:
-        events = [
+        events = await self.sign_notes(reader, text, kind, tags, date)
+        done = [deed for event in events for deed in deeds.deeds_of(event, is_answer=reader != EVERYONE)]
+        return together(self.sending(reader, events), lambda tx: deeds.add(tx, done))
+
+    async def sign_notes(self, reader: str, text: str, kind: int, tags: list[list[str]], date: int) -> list[Event]:
+        return [
             sign_event(self._identity.keys, kind, part, with_text_tags(tags, part), date + index)
             for index, part in enumerate(await self._parts(reader, text, kind))
         ]
-        return self._sending(reader, events)
 
     async def _parts(self, reader: str, text: str, kind: int) -> list[str]:
         text = clean_text(text[:MAX_REPLY_CHARS]).strip()

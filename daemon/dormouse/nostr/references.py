@@ -8,13 +8,25 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from dormouse.base.errors import UsageError
+from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, compact_json
-from dormouse.nostr.keys import MAX_BECH32_CHARS, from_bech32, is_hex_key, parse_event_id, parse_pubkey, read_records
+from dormouse.nostr.filters import Filter, posts_by_id
+from dormouse.nostr.keys import (
+    MAX_BECH32_CHARS,
+    from_bech32,
+    is_hex_key,
+    parse_event_id,
+    parse_pubkey,
+    read_records,
+    tidy_key_text,
+    to_bech32,
+)
 from dormouse.nostr.threads import MAX_PEOPLE, MAX_REPLY_TAG_BYTES
 
 MAX_REFERENCES = 20  # of one text; decoding is slow, and the text may be a stranger's
 MAX_HASHTAGS = 10
 MAX_HASHTAG_CHARS = 64
+MAX_RECORD_BYTES = 255
 
 _IDENTIFIER, _RELAY, _AUTHOR, _KIND = range(4)  # NIP-19's types of record
 # With or without `nostr:`, since models leave it out and clients show both. Not as a part of a web address.
@@ -38,10 +50,58 @@ class Quote:
         found = _ADDRESS.fullmatch(self.target)
         return (int(found[1]), found[2], found[3]) if found else None
 
+    @property
+    def filter(self) -> Filter:
+        if not (address := self.address):
+            return posts_by_id([self.target])
+        return {"kinds": [address[0]], "authors": [address[1]], "#d": [address[2]]}
+
+
+def parse_note(text: str) -> Quote:
+    """Read a note, an nevent, an naddr or 64 hex digits."""
+    code = tidy_key_text(text)
+    if is_hex_key(code):
+        return Quote(code)
+    if not code.startswith(("note1", "nevent1", "naddr1")):
+        raise UsageError("A note's id starts with note1, nevent1 or naddr1, or is 64 hex digits.")
+    quote = _decode_note(code)
+    if quote.address and quote.address[0] not in kinds.POSTS:
+        raise UsageError("That naddr does not name an article.")
+    return quote
+
+
+def code_of(target: str, author: str = "", relay: str = "") -> str:
+    """An naddr for an address. For an id, an nevent if the author is given, and else a note."""
+    records = {_RELAY: relay.encode()} if 0 < len(relay.encode()) <= MAX_RECORD_BYTES else {}
+    if address := Quote(target).address:
+        prefix, (kind, author, name) = "naddr", address
+        records = {_IDENTIFIER: name.encode(), **records, _KIND: kind.to_bytes(4)}
+    elif author:
+        prefix, records = "nevent", {_IDENTIFIER: bytes.fromhex(target), **records}
+    else:
+        return to_bech32("note", bytes.fromhex(target))
+    records[_AUTHOR] = bytes.fromhex(author)
+    return to_bech32(prefix, b"".join(bytes([key, len(value)]) + value for key, value in records.items()))
+
+
+def notes_named(text: str) -> list[Quote]:
+    return [found for found in _references(text) if isinstance(found, Quote)]
+
+
+def people_named(text: str) -> list[str]:
+    """With the authors that its quotes name."""
+    return [tag[1] for tag in _text_tags(text) if tag[0] == "p"]
+
+
+def has_code(note: Event) -> bool:
+    """An naddr holds an identifier of one line and 255 bytes."""
+    name = (note.address and note.tag("d")) or ""
+    return name.isprintable() and len(name.encode()) <= MAX_RECORD_BYTES
+
 
 def quotes_of(event: Event) -> list[Quote]:
     """Those in its text, then those that only a `q` tag, or an older client's `e` tag marked mention, names."""
-    quotes = {quote.target: quote for quote in _references(event.content) if isinstance(quote, Quote)}
+    quotes = {quote.target: quote for quote in notes_named(event.content)}
     for tag in event.tags:
         match tag:
             case ("q", target, *_) | ("e", target, _, "mention", *_) if len(quotes) < MAX_REFERENCES:
@@ -92,9 +152,11 @@ def _references(text: str) -> Iterator[str | Quote]:
 
 
 def _decode(code: str) -> str | Quote:
+    return parse_pubkey(code) if code.startswith(("npub", "nprofile")) else _decode_note(code)
+
+
+def _decode_note(code: str) -> Quote:
     prefix = code.partition("1")[0]
-    if prefix in ("npub", "nprofile"):
-        return parse_pubkey(code)
     if prefix == "note":
         return Quote(parse_event_id(code))
     records = read_records(from_bech32(prefix, code))

@@ -14,6 +14,7 @@ from dormouse.nostr.filters import Filter, posts_by_id
 from dormouse.nostr.relay_lists import MAX_RELAYS_TRIED, in_rounds, newest, write_relays
 from dormouse.relays.client import RelayClient
 
+HINT_SECONDS = 3
 NEWER_COPY_SECONDS = 3  # the wait for a person's own relays, when ours have a copy already
 
 
@@ -23,8 +24,25 @@ class Lookups:
         self._relays = relays
         self._urls = urls
 
-    async def find(self, wanted: Filter) -> list[Event]:
-        return await self._relays.lookup(self._urls, wanted)
+    async def find(self, wanted: Filter, urls: Sequence[str] = ()) -> list[Event]:
+        """On `urls` in place of the agent's relays, if any are given."""
+        return await self._relays.lookup(urls or self._urls, wanted)
+
+    async def holder_of(self, post_id: str, urls: Sequence[str] = ()) -> str:
+        """For a relay hint: which relay has a post that `find` gave. It raises nothing, and guesses if it must."""
+        urls, holders = urls or self._urls, []
+
+        async def ask(url: str) -> None:
+            with suppress(RelayError):
+                if await self._relays.lookup([url], posts_by_id([post_id])):
+                    holders.append(url)
+                    tasks.cancel_scope.cancel()
+
+        with anyio.move_on_after(HINT_SECONDS):
+            async with anyio.create_task_group() as tasks:
+                for url in urls if len(urls) > 1 else ():
+                    tasks.start_soon(ask, url)
+        return [*holders, *urls][0]
 
     async def posts(self, ids: Iterable[str]) -> list[Event]:
         return await self.find(posts_by_id(ids))

@@ -1,55 +1,33 @@
 """The things that may need the owner's approval, as data: described exactly, stored, and done once."""
 
-from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from dormouse.base.text import quoted, shortened
+from dormouse.base.text import quoted
 from dormouse.books import wording
 from dormouse.books.payments import Purpose
 from dormouse.books.purchases import Purchase
 from dormouse.config.schedules import parse_schedule
 from dormouse.config.settings import Settings
 from dormouse.jobs.rights import Act
-from dormouse.jobs.seams import Messenger
 from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.lnurl_links import PayLink
 from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
-from dormouse.store.connection import Effect, Tx
+from dormouse.store.connection import Tx
 from dormouse.work import payees
 from dormouse.work.mind import goals
+from dormouse.work.mind.action_base import BaseAction
+from dormouse.work.mind.action_base import Result as Result
+from dormouse.work.mind.publishing.publisher import Publisher
+from dormouse.work.mind.publishing.writings import Writing
 from dormouse.work.payees import Payees
 
-GIST_CHARS = 80
 
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Result:
-    """What came of a tool call. Its effect is committed together with the record of it."""
-
-    text: str
-    untrusted: bool = False
-    effect: Effect | None = None
-    outcome: str = "done"
-
-
-class _Action(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    def gist(self, *, in_its_words: bool) -> str:
-        """For later prompts. Without `in_its_words` it holds no text that the model chose."""
-        what, words = self._gist()
-        return f"{what} ({quoted(shortened(words, GIST_CHARS))})" if in_its_words else what
-
-    @abstractmethod
-    def _gist(self) -> tuple[str, str]: ...
-
-
-class Pay(_Action):
+class Pay(BaseAction):
     act: ClassVar[Act] = Act.PAY
     kind: Literal["pay"] = "pay"
     to: str
@@ -77,34 +55,7 @@ class Pay(_Action):
         return f"a payment of {self.amount_msat // MSAT_PER_SAT} sats", self.to
 
 
-class Post(_Action):
-    act: ClassVar[Act] = Act.PUBLISH
-    kind: Literal["post"] = "post"
-    text: str
-
-    def describe(self, settings: Settings) -> str:
-        return f"Post in public: {quoted(self.text)}"
-
-    def _gist(self) -> tuple[str, str]:
-        return "a post", self.text
-
-
-class React(_Action):
-    act: ClassVar[Act] = Act.REACT
-    kind: Literal["react"] = "react"
-    event_id: str
-    author: str
-    event_kind: int
-    reaction: str
-
-    def describe(self, settings: Settings) -> str:
-        return f"React with {quoted(self.reaction)} to note {self.event_id}"
-
-    def _gist(self) -> tuple[str, str]:
-        return "a reaction", self.event_id
-
-
-class WriteGoal(_Action):
+class WriteGoal(BaseAction):
     act: ClassVar[Act] = Act.WRITE_GOAL
     kind: Literal["goal"] = "goal"
     goal_id: int | None = None  # None for a new one
@@ -133,7 +84,7 @@ class WriteGoal(_Action):
         goals.save(tx, replace(old, text=self.text, priority=self.priority, schedule=self.schedule, due_at=due_at))
 
 
-Action = Pay | Post | React | WriteGoal
+Action = Pay | WriteGoal | Writing
 
 
 def load_action(json_text: str) -> Action:
@@ -142,23 +93,25 @@ def load_action(json_text: str) -> Action:
 
 
 class Performer:
-    def __init__(self, settings: Settings, clock: Callable[[], int], messenger: Messenger, payees: Payees) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], int], publisher: Publisher, payees: Payees) -> None:
         self._settings = settings
         self._now = clock
-        self._messenger = messenger
+        self._publisher = publisher
         self._payees = payees
 
-    async def perform(self, action: Action, key: str, cause: str) -> Result:
+    async def perform(self, action: Action, key: str, cause: str, *, may_be_repeat: bool = False) -> Result:
         """`key` names it among all of the agent's, so that a payment is made once."""
         match action:
             case Pay():
                 purchase = Purchase(key, Purpose.AGENT, cause)
                 intent = await self._payees.pay(purchase, payees.read_target(action.to), action.sats, action.comment)
                 return Result(wording.payment_result(intent, self._settings, with_words=False), outcome=intent.state)
-            case Post():
-                return Result("Posted.", effect=await self._messenger.post(action.text))
-            case React():
-                effect = self._messenger.react(action.event_id, action.author, action.event_kind, action.reaction)
-                return Result("Reacted.", effect=effect)
             case WriteGoal():
                 return Result("The goal is saved.", effect=lambda tx: action.write(tx, self._now()))
+            case _:
+                return await self._publisher.prepare(action, may_be_repeat=may_be_repeat)
+
+    async def check(self, action: Action) -> None:
+        """Raises DormouseError if it is a writing that could not be done now."""
+        if isinstance(action, Writing):
+            await self._publisher.prepare(action)

@@ -24,6 +24,7 @@ from dormouse.work.mind.toolkit import Tick
 
 MAX_WAITING = 20  # each is a DM to the owner, and a page can ask for any number
 MAX_REMINDERS = 5
+MAX_DESCRIPTION_CHARS = 63_000  # a longer DM is cut, and the owner must see all that they approve
 _LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # none that look alike
 _COURTESIES = ("id", "ok", "please", "thank", "thanks", "you")
 
@@ -48,8 +49,11 @@ class Approver:
             tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
         match rule(action.act, tick.situation, tick_payments_msat):
             case Ruling.ALLOW:
-                return await self._performer.perform(action, key, job.id)
+                result = await self._performer.perform(action, key, job.id, may_be_repeat=tick.situation.may_be_repeat)
+                is_named = result.made and not tick.situation.in_skill  # a block's output is for people
+                return replace(result, text=f"{result.text} Its id is {result.made}") if is_named else result
             case Ruling.ASK:
+                await self._performer.check(action)
                 return await self._ask(tick, action)
             case Ruling.REFUSE:
                 return Result("Refused.", outcome="refused")
@@ -62,8 +66,9 @@ class Approver:
         store = self._store
         approval = await store.write(_take, clean_code(code), said_at, store.now())
         key = _key_of(approval)
+        is_old = approval.created_at <= ((await store.read(agents.load)).revived_at or -1)
         try:
-            result = await self._performer.perform(load_action(approval.action), key, key)
+            result = await self._performer.perform(load_action(approval.action), key, key, may_be_repeat=is_old)
         except StorageError:
             raise
         except DormouseError as error:
@@ -86,10 +91,12 @@ class Approver:
             return Result(told, outcome="needs approval")
         if len(waiting) >= MAX_WAITING:
             return Result("Refused: too many approvals are waiting already.", outcome="refused")
+        if len(description := action.describe(settings)) > MAX_DESCRIPTION_CHARS:
+            return Result("Refused: it needs approval, and is too long to show the owner.", outcome="refused")
         seconds = settings.owner.approval_seconds
         code = "".join(secrets.choice(_LETTERS) for _ in range(6))
         gist = action.gist(in_its_words=not tick.situation.tainted and tick.job.expires_at is None)
-        approval = Approval(code, encoded, action.describe(settings), now, now + seconds, asker=tick.person, gist=gist)
+        approval = Approval(code, encoded, description, now, now + seconds, asker=tick.asker, gist=gist)
         text = (
             f"May I do this?\n\n{approval.description}\n\nI ask because {_reason(tick.situation, action)}. "
             f"Within {span(seconds)}, answer /approve {code} or /deny {code}"
@@ -105,8 +112,15 @@ def _reason(situation: Situation, action: Action) -> str:
     if situation.may_be_repeat and action.act is Act.PAY:
         repeat = "its cause dates from before my revival, so it may be paid already: look at /ledger"
         return f"{outside}, and {repeat}" if situation.tainted else repeat
-    if situation.tainted and (situation.rights is OWNER or action.act not in PUBLIC_ACTS):
+    if situation.tried_already and action.act is Act.PAY:
+        tried = "a payment was made or asked for earlier in this heartbeat, perhaps for this goal: look at /ledger"
+        return f"{outside}, and {tried}" if situation.tainted else tried
+    if situation.tainted and situation.rights is OWNER:
+        return f"{outside}. /new starts a clean conversation, which ends such questions"
+    if situation.tainted and action.act not in PUBLIC_ACTS:
         return outside
+    if action.act is Act.SEND_DM:
+        return "it is for you to say whom I talk with"
     if situation.autonomy == "bounded":
         return "this tick's payments would pass owner.approval_above_sats"
     return f"my autonomy is {situation.autonomy}"

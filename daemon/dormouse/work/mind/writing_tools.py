@@ -1,37 +1,238 @@
-"""Tools that write on Nostr."""
+"""Tools that write on Nostr. Each finds what it is about, and holds the tick to the notes that it may touch."""
 
-from pydantic import Field
+from contextlib import suppress
+from typing import Annotated
 
-from dormouse.jobs.rights import Act
+from pydantic import Field, StringConstraints
+
+from dormouse.base.errors import RelayError
+from dormouse.base.text import one_line
+from dormouse.config.identity import Identity
+from dormouse.jobs.rights import OWNER, Act
+from dormouse.nostr import kinds
+from dormouse.nostr.events import Event, clean_text
+from dormouse.nostr.filters import posts_by_id
+from dormouse.nostr.keys import is_hex_key, parse_pubkey, tidy_key_text
+from dormouse.nostr.marks import AUTOMATIC_TAG, UNASKED
+from dormouse.nostr.references import MAX_RECORD_BYTES, code_of, has_code, notes_named, parse_note, people_named
+from dormouse.nostr.threads import MAX_PEOPLE, parent_author, reply_to
 from dormouse.relays.lookups import Lookups
-from dormouse.work.mind.actions import Action, Post, React
-from dormouse.work.mind.reading_tools import find_note
+from dormouse.store.database import AgentStore
+from dormouse.tools.base import ToolError
+from dormouse.work.mind.actions import Action
+from dormouse.work.mind.answers import argument_text
+from dormouse.work.mind.finding import find_note
+from dormouse.work.mind.policy import may_touch
+from dormouse.work.mind.publishing import articles, deeds
+from dormouse.work.mind.publishing.deeds import Verb
+from dormouse.work.mind.publishing.writings import Article, Delete, Follow, Note, Post, React, Repost, SendDm
+from dormouse.work.mind.threads import is_invitation
 from dormouse.work.mind.toolkit import Arguments, Tick, built_in
 
 MAX_POST_CHARS = 4000
+MAX_ARTICLE_CHARS = 60_000  # common relays take 65,536 bytes
+MAX_ORIGINAL_CHARS = 16_000  # of a note inside its repost, which an approval and the outbox must hold
+
+_NOT_HERE = "Here you may answer, quote, react to, repost or name only the notes that you were given and their authors."
 
 
-class _Text(Arguments):
+class _Post(Arguments):
     text: str = Field(min_length=1, max_length=MAX_POST_CHARS)
+    reply_to: str = Field("", max_length=5000, description="A note id")
+    quote: str = Field("", max_length=5000, description="A note id")
 
 
-class _Reaction(Arguments):
+class _Note(Arguments):
     note: str = Field(max_length=5000)
+
+
+class _Reaction(_Note):
     reaction: str = Field("+", min_length=1, max_length=16, description="+ or one emoji")
 
 
+class _Article(Arguments):
+    title: str = Field(min_length=1, max_length=deeds.GIST_CHARS)
+    markdown: Annotated[str, StringConstraints(strip_whitespace=False, max_length=MAX_ARTICLE_CHARS)]
+    summary: str = Field("", max_length=1000)
+    identifier: str = Field("", max_length=5000, description="Its naddr, to change the title")
+
+
+class _Person(Arguments):
+    npub: str = Field(max_length=5000)
+
+
+class _Dm(_Person):
+    text: str = Field(min_length=1, max_length=MAX_POST_CHARS)
+
+
 class WritingTools:
-    def __init__(self, lookups: Lookups) -> None:
+    def __init__(self, identity: Identity, store: AgentStore, lookups: Lookups) -> None:
+        self._identity = identity
+        self._me = identity.keys.pubkey
+        self._store = store
         self._lookups = lookups
 
-    @built_in(Act.PUBLISH, _Text, "Publish a public note on Nostr.", most_per_tick=3, speaks=True)
-    async def post(self, tick: Tick, arguments: _Text) -> Action:
-        return Post(text=arguments.text)
+    @built_in(
+        Act.PUBLISH, _Post, "Publish a public note, reply or quote.", most_per_tick=3, speaks=True, or_act=Act.REPLY
+    )
+    async def post(self, tick: Tick, arguments: _Post) -> Action:
+        text, situation = arguments.text, tick.situation
+        if (Act.REPLY if arguments.reply_to else Act.PUBLISH) not in situation.rights.acts:
+            raise ToolError("Here you may not reply." if arguments.reply_to else "Here you may only reply.")
+        await self._check_named(tick, text)
+        kind, tags, parent, quote = kinds.NOTE, list[list[str]](), None, None
+        once = [] if situation.in_skill else await self._others_notes_in(text)  # a skill may link one every day
+        if arguments.reply_to:
+            event, parent = await self._to_answer(tick, arguments.reply_to)
+            kind, tags = reply_to(event, parent.relay)
+        if arguments.quote:
+            _, quote = await self._to_answer(tick, arguments.quote)
+            tags.append(["q", quote.target, quote.relay, *([] if quote.address else [quote.author])])
+            once.append(quote.target)
+            if not any(named.target == quote.target and named.author for named in notes_named(text)):
+                text = _with_quote(text, quote)
+        if parent or people_named(text) or situation.rights.only_notes:
+            tags.append(list(UNASKED))
+        return Post(
+            text=text,
+            parent=parent,
+            event_kind=kind,
+            tags=tags,
+            quote=quote,
+            quoted_once=tuple(once),
+            untrusted=situation.tainted,
+        )
 
     @built_in(Act.REACT, _Reaction, "React to a note.", most_per_tick=5, speaks=True)
     async def react(self, tick: Tick, arguments: _Reaction) -> Action:
-        note = await find_note(self._lookups, arguments.note)
-        return React(event_id=note.id, author=note.pubkey, event_kind=note.kind, reaction=arguments.reaction)
+        _, note = await self._find(tick, arguments.note)
+        return React(
+            event_id=note.id,
+            author=note.author,
+            event_kind=note.kind,
+            reaction=arguments.reaction,
+            address=note.address,
+            relay=note.relay,
+        )
+
+    @built_in(Act.REPOST, _Note, "Repost a note.", most_per_tick=5)
+    async def repost(self, tick: Tick, arguments: _Note) -> Action:
+        event, note = await self._find(tick, arguments.note)
+        original = event.to_json()
+        # NIP-70 and NIP-40: its author wants no copies. Nor would a copy verify once it had been cleaned.
+        is_withheld = ("-",) in event.tags or event.expires_at is not None or clean_text(original) != original
+        return Repost(note=note, original="" if is_withheld or len(original) > MAX_ORIGINAL_CHARS else original)
+
+    @built_in(Act.MANAGE_ACCOUNT, _Article, "Publish a long article. The same title updates it.", most_per_tick=2)
+    async def publish_article(self, tick: Tick, arguments: _Article) -> Action:
+        title, markdown = " ".join(argument_text(arguments.title).split()), arguments.markdown
+        if not (title and markdown.strip()):
+            raise ToolError("An article needs a title and a text.")
+        identifier = self._identifier_in(arguments.identifier) if arguments.identifier else None
+        return Article(
+            identifier=await self._store.read(articles.identifier_for, title) if identifier is None else identifier,
+            title=title,
+            summary=argument_text(arguments.summary),
+            markdown=markdown,
+            untrusted=tick.situation.tainted,
+        )
+
+    @built_in(Act.MANAGE_ACCOUNT, _Note, "Delete your own note or article.", most_per_tick=3)
+    async def delete_note(self, tick: Tick, arguments: _Note) -> Action:
+        event, note = await self._find(tick, arguments.note)
+        if event.pubkey != self._me:
+            raise ToolError("That note is not yours.")
+        readers = tuple(filter(is_hex_key, event.tag_values("p")))[:MAX_PEOPLE]
+        return Delete(note=note, created_at=event.created_at, readers=readers)
+
+    @built_in(Act.MANAGE_ACCOUNT, _Person, "Follow a person.", most_per_tick=5)
+    async def follow(self, tick: Tick, arguments: _Person) -> Action:
+        return self._following(arguments.npub, stop=False)
+
+    @built_in(Act.MANAGE_ACCOUNT, _Person, "Unfollow a person.", most_per_tick=5)
+    async def unfollow(self, tick: Tick, arguments: _Person) -> Action:
+        return self._following(arguments.npub, stop=True)
+
+    @built_in(Act.SEND_DM, _Dm, "Send a DM to someone other than your owner.", most_per_tick=3, speaks=True)
+    async def send_dm(self, tick: Tick, arguments: _Dm) -> Action:
+        reader = parse_pubkey(arguments.npub)
+        if reader in (self._me, self._identity.settings.owner.pubkey):
+            raise ToolError("That is you." if reader == self._me else "That is your owner: use message_owner.")
+        return SendDm(reader=reader, text=arguments.text)
+
+    def _following(self, npub: str, *, stop: bool) -> Follow:
+        return Follow(pubkey=parse_pubkey(npub), stop=stop, sets_access=self._identity.settings.access.who == "follows")
+
+    def _identifier_in(self, text: str) -> str:
+        if tidy_key_text(text).startswith("naddr1") and (address := parse_note(text).address):
+            if address[:2] != (kinds.ARTICLE, self._me):
+                raise ToolError("That naddr is not an article of yours.")
+            return address[2]
+        if len(text.encode()) > MAX_RECORD_BYTES or not text.isprintable():
+            raise ToolError(f"An identifier is one line of at most {MAX_RECORD_BYTES} bytes.")
+        return text
+
+    async def _find(self, tick: Tick, text: str) -> tuple[Event, Note]:
+        named = parse_note(text)
+        if not (named.address or may_touch(named.target, tick.situation)):
+            raise ToolError(_NOT_HERE)
+        event, elsewhere = await find_note(self._lookups, tick, text)
+        if not may_touch(event.id, tick.situation):
+            raise ToolError(_NOT_HERE)
+        if event.has_expired(self._store.now()):
+            raise ToolError("That note has expired.")
+        if not has_code(event):
+            raise ToolError("That article has an identifier that no naddr can hold.")
+        is_tagged = self._me in event.tag_values("p")
+        return event, Note(
+            id=event.id,
+            author=event.pubkey,
+            kind=event.kind,
+            address=event.address,
+            relay=await self._lookups.holder_of(event.id, elsewhere),
+            gist=one_line(clean_text(event.tag("title") or event.content), deeds.GIST_CHARS),
+            invites=is_tagged and is_invitation(event.content, self._me, None, parent_author(event)),
+        )
+
+    async def _to_answer(self, tick: Tick, text: str) -> tuple[Event, Note]:
+        event, note = await self._find(tick, text)
+        if event.tag(AUTOMATIC_TAG) and event.pubkey != self._me and tick.situation.rights is not OWNER:
+            raise ToolError("Another agent wrote that in answer to someone. Leave it, or you two might never stop.")
+        return event, note
+
+    async def _check_named(self, tick: Tick, text: str) -> None:
+        """What a text names is tagged, so it is held to the same notes as `reply_to` and `quote` are."""
+        given = tick.situation.rights.only_notes
+        named = {*people_named(text), *(note.target for note in notes_named(text))}
+        if given is None or not (named := named - given - {self._me, self._identity.settings.owner.pubkey}):
+            return
+        notes = await self._lookups.posts(given) if given else []
+        for url in set(tick.note_relays.values()) if len(notes) < len(given) else ():
+            with suppress(RelayError):
+                notes += await self._lookups.find(posts_by_id(given), [url])
+        if named.difference(*((note.pubkey, deeds.target_of(note)) for note in notes)):
+            raise ToolError(_NOT_HERE)
+
+    async def _others_notes_in(self, text: str) -> list[str]:
+        targets = [note.target for note in notes_named(text) if note.author != self._me]
+        return [target for target in targets if not await self._store.read(deeds.get, Verb.POST, target)]
 
 
-TOOLS = (WritingTools.post, WritingTools.react)
+def _with_quote(text: str, quote: Note) -> str:
+    """Clients show a quote where the text names it. A bare note id there gives way to one that names the author."""
+    bare, full = code_of(quote.id), code_of(quote.target, quote.author, quote.relay)
+    if bare in text:
+        return text.replace(f"nostr:{bare}", bare).replace(bare, f"nostr:{full}")
+    return f"{text}\n\nnostr:{full}"
+
+
+TOOLS = (
+    WritingTools.post,
+    WritingTools.react,
+    WritingTools.repost,
+    WritingTools.publish_article,
+    WritingTools.delete_note,
+    WritingTools.follow,
+    WritingTools.unfollow,
+    WritingTools.send_dm,
+)

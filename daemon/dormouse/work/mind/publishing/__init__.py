@@ -1,0 +1,1 @@
+"""What the agent writes on Nostr of its own accord, and its record of that."""
