@@ -64,6 +64,7 @@ from dormouse.work.mind.goal_tools import GoalTools
 from dormouse.work.mind.memory import Memory
 from dormouse.work.mind.memory_tools import MemoryTools
 from dormouse.work.mind.meter import Meter
+from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.reading_tools import ReadingTools
 from dormouse.work.mind.threads import Threads
 from dormouse.work.mind.toolbox import Toolbox
@@ -204,7 +205,8 @@ class Agent(ManagedAgent):
             outages=self._outages,
             tracer=self._tracer,
         )
-        self.approver = Approver(identity, store, replies, Performer(settings, store.now, replies, self.payees))
+        publisher = Publisher(identity, store, self.relays, self._lookups, replies)
+        self.approver = Approver(identity, store, replies, Performer(settings, store.now, publisher, self.payees))
         outside = OutsideTools(lambda: adapters.plugins, mcp)
         self._describe_tools = partial(outside.store_descriptions, store, identity.log)
         if mcp:
@@ -239,11 +241,11 @@ class Agent(ManagedAgent):
     def _built_in_tools(self, adapters: Adapters) -> list[Tool]:
         identity, store = self.identity, self.store
         return bound_to(
-            WritingTools(self._lookups),
+            WritingTools(identity, store, self._lookups),
             MemoryTools(identity, store, self.searcher),
             ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
             GoalTools(identity, store),
-            ReadingTools(self._lookups, store.now, partial(adapters.read_page, identity)),
+            ReadingTools(self._lookups, store, partial(adapters.read_page, identity)),
         )
 
     def _handler_runner(self, meter: Meter) -> Runner:

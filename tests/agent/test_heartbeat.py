@@ -71,7 +71,7 @@ async def test_with_a_goal_it_posts_and_one_tick_is_booked(world):
     await world.live(funds=RICH, goals=["write about mice"])
     first, second = world.model.prompts
     assert "write about mice" in first[-1].content
-    assert (second[-1].content, second[-1].tool_call_id) == ("Posted.", "call-0")
+    assert (second[-1].content[:23], second[-1].tool_call_id) == ("Posted. Its id is note1", "call-0")
     assert (notes(world), world.status()["owed_sats"]) == (["a note"], 100)
 
 

@@ -170,6 +170,8 @@ class LimitsSection(_Section):
     sender_messages_per_minute: PositiveCount = 30
     replies_per_minute: PositiveCount = 300
     waiting_messages: PositiveCount = 10_000
+    unasked_per_day: Count = 10
+    reactions_per_day: Count = 50
 
 
 class StateSection(_Section):

@@ -7,9 +7,11 @@ NOTE: Final = 1
 FOLLOWS: Final = 3  # NIP-02
 LEGACY_DM: Final = 4  # NIP-04
 DELETION: Final = 5  # NIP-09
+REPOST: Final = 6  # NIP-18
 REACTION: Final = 7  # NIP-25
 SEAL: Final = 13  # NIP-59
 CHAT: Final = 14  # NIP-17
+GENERIC_REPOST: Final = 16  # NIP-18
 GIFT_WRAP: Final = 1059  # NIP-59
 COMMENT: Final = 1111  # NIP-22
 ZAP_REQUEST: Final = 9734  # NIP-57
@@ -17,13 +19,14 @@ ZAP_RECEIPT: Final = 9735  # NIP-57
 RELAY_LIST: Final = 10002  # NIP-65
 DM_RELAYS: Final = 10050  # NIP-17
 AUTH: Final = 22242  # NIP-42
+ARTICLE: Final = 30023  # NIP-23
 AGENT_PROFILE: Final = 39200  # NIP-SA, a draft
 AGENT_STATE: Final = 39201
 AGENT_SCHEDULE: Final = 39202
 TICK_RESULT: Final = 39211
 
 # What people answer, quote or zap: notes, pictures, videos, file cards, polls, comments, highlights and articles.
-POSTS: Final = (NOTE, 20, 21, 22, 1063, 1068, COMMENT, 9802, 30023)
+POSTS: Final = (NOTE, 20, 21, 22, 1063, 1068, COMMENT, 9802, ARTICLE)
 
 
 def is_replaceable(kind: int) -> bool:

@@ -49,6 +49,7 @@ TABLES = {
     "play_payments": Table(Group.FIGURES, "payment_hash"),
     "reservations": Table(Group.FIGURES, "job"),
     "sales": Table(Group.FIGURES, "job"),
+    "deeds": Table(Group.FIGURES, "verb", "target"),
     "unstarted": Table(Group.FIGURES, "id"),
     "handler_state": Table(Group.MEMORY, "person", "key"),
     "summaries": Table(Group.MEMORY, "person", "public"),

@@ -20,6 +20,7 @@ from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.handlers import state
 from dormouse.work.mind import notes
+from dormouse.work.mind.publishing import deeds
 
 SEEN_IDS = 1_000_000  # a week of 100 messages a minute; past it the oldest go early
 STRANGERS_WAIT_SECONDS = 30 * DAY
@@ -50,6 +51,7 @@ def prune(tx: Tx, settings: Settings, now: int) -> None:
     _prune_money(tx, believed)
     _prune_notes(tx, owner, believed)
     state.prune(tx, owner)
+    deeds.prune(tx, believed)
     tx.execute(
         "DELETE FROM history WHERE agent = :agent AND (at < :line OR seq <= "
         "(SELECT seq FROM history WHERE agent = :agent ORDER BY seq DESC LIMIT 1 OFFSET :keep))",

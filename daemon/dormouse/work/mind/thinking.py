@@ -33,7 +33,6 @@ from dormouse.work.mind.answers import finished_text
 from dormouse.work.mind.conversations import Turn, without_outside_text
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.prompt import Prompt
-from dormouse.work.mind.reading_tools import MAX_RESULT_CHARS
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick
 
@@ -239,7 +238,7 @@ class Thinker:
             )
             if tick.is_shared and result.untrusted:  # as a payee's or a relay's own words are
                 result = replace(result, text=_WITHHELD, untrusted=False)
-            text = clean_text(result.text[:MAX_RESULT_CHARS])
+            text = clean_text(result.text[: result.max_chars])
             return Step({"text": text, "untrusted": result.untrusted, "outcome": result.outcome}, result.effect)
 
         try:

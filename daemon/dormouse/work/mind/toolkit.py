@@ -30,6 +30,7 @@ class Tick:
     shown: list[str]  # the text that the model has been given, less what it wrote itself after reading outside text
     goal_ids: Collection[int] = ()  # those in its prompt
     counts: dict[str, int] = field(default_factory=dict)
+    note_relays: Mapping[str, str] = field(default_factory=dict)  # by id, where each note that it was given came from
     is_shared: bool = False  # it may hold the words of several goals, so it may read no outside text
 
     @property
