@@ -17,6 +17,7 @@ from dormouse.cli.output import exact_sats, note, print_json, say, table, when
 
 if TYPE_CHECKING:
     from dormouse.books.ledger import Entry
+    from dormouse.store.history import HistoryEntry
 
 ROWS_SHOWN = 50
 ID_CHARS = 10
@@ -55,13 +56,18 @@ def history(
                 _short(row.sender),
                 row.outcome,
                 _amount(row.cost_msat, ","),
-                row.detail + (f" ({row.times:,} times)" if row.times > 1 else ""),
+                _detail(row),
             )
             for row in rows
         ]
         table(("TIME", "ID", "TRIGGER", "FROM", "OUTCOME", unit, "DETAIL"), cells, right=(unit,))
     else:
         say("Nothing has happened yet.")
+
+
+def _detail(row: "HistoryEntry") -> str:
+    reasons = (f"{call['name']}: {call['reason'].rstrip('.')}" for call in json.loads(row.tools) if "reason" in call)
+    return "; ".join([row.detail, *dict.fromkeys(reasons)]) + (f" ({row.times:,} times)" if row.times > 1 else "")
 
 
 def ledger(

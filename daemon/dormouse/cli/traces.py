@@ -71,7 +71,7 @@ def _prompt(entry: _Fields, earlier: _Fields, full: bool) -> tuple[str, list[str
     body = [f"(the {same} messages of the last prompt, and then:)"] if same else []
     for message in messages[same:]:
         body += _text(message["role"], message["content"]) + _calls(message["tool_calls"])
-        body += [f"pictures: {message['pictures']}"] if message.get("pictures") else []
+        body += [f"picture: {each['media_type']}, {each['bytes']:,} bytes" for each in message["pictures"]]
     if full:
         for tool in entry["tools"]:
             body += _text(f"tool {_name(tool)}", f"{tool['description']}\n{json.dumps(tool['parameters'])}")

@@ -13,7 +13,7 @@ from dormouse.books.standing import FundsFreed
 from dormouse.books.treasury import Treasury
 from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY
-from dormouse.jobs import inbox, parking, stages
+from dormouse.jobs import delays, inbox, parking, stages
 from dormouse.jobs.job import Channel, Job, Line, Rank, SkillCall
 from dormouse.jobs.journal import Journal, Tracer, traced
 from dormouse.jobs.outages import Outages
@@ -31,7 +31,6 @@ from dormouse.store.connection import Tx, together
 from dormouse.store.database import AgentStore
 
 RETRY_SECONDS = 5
-NO_RELAY = "no relay answered a look-up that it needs"
 
 
 class Executor:
@@ -76,7 +75,8 @@ class Executor:
             except (StorageError, NotFoundError):
                 raise
             except RelayError:
-                await self._note(job, "wait", NO_RELAY)
+                await self._note(job, "wait", delays.NO_RELAY)
+                await self._store.write_unsynced(delays.note, job, delays.NO_RELAY, self._store.now())
                 return Wait(Need.TIME, RETRY_SECONDS)
             except inbox.JobGoneError:
                 return None
@@ -166,7 +166,7 @@ class Executor:
                 if await self._store.write(stages.suspend, job.id, self._identity.settings, self._store.now()):
                     self._store.emit(FundsFreed())
                 return await self._refuse(job, rank, Refusal.MODEL_DOWN)
-        await self.finish(job, outcome)
+        await self.finish(job, replace(outcome, tools=outcome.tools + journal.calls_not_done))
         return Wait(Need.TURN) if outcome.successor else None
 
     async def _refuse(self, job: Job, rank: Rank, refusal: Refusal | Unpaid, msat: int = 0) -> Wait | None:
@@ -187,7 +187,14 @@ class Executor:
 
         def count(tx: Tx) -> bool:
             again = parking.count_error(
-                tx, job.id, description, trace_id, self._identity, store.now(), is_final=is_final
+                tx,
+                job.id,
+                description,
+                trace_id,
+                self._identity,
+                store.now(),
+                is_final=is_final,
+                calls=journal.calls_not_done,
             )
             if not again:
                 self._works[type(job.request)].give_up(tx, job, journal)

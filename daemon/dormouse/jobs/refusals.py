@@ -37,7 +37,9 @@ def instead_of_waiting(job: Job, refusal: Refusal, settings: Settings) -> Outcom
         is_skipped = refusal.is_about_money or (refusal is Refusal.PAUSED and not job.is_begun)
         return Outcome("skipped", refusal) if is_skipped else None
     if isinstance(job.request, Message) and job.request.zap_msat and refusal.is_about_money:
-        return Outcome(ANSWERED, "thanks", wording.thanks(job.request.zap_msat, settings))
+        return Outcome(
+            ANSWERED, f"thanks, and no answer to its comment: {refusal}", wording.thanks(job.request.zap_msat, settings)
+        )
     if job.price_msat and refusal.is_about_money and not refusal.needs_funds:
         return turn_down(job, refusal)
     if job.automatic and refusal.can_be_bought and is_stranger(job.sender, settings):

@@ -56,6 +56,13 @@ def add_refusal(tx: Tx, entry: HistoryEntry) -> None:
         add(tx, entry if alike < ALIKE_IN_FULL else replace(entry, sender="", trace_id="", job_id=""))
 
 
+def add_once(tx: Tx, entry: HistoryEntry) -> None:
+    """For a job that is ignored or delayed, which may be looked at any number of times."""
+    told = "agent = :agent AND job_id = :job AND outcome IN ('ignored', 'delayed') AND detail = :detail"
+    if not tx.value(f"SELECT 1 FROM history WHERE {told}", job=entry.job_id, detail=entry.detail):
+        add_refusal(tx, entry)
+
+
 def recent(tx: Tx, limit: int) -> list[HistoryEntry]:
     """Oldest first."""
     return [HistoryEntry(*row) for row in reversed(tx.rows(f"{_SELECT} ORDER BY seq DESC LIMIT :n", n=limit))]

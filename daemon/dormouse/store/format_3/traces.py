@@ -9,6 +9,7 @@ _TRACE = "trace INTEGER NOT NULL REFERENCES traces ON DELETE CASCADE"
 _STATEMENTS = f"""
 ALTER TABLE history ADD COLUMN job_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE history ADD COLUMN times INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX history_told_once ON history (agent, job_id) WHERE outcome IN ('ignored', 'delayed');
 CREATE TABLE traces (
     id INTEGER PRIMARY KEY, {AGENT},
     job TEXT NOT NULL,

@@ -1,6 +1,5 @@
 """The one way to the model: each call is covered by the job's reservation first, and its true cost is booked."""
 
-import json
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
@@ -31,6 +30,7 @@ from dormouse.models.base import (
     ToolCall,
     ToolSpec,
 )
+from dormouse.models.sizes import most_prompt_tokens
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
@@ -157,8 +157,7 @@ class Meter:
                 priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
             await prepaid.settle_doubt()
         elif settings.is_metered:
-            # No token is shorter than a byte.
-            size = len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode())
+            size = most_prompt_tokens(messages, tools)
             most_msat = priced_msat(settings, size + FRAMING_TOKENS, max_tokens)
             priced = await self._booked(job, most_msat, partial(self._by_tokens, ask, size, max_tokens, most_msat))
         else:
@@ -208,7 +207,9 @@ class Meter:
 def _shown(message: Message) -> dict[str, Any]:
     """For a trace. What a provider has attached is opaque, and is left out."""
     calls = _shown_calls(message.tool_calls)
-    return {"role": message.role, "content": message.content, "tool_calls": calls, "tool_call_id": message.tool_call_id}
+    shown = {"role": message.role, "content": message.content, "tool_call_id": message.tool_call_id}
+    pictures = [{"media_type": picture.media_type, "bytes": len(picture.data)} for picture in message.pictures]
+    return shown | {"tool_calls": calls, "pictures": pictures}
 
 
 def _shown_calls(calls: Sequence[ToolCall]) -> list[dict[str, str]]:
