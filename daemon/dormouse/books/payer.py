@@ -153,7 +153,8 @@ class Payer:
         for intent in payments.still_open(tx):
             if intent.payee == purchase.payee and intent.id not in self._sending:
                 raise PaymentRefusedError(
-                    f"An earlier payment to {purchase.payee} may still arrive. Wait for its outcome."
+                    f"An earlier payment to {purchase.payee} may still arrive. Wait for its outcome.",
+                    reason="an earlier payment to the same payee may still arrive",
                 )
         purchases.check_limits(tx, purchase, amount_msat, self._identity.settings, self._store.now())
         return None

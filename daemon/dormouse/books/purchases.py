@@ -20,6 +20,11 @@ LAST_MOMENT_SECONDS = 5  # an invoice this near its end would expire on the way
 class PaymentRefusedError(DormouseError):
     """Nothing was sent. The words are our own."""
 
+    def __init__(self, message: str, *, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason or message
+        """For the history, so without a payee or an amount that a model chose."""
+
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Purchase:
@@ -66,7 +71,7 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
 
     def require(fits: bool, reason: str, cost: str = with_fees) -> None:
         if not fits:
-            raise PaymentRefusedError(f"{cost} {reason}.")
+            raise PaymentRefusedError(f"{cost} {reason}.", reason=f"the payment {reason}")
 
     if agent.stood_down:
         raise PaymentRefusedError(agent.stood_down)

@@ -42,12 +42,15 @@ def turn_away(tx: Tx, sender: str, settings: Settings, now: int) -> None:
 
     What was never let in leaves nothing in snapshots, or those who may not write could still fill them.
     """
+    cause = (
+        "access.block names the sender" if sender in settings.access.blocked else f"access.who is {settings.access.who}"
+    )
     while job := inbox.next_from(tx, sender):
         if asks_to_forget_all(job):
             forget(tx, job, settings, now)
         if inbox.progress_of(tx, job.id) == "waiting":
             inbox.leave_unsaved(tx, job)
-        stages.drop(tx, job, settings, now, ("refused", "the access settings"))
+        stages.drop(tx, job, settings, now, ("refused", f"the access settings: {cause}"))
     senders.forget_unless_customer(tx, sender)
 
 

@@ -23,10 +23,11 @@ from dormouse.lightning.zaps import Zap, make_receipt, read_receipt
 from dormouse.nostr.events import clean_text
 from dormouse.nostr.keys import Keys
 from dormouse.plugins.base import Event
-from dormouse.store import agents
+from dormouse.store import agents, history
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
+from dormouse.store.history import HistoryEntry
 from dormouse.wallets.lnurl import LnurlClient
 from dormouse.work import requests
 from dormouse.work.handlers import records
@@ -84,23 +85,29 @@ def confirm(tx: Tx, settings: Settings, now: int) -> None:
         paid_at = max(min(income.at, now), agent.horizon)  # whatever the wallet's clock says
         # Receipts make requests public. Whoever pays one again must not spend its signer's ticks or credit.
         comment = zap.comment if zap.comment and inbox.mark_seen(tx, zap.request_id, zap.requested_at) else ""
-        deserves_thanks = _deserves_thanks(tx, zap.sender, amount_msat, settings, today(agent, now))
+        why_not = _count_thanks(tx, zap.sender, amount_msat, settings, today(agent, now))
         handlers = records.handlers_for(tx, Event.ZAP)
-        if (deserves_thanks or handlers) and inbox.mark_seen(tx, zap.payment_hash, paid_at):
-            call = HandlerCall(handlers, comment, amount_msat, deserves_thanks)
+        if why_not and not handlers:
+            line = "ignored", f"credited without thanks: {why_not}"
+            history.add_refusal(tx, HistoryEntry(now, Channel.ZAP, zap.sender, *line, job_id=zap.payment_hash))
+        elif inbox.mark_seen(tx, zap.payment_hash, paid_at):
+            call = HandlerCall(handlers, comment, amount_msat, not why_not)
             job = Job(zap.payment_hash, Channel.ZAP, zap.sender, paid_at, call)
             inbox.add(tx, job if handlers else requests.thanks(job, comment, amount_msat), now)
 
 
-def _deserves_thanks(tx: Tx, sender: str, amount_msat: int, settings: Settings, day: int) -> bool:
-    if "zap" not in settings.schedule.triggers or amount_msat < settings.pricing.thanks_from_sats * MSAT_PER_SAT:
-        return False
+def _count_thanks(tx: Tx, sender: str, amount_msat: int, settings: Settings, day: int) -> str | None:
+    """Or else says why the zap gets none."""
+    if "zap" not in settings.schedule.triggers:
+        return "schedule.triggers leaves out zaps"
+    if amount_msat < settings.pricing.thanks_from_sats * MSAT_PER_SAT:
+        return "it is less than pricing.thanks_from_sats"
     limits = {ledger.THANKS: THANKS_IN_ALL, f"{ledger.THANKS} {sender}": THANKS_PER_SENDER}
     if any(ledger.spent(tx, day, who).ticks >= limit for who, limit in limits.items()):
-        return False
+        return "the day's thanks are used up"
     for who in limits:
         ledger.tally(tx, day, who, ticks=1, msat=0)
-    return True
+    return None
 
 
 class Signers:

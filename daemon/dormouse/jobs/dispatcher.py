@@ -7,6 +7,7 @@ slow model, handler or skill never holds up other people's commands.
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import anyio
@@ -21,7 +22,7 @@ from dormouse.books.credit import CreditAdded
 from dormouse.books.standing import FundsFreed
 from dormouse.config.identity import Identity
 from dormouse.config.senders import is_stranger
-from dormouse.jobs import inbox, journal
+from dormouse.jobs import delays, inbox, journal
 from dormouse.jobs.executor import RETRY_SECONDS, Executor
 from dormouse.jobs.inbox import InboxChanged
 from dormouse.jobs.job import Job, Line, Rank, SkillCall
@@ -90,6 +91,10 @@ class Dispatcher:
         store.subscribe(UnderWay, lambda event: self._waitlist.pass_on(event.sender))
         outbox_has_room.observe(self._start_turns)
 
+    @cached_property
+    def _delays(self) -> delays.Delays:
+        return delays.Delays(self._store, self._tasks)
+
     async def load(self) -> None:
         """Whatever is in the inbox is simply work, whichever run or process put it there."""
         for sender, has_news in (await self._store.read(inbox.senders)).items():
@@ -134,6 +139,7 @@ class Dispatcher:
         turn = None
         if seconds := self._each_sender.wait_seconds(sender, anyio.current_time()):
             self._look_at(sender, after_seconds=seconds)
+            await self._delays.of_sender(sender, delays.SENDERS_RATE)
         elif sender not in self._running and sender not in self._held and await self._may_talk(sender):
             turn = await self._store.read(self._next_turn, sender)
         if turn is None or sender in self._running or sender in self._held:
@@ -169,14 +175,17 @@ class Dispatcher:
             return self._screen is None or await self._screen(sender)
         except RelayError:
             self._look_at(sender, after_seconds=RETRY_SECONDS)
+            await self._delays.of_sender(sender, delays.NO_FOLLOWS)
             return False
 
     def _may_start_free(self) -> bool:
         now = anyio.current_time()
         if not self._outbox_has_room.value:
+            self._delays.of_strangers(delays.OUTBOX_FULL)
             return False
         if self._all_free.take(now):
             return True
+        self._delays.of_strangers(delays.REPLIES_RATE)
         if self._rate_timer is None or self._rate_timer.due_at <= now:
             self._rate_timer = self._tasks.call_later(self._all_free.wait_seconds(now), self._start_turns)
         return False

@@ -37,7 +37,7 @@ def _item(job: Job) -> str:
 def turn_down(job: Job, refusal: Refusal) -> Outcome:
     reason = f"I am {refusal}" if refusal is Refusal.PAUSED else refusal
     text = f"I cannot run /{_item(job)} {'today' if refusal.is_about_money else 'just now'}: {reason}."
-    return Outcome("refused", "a skill that could not start", text)
+    return Outcome("refused", f"a skill that could not start: {refusal}", text)
 
 
 class Orders:
@@ -67,7 +67,7 @@ class Orders:
         invoice = await self._invoicer.make(sats_rounded_up(due_msat), job.sender, InvoiceFor.ORDER)
         if invoice is None:
             text = "I cannot make an invoice just now. Please try again in a minute."
-            return Outcome("refused", "a skill that could not start", text)
+            return Outcome("refused", "a skill that could not start: no invoice could be made", text)
         offer = wording.invoice_offer(invoice, self._identity.name, settings)
         if job.thinks and wording.sats_to_wake(agent, settings) * MSAT_PER_SAT > due_msat:
             offer = f"But mind: {wording.asleep(agent, settings)} {offer}"

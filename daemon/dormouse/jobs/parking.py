@@ -1,5 +1,8 @@
 """A job that keeps failing is set aside until `dormouse retry`, and its sender and the owner hear of it."""
 
+import json
+from collections.abc import Mapping, Sequence
+
 from dormouse.base.clock import DAY
 from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY, OPERATOR, is_stranger
@@ -17,7 +20,15 @@ PARKED = (
 
 
 def count_error(
-    tx: Tx, job_id: str, description: str, trace_id: str, identity: Identity, now: int, *, is_final: bool
+    tx: Tx,
+    job_id: str,
+    description: str,
+    trace_id: str,
+    identity: Identity,
+    now: int,
+    *,
+    is_final: bool,
+    calls: Sequence[Mapping[str, str]] = (),
 ) -> bool:
     """Returns whether the job will be tried again."""
     if (job := inbox.get(tx, job_id)) is None:
@@ -32,7 +43,7 @@ def count_error(
     else:  # its journal stays, so that a retry repeats nothing
         inbox.move(tx, job, Stage.PARKED, error=description)
     what = "parked", description, cost_msat or 0, trace_id
-    history.add(tx, HistoryEntry(now, job.kind, job.sender, *what, job_id=job.id))
+    history.add(tx, HistoryEntry(now, job.kind, job.sender, *what, tools=json.dumps(calls), job_id=job.id))
     if not isinstance(job.request, Notice) and job.sender not in (NOBODY, OPERATOR):
         _tell(tx, job, description, identity, now)
     return False

@@ -151,6 +151,8 @@ def withdraw(tx: Tx, job: Job, settings: Settings, now: int, *, is_cost_known: b
     if held := reservations.get(tx, job.id):
         reservations.settle(tx, replace(held, calls=0, spent_msat=None) if is_cost_known else held, settings, now)
     sales.cancel(tx, job.id)
+    line = "dropped", "it was answered before the revival"
+    history.add_refusal(tx, HistoryEntry(now, job.kind, job.sender, *line, job_id=job.id))
     inbox.remove(tx, job)
     tx.emit(InboxChanged(job.sender))
 

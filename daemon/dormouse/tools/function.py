@@ -155,7 +155,7 @@ def _make_tool(
     async def call(as_text: Callable[[object], str], arguments: Mapping[str, Any]) -> str:
         with _contained(label), anyio.move_on_after(seconds):
             return shortened(as_text(await _run(function, label, _checked(shape, arguments))), MAX_RESULT_CHARS)
-        raise ToolError(f"The tool {label} took more than {seconds:g} seconds. It may still have had its effect.")
+        raise ToolError.fixed(f"The tool {label} took more than {seconds:g} seconds. It may still have had its effect.")
 
     return FunctionTool(
         label,
@@ -183,7 +183,7 @@ def _contained(label: str) -> Iterator[None]:
         if isinstance(error, ToolError):
             raise error from None
         log_failure(log, f"The tool {label} failed", error)
-        raise ToolError(f"The tool {label} failed with {type(error).__name__}.") from None
+        raise ToolError.fixed(f"The tool {label} failed with {type(error).__name__}.") from None
 
 
 def _shape_of(function: Function, label: str) -> type[BaseModel]:
@@ -205,7 +205,7 @@ def _checked(shape: type[BaseModel], arguments: Mapping[str, Any]) -> dict[str, 
         values = shape.model_validate(dict(arguments))
     except ValidationError as error:
         faults = "; ".join(map(_fault, error.errors()[:MAX_FAULTS_SHOWN]))
-        raise ToolError(f"Wrong arguments. {faults}.") from None
+        raise ToolError(f"Wrong arguments. {faults}.", reason="wrong arguments") from None
     return {str(each.alias): getattr(values, name) for name, each in shape.model_fields.items()}
 
 

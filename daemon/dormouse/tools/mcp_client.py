@@ -135,5 +135,5 @@ class _Link:
 
     async def _call(self, tool: str, arguments: Mapping[str, Any]) -> str:
         if self._session is None:
-            raise ToolError(self._not_connected)
+            raise ToolError(self._not_connected, reason="the MCP server is not connected")
         return await self._session.call(tool, arguments)

@@ -79,7 +79,7 @@ class Session:
         try:
             to_json(dict(arguments))  # inside the SDK this failure would end the connection
         except PydanticSerializationError:
-            raise ToolError("Wrong arguments. They are not valid JSON text.") from None
+            raise ToolError("Wrong arguments. They are not valid JSON text.", reason="wrong arguments") from None
         try:
             with anyio.fail_after(seconds):
                 result = await self._client.call_tool(tool, dict(arguments))
@@ -88,10 +88,14 @@ class Session:
             if isinstance(error, TimeoutError):
                 fault = f"took more than {seconds:g} seconds"
             elif isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
-                raise ToolError(f"The MCP server {name} refused: {shortened(error.message, MAX_ERROR_CHARS)}") from None
+                words = shortened(error.message, MAX_ERROR_CHARS)
+                raise ToolError(f"The MCP server {name} refused: {words}", reason="the MCP server refused") from None
             else:
                 fault = "broke off, or gave an answer that cannot be used"
-            raise ToolError(f"The MCP server {name} {fault}. The call may still have had its effect.") from None
+            raise ToolError(
+                f"The MCP server {name} {fault}. The call may still have had its effect.",
+                reason="the MCP server failed or took too long",
+            ) from None
         if result.is_error:
             raise ToolError(f"The tool failed: {shortened(_text_of(result), MAX_ERROR_CHARS)}")
         return shortened(_text_of(result), MAX_RESULT_CHARS)

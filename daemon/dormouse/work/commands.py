@@ -18,7 +18,7 @@ from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
 from dormouse.work import goal_command
 from dormouse.work.forgetting import asks_to_forget_all, forget
-from dormouse.work.mind import approvals, approving, conversations
+from dormouse.work.mind import approvals, approving, call_reasons, conversations
 from dormouse.work.mind.approving import Approver
 from dormouse.work.skills import skills
 from dormouse.work.skills.offering import help_text
@@ -109,7 +109,7 @@ class Commands(Work[Command]):
         except (RelayError, StorageError):
             raise
         except DormouseError as error:
-            detail, text = "a refused command", str(error)
+            detail, text = f"a refused command, /{name}: {call_reasons.of_command(error)}", str(error)
         return Outcome(ANSWERED, detail, text)
 
     def _is_owners(self, job: Job) -> bool:

@@ -24,7 +24,7 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
     """Erases what its sender wrote before it."""
     earlier = inbox.words_before(tx, job)
     for each in earlier:
-        stages.drop(tx, each, settings, now)
+        stages.drop(tx, each, settings, now, ("dropped", "its sender sent /forget"))
     erased = len(earlier) + inbox.give_up_missing(tx, job.created_at, job.sender)
     traces.erase_of(tx, job.sender, with_own=not is_stranger(job.sender, settings))
     people = {job.sender}

@@ -55,7 +55,8 @@ def amount_of(target: Target, stated_sats: int | None) -> int:
         raise PaymentRefusedError("The invoice has no amount. Ask for one that has.")
     if stated_sats and abs(stated_sats * MSAT_PER_SAT - target.amount_msat) >= MSAT_PER_SAT:
         raise PaymentRefusedError(
-            f"The invoice is for {target.amount_msat / MSAT_PER_SAT:,.0f} sats, not {stated_sats:,}."
+            f"The invoice is for {target.amount_msat / MSAT_PER_SAT:,.0f} sats, not {stated_sats:,}.",
+            reason="wrong arguments: the amount is not the invoice's",
         )
     return target.amount_msat
 

@@ -53,7 +53,7 @@ class ActingTools:
     @built_in(Act.PAY, _Zap, "Zap a person or a note.", speaks=True)
     async def zap(self, tick: Tick, arguments: _Zap) -> Action:
         if not isinstance(payees.read_target(arguments.to), payees.ZapTarget):
-            raise ToolError("A zap goes to an npub or a note. Use pay for anything else.")
+            raise ToolError.fixed("A zap goes to an npub or a note. Use pay for anything else.")
         return Pay(to=arguments.to, sats=arguments.sats, comment=arguments.comment)
 
     @built_in(Act.MAKE_INVOICE, _Amount, "Make an invoice with which this person can pay you.", most_per_tick=2)
@@ -61,7 +61,7 @@ class ActingTools:
         sender = tick.job.sender
         invoice = await self._invoicer.make(arguments.sats, sender)
         if invoice is None:
-            raise ToolError("No invoice can be made just now.")
+            raise ToolError.fixed("No invoice can be made just now.")
         offer = wording.invoice_offer(invoice, self._identity.name, self._identity.settings)
         if sender == NOBODY or tick.job.is_public:
             return Result(offer)
@@ -74,7 +74,7 @@ class ActingTools:
     async def message_owner(self, tick: Tick, arguments: _Text) -> Result:
         owner = self._identity.settings.owner.pubkey
         if owner is None:
-            raise ToolError("You have no owner.")
+            raise ToolError.fixed("You have no owner.")
         # A page could otherwise word a request for money that seems to be the daemon's own.
         tainted = tick.situation.tainted
         send = await self._messenger.notify(owner, arguments.text + OUTSIDE_WARNING * tainted)

@@ -15,6 +15,30 @@ OUTSIDE_ACTS = {
     Trust.OWNER: Act.OUTSIDE_FOR_OWNER,
 }
 
+_RIGHTS = {
+    Act.USE_OWN_MEMORY: "using notes",
+    Act.MAKE_INVOICE: "making invoices",
+    Act.SEARCH_DOCUMENTS: "searching documents",
+    Act.READ: "reading pages and Nostr",
+    Act.MESSAGE_OWNER: "writing to the owner",
+    Act.TRACK_GOAL: "updating goals",
+    Act.PUBLISH: "posting",
+    Act.REPLY: "replying",
+    Act.REACT: "reacting",
+    Act.REPOST: "reposting",
+    Act.MANAGE_ACCOUNT: "articles, follows and deletions",
+    Act.SEND_DM: "sending DMs",
+    Act.REMIND: "reminders",
+    Act.WRITE_GOAL: "writing goals",
+    Act.PAY: "paying",
+    Act.OUTSIDE_FOR_ANYONE: "outside tools and skills",
+    Act.OUTSIDE_FOR_HEARTBEAT: "tools and skills that are priced, or need the heartbeat's trust",
+    Act.OUTSIDE_FOR_OWNER: "tools and skills that need the owner's trust",
+}
+_TAINTED = "the tick is tainted by outside text"
+_COULD_LEAK = f"{_TAINTED} and sees the owner's private words"
+_SUPERVISED = "owner.autonomy is supervised"
+
 
 class Ruling(StrEnum):
     ALLOW = "allowed"
@@ -39,32 +63,50 @@ def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
 
     The limits on spending come after this, and no ruling or approval passes them.
     """
+    if _why_refused(act, situation):
+        return Ruling.REFUSE
+    return Ruling.ASK if _why_asked(act, situation, tick_payments_msat) else Ruling.ALLOW
+
+
+def why(act: Act, situation: Situation, tick_payments_msat: int = 0) -> str:
+    """The reason for the ruling, as the history gives it. Empty if the act is allowed."""
+    return _why_refused(act, situation) or _why_asked(act, situation, tick_payments_msat)
+
+
+def _why_refused(act: Act, situation: Situation) -> str:
     if act is Act.READ and situation.in_skill:
-        return Ruling.ALLOW
+        return ""
     if act not in situation.rights.acts:
-        return Ruling.REFUSE
+        return f"the {situation.rights.name}'s rights do not include {_RIGHTS[act]}"
     if act is Act.TRACK_GOAL and situation.tainted and situation.rights is OWNER:  # heartbeats read it, and they post
-        return Ruling.REFUSE
+        return _TAINTED
     if act is Act.OUTSIDE_FOR_OWNER and situation.has_browsed:  # such a tool may read files or send mail
-        return Ruling.REFUSE
-    return Ruling.ASK if _needs_approval(act, situation, tick_payments_msat) else Ruling.ALLOW
+        return "the tick has read a page, Nostr or an untrusted note, and the tool has the owner's trust"
+    return ""
 
 
-def _needs_approval(act: Act, situation: Situation, tick_payments_msat: int) -> bool:
+def _why_asked(act: Act, situation: Situation, tick_payments_msat: int) -> str:
     supervised = situation.autonomy == "supervised"
     by_itself = situation.rights is not OWNER
     match act:
         case Act.PAY:
             is_large = situation.autonomy == "bounded" and tick_payments_msat > situation.small_msat
-            may_be_paid = situation.may_be_repeat or situation.tried_already
-            return situation.tainted or may_be_paid or supervised or (by_itself and is_large)
+            causes = {
+                _TAINTED: situation.tainted,
+                "its cause dates from before a revival, so it may be paid already": situation.may_be_repeat,
+                "an earlier tick of this heartbeat has paid": situation.tried_already,
+                _SUPERVISED: supervised,
+                "the tick's payments would pass owner.approval_above_sats": by_itself and is_large,
+            }
         case Act.WRITE_GOAL:
-            return situation.tainted
+            causes = {_TAINTED: situation.tainted}
         case Act.SEND_DM:
-            return by_itself or situation.tainted
+            causes = {"the owner did not ask for the DM": by_itself, _TAINTED: situation.tainted}
         case _ if act in PUBLIC_ACTS:
-            return supervised if by_itself else _could_leak(situation)
-    return False
+            causes = {_SUPERVISED: supervised} if by_itself else {_COULD_LEAK: _could_leak(situation)}
+        case _:
+            return ""
+    return ", and ".join(cause for cause, holds in causes.items() if holds)
 
 
 def may_touch(note_id: str, situation: Situation) -> bool:

@@ -30,6 +30,7 @@ from dormouse.work.mind import conversations
 from dormouse.work.mind import prompt as prompts
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.answers import finished_text
+from dormouse.work.mind.call_reasons import line_of, reason_of, recorded
 from dormouse.work.mind.conversations import Turn, without_outside_text
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.prompt import Prompt
@@ -46,7 +47,11 @@ WANTS_TO_READ = "a goal needs outside text, so each gets a tick of its own"
 OUT_OF_TOKENS = "model.max_tokens and model.reasoning_tokens ran out before the answer began"
 
 _WITHHELD = "It did not work."
-_REPEATED = Result("Refused: you have made this call already. Answer in plain text.", outcome="refused")
+_REPEATED = Result(
+    "Refused: you have made this call already. Answer in plain text.",
+    outcome="refused",
+    reason="it repeats an earlier call of the tick",
+)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -233,20 +238,22 @@ class Thinker:
         failure: Result | None = None
 
         async def act() -> Step:
-            result = failure or (
-                _REPEATED if is_repeat else await self._toolbox.call(tick, call, f"{tick.job.id}/{place}")
-            )
+            if failure or is_repeat:
+                result = await recorded(tick, call, failure or _REPEATED)
+            else:
+                result = await self._toolbox.call(tick, call, f"{tick.job.id}/{place}")
             if tick.is_shared and result.untrusted:  # as a payee's or a relay's own words are
                 result = replace(result, text=_WITHHELD, untrusted=False)
             text = clean_text(result.text[: result.max_chars])
-            return Step({"text": text, "untrusted": result.untrusted, "outcome": result.outcome}, result.effect)
+            what = {"text": text, "untrusted": result.untrusted, "outcome": result.outcome, "reason": result.reason}
+            return Step(what, result.effect)
 
         try:
             return await tick.journal.step(f"tool/{place}", act)
         except StorageError:
             raise
         except DormouseError as error:  # its effect could not be had, as with a goal that is gone
-            failure = Result(f"Not done: {error}", outcome="failed")
+            failure = Result(f"Not done: {error}", outcome="failed", reason=reason_of(error))
         return await tick.journal.step(f"tool/{place}", act)
 
     def _take_in(self, call: ToolCall, result: dict[str, Any]) -> None:
@@ -262,4 +269,4 @@ class Thinker:
         self._exchange.append(Message("tool", result["text"], tool_call_id=call.id))
         # A name that the model made up could be a piece of the conversation, and history holds none.
         name = call.name if self._toolbox.knows(call.name) else "unknown"
-        self._tools.append({"name": name, "outcome": result["outcome"]})
+        self._tools.append(line_of(name, result["outcome"], result.get("reason", "")))

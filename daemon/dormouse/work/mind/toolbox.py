@@ -5,6 +5,8 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
+import anyio
+
 from dormouse.base.errors import DormouseError, RelayError, StorageError
 from dormouse.base.text import json_object, one_line
 from dormouse.config.tools import Trust
@@ -16,7 +18,8 @@ from dormouse.wallets.lnurl import LnurlError
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.answers import argument_text
 from dormouse.work.mind.approving import Approver
-from dormouse.work.mind.policy import Situation
+from dormouse.work.mind.call_reasons import reason_of, recorded
+from dormouse.work.mind.policy import Situation, why
 from dormouse.work.mind.toolkit import Tick, Tool, from_outside
 
 MAX_NAMES_SHOWN = 20
@@ -50,9 +53,11 @@ class Toolbox:
         return toolbox
 
     def offered(self, situation: Situation) -> dict[str, Tool]:
+        return {name: tool for name, tool in self._every().items() if tool.is_offered(situation)}
+
+    def _every(self) -> dict[str, Tool]:
         outside = {tool.name: from_outside(tool) for tool in self._outside_tools() if tool.name not in RESERVED}
-        tools = self._built_in | outside | self._skills
-        return {name: tool for name, tool in tools.items() if tool.is_offered(situation)}
+        return self._built_in | outside | self._skills
 
     def is_echo(self, name: str) -> bool:
         """Whether the tool gives back what the model itself wrote."""
@@ -75,19 +80,29 @@ class Toolbox:
 
     async def call(self, tick: Tick, call: ToolCall, key: str) -> Result:
         """`key` names this call among all of the agent's, so that a payment made by it is made once."""
-        return await self.use(self.offered(tick.situation).get(call.name), tick, call, key)
+        return await self.use(self._every().get(call.name), tick, call, key)
 
     async def use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         """For a block, which means one tool whatever else has its name."""
+        began = anyio.current_time()
+        result = await self._use(tool, tick, call, key)
+        return await recorded(tick, call, result, anyio.current_time() - began)
+
+    async def _use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         if tool is None or not tool.is_offered(tick.situation):
-            return Result("Refused: no such tool is available now. Answer in plain text.", outcome="refused")
+            reason = (tool and why(tool.act, tick.situation)) or "the agent has no such tool"
+            text = "Refused: no such tool is available now. Answer in plain text."
+            return Result(text, outcome="refused", reason=reason)
         if tick.counts.get(tool.name, 0) >= tool.most_per_tick:
-            return Result("Refused: that tool has been used enough for now.", outcome="refused")
+            reason = f"used too often: the limit for one tick is {tool.most_per_tick}"
+            return Result("Refused: that tool has been used enough for now.", outcome="refused", reason=reason)
         if (values := json_object(call.arguments or "{}")) is None:
-            return Result("Wrong arguments: they must be one JSON object. Try again.", outcome="failed")
+            text = "Wrong arguments: they must be one JSON object. Try again."
+            return Result(text, outcome="failed", reason="wrong arguments: not one JSON object")
         if unknown := unknown_arguments(tool.schema(), values):
             known = _listed(tool.spec.parameters["properties"]) or "none"
-            return Result(f"Not done. Unknown arguments: {_listed(unknown)}. It takes: {known}.", outcome="failed")
+            text = f"Not done. Unknown arguments: {_listed(unknown)}. It takes: {known}."
+            return Result(text, outcome="failed", reason="wrong arguments: one that the tool does not take")
         if tool.speaks and not tick.situation.in_skill:  # a skill's words are its author's
             values = {name: argument_text(each) if isinstance(each, str) else each for name, each in values.items()}
         try:
@@ -98,7 +113,7 @@ class Toolbox:
         except DormouseError as error:
             # A payee's server and a relay choose their own words.
             is_foreign = isinstance(error, LnurlError | RelayError)
-            return Result(f"Not done: {error}", untrusted=is_foreign, outcome="failed")
+            return Result(f"Not done: {error}", untrusted=is_foreign, outcome="failed", reason=reason_of(error))
 
 
 def _listed(names: Iterable[str]) -> str:

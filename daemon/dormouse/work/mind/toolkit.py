@@ -110,7 +110,9 @@ def _validated(shape: type[_A], values: Mapping[str, Any]) -> _A:
         return shape.model_validate(given)
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
-        raise ToolError(f"Wrong arguments. {problems}") from None
+        names = [name for name in shape.model_fields if any(found["loc"][:1] == (name,) for found in error.errors())]
+        reason = f"wrong arguments: {', '.join(names)}" if names else "wrong arguments"
+        raise ToolError(f"Wrong arguments. {problems}", reason=reason) from None
 
 
 def from_outside(tool: OutsideTool, *, as_block: bool = False) -> Tool:
@@ -124,7 +126,8 @@ def from_outside(tool: OutsideTool, *, as_block: bool = False) -> Tool:
         try:
             return Result(await call(values), untrusted=True)
         except ToolError as error:
-            return Result(str(error) if as_block else f"Failed: {error}", untrusted=True, outcome="failed")
+            text = str(error) if as_block else f"Failed: {error}"
+            return Result(text, untrusted=True, outcome="failed", reason=error.reason)
 
     return Tool(tool.name, tool.description, act, lambda: tool.parameters, run)
 

@@ -41,9 +41,8 @@ def _tool(identity: Identity, clock: Callable[[], int], runner: SkillRunner, ski
         if run.error:
             log_errors(identity.log, run)
             with_detail = bool(run.error_detail) and tick.situation.rights is not STRANGER
-            return Result(
-                offering.error_text(run, skill, for_owner=with_detail), untrusted or with_detail, outcome="failed"
-            )
+            text = offering.error_text(run, skill, for_owner=with_detail)
+            return Result(text, untrusted or with_detail, outcome="failed", reason=run.error)
         return Result(offering.outputs_text(run, skill) or "Done.", untrusted)
 
     def schema() -> Mapping[str, Any]:
