@@ -93,6 +93,11 @@ def people_named(text: str) -> list[str]:
     return [tag[1] for tag in _text_tags(text) if tag[0] == "p"]
 
 
+def names_too_many(text: str) -> bool:
+    """More than are read of one text."""
+    return len(_REFERENCE.findall(text)) > MAX_REFERENCES
+
+
 def has_code(note: Event) -> bool:
     """An naddr holds an identifier of one line and 255 bytes."""
     name = (note.address and note.tag("d")) or ""

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter
 
 from dormouse.base.text import quoted
 from dormouse.books import wording
-from dormouse.books.payments import Purpose
+from dormouse.books.payments import FAILED, Purpose
 from dormouse.books.purchases import Purchase
 from dormouse.config.schedules import parse_schedule
 from dormouse.config.settings import Settings
@@ -105,7 +105,9 @@ class Performer:
             case Pay():
                 purchase = Purchase(key, Purpose.AGENT, cause)
                 intent = await self._payees.pay(purchase, payees.read_target(action.to), action.sats, action.comment)
-                return Result(wording.payment_result(intent, self._settings, with_words=False), outcome=intent.state)
+                text = wording.payment_result(intent, self._settings, with_words=False)
+                reason = "the wallet could not make the payment" if intent.state == FAILED else ""
+                return Result(text, outcome=intent.state, reason=reason)
             case WriteGoal():
                 return Result("The goal is saved.", effect=lambda tx: action.write(tx, self._now()))
             case _:

@@ -19,7 +19,7 @@ from dormouse.store.database import AgentStore
 from dormouse.work.mind import approvals
 from dormouse.work.mind.actions import Action, Pay, Performer, Result, load_action
 from dormouse.work.mind.approvals import APPROVED, DENIED, DONE, WAITING, Approval
-from dormouse.work.mind.policy import Ruling, Situation, rule
+from dormouse.work.mind.policy import Ruling, Situation, rule, why
 from dormouse.work.mind.toolkit import Tick
 
 MAX_WAITING = 20  # each is a DM to the owner, and a page can ask for any number
@@ -47,6 +47,7 @@ class Approver:
             purchase = Purchase(key, Purpose.AGENT, job.id)
             await store.read(purchases.check_limits, purchase, action.amount_msat, settings, store.now())
             tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
+        reason = why(action.act, tick.situation, tick_payments_msat)
         match rule(action.act, tick.situation, tick_payments_msat):
             case Ruling.ALLOW:
                 result = await self._performer.perform(action, key, job.id, may_be_repeat=tick.situation.may_be_repeat)
@@ -54,9 +55,10 @@ class Approver:
                 return replace(result, text=f"{result.text} Its id is {result.made}") if is_named else result
             case Ruling.ASK:
                 await self._performer.check(action)
-                return await self._ask(tick, action)
+                asked = await self._ask(tick, action)
+                return replace(asked, reason=asked.reason or reason)
             case Ruling.REFUSE:
-                return Result("Refused.", outcome="refused")
+                return Result("Refused.", outcome="refused", reason=reason)
 
     async def approve(self, code: str, *, said_at: int | None) -> Result:
         """The caller commits the result. Run again after a crash, it finishes what it began and repeats nothing.
@@ -90,9 +92,9 @@ class Approver:
         if any(approval.action == encoded for approval in waiting):
             return Result(told, outcome="needs approval")
         if len(waiting) >= MAX_WAITING:
-            return Result("Refused: too many approvals are waiting already.", outcome="refused")
+            return _refusal("too many approvals are waiting already")
         if len(description := action.describe(settings)) > MAX_DESCRIPTION_CHARS:
-            return Result("Refused: it needs approval, and is too long to show the owner.", outcome="refused")
+            return _refusal("it needs approval, and is too long to show the owner")
         seconds = settings.owner.approval_seconds
         code = "".join(secrets.choice(_LETTERS) for _ in range(6))
         gist = action.gist(in_its_words=not tick.situation.tainted and tick.job.expires_at is None)
@@ -105,6 +107,10 @@ class Approver:
         send = await self._messenger.notify(reader, text) if reader else None
         self._identity.log.info("Approval %s waits for the owner", code)
         return Result(told, effect=together(lambda tx: approvals.add(tx, approval), send), outcome="needs approval")
+
+
+def _refusal(reason: str) -> Result:
+    return Result(f"Refused: {reason}.", outcome="refused", reason=reason)
 
 
 def _reason(situation: Situation, action: Action) -> str:

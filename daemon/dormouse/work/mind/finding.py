@@ -31,7 +31,7 @@ async def find_note(lookups: Lookups, tick: Tick, text: str) -> tuple[Event, lis
             urls = await _other_relays(lookups, named)
             if urls and (note := newest(await lookups.find(named.filter, urls))):
                 return note, urls
-    raise ToolError("That note is not on your relays.")
+    raise ToolError.fixed("That note is not on your relays.")
 
 
 async def _other_relays(lookups: Lookups, named: Quote) -> list[str]:

@@ -139,11 +139,11 @@ class ReadingTools:
     @built_in(Act.READ, _Address, "Read a web page or a feed.")
     async def read_page(self, tick: Tick, arguments: _Address) -> Result:
         if not may_compose_addresses(tick.situation) and not was_shown(arguments.url, tick.shown):
-            raise ToolError("After reading outside text you may open only addresses that you were shown.")
+            raise ToolError.fixed("After reading outside text you may open only addresses that you were shown.")
         try:
             return Result(await self._read_page(arguments.url, MAX_RESULT_CHARS), untrusted=True)
         except ToolError as error:
-            return Result(f"Failed: {error}", untrusted=True, outcome="failed")
+            return Result(f"Failed: {error}", untrusted=True, outcome="failed", reason=error.reason)
 
     async def _page(self, tick: Tick, wanted: Filter, page: _Page) -> str:
         count = min(page.count or NOTES_SHOWN, MAX_NOTES_SHOWN)

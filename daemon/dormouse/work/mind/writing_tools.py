@@ -1,5 +1,6 @@
 """Tools that write on Nostr. Each finds what it is about, and holds the tick to the notes that it may touch."""
 
+import re
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,7 +15,15 @@ from dormouse.nostr.events import Event, clean_text
 from dormouse.nostr.filters import posts_by_id
 from dormouse.nostr.keys import is_hex_key, parse_pubkey, tidy_key_text
 from dormouse.nostr.marks import AUTOMATIC_TAG, UNASKED
-from dormouse.nostr.references import MAX_RECORD_BYTES, code_of, has_code, notes_named, parse_note, people_named
+from dormouse.nostr.references import (
+    MAX_RECORD_BYTES,
+    code_of,
+    has_code,
+    names_too_many,
+    notes_named,
+    parse_note,
+    people_named,
+)
 from dormouse.nostr.threads import MAX_PEOPLE, parent_author, reply_to
 from dormouse.relays.lookups import Lookups
 from dormouse.store.database import AgentStore
@@ -78,7 +87,7 @@ class WritingTools:
     async def post(self, tick: Tick, arguments: _Post) -> Action:
         text, situation = arguments.text, tick.situation
         if (Act.REPLY if arguments.reply_to else Act.PUBLISH) not in situation.rights.acts:
-            raise ToolError("Here you may not reply." if arguments.reply_to else "Here you may only reply.")
+            raise ToolError.fixed("Here you may not reply." if arguments.reply_to else "Here you may only reply.")
         await self._check_named(tick, text)
         kind, tags, parent, quote = kinds.NOTE, list[list[str]](), None, None
         once = [] if situation.in_skill else await self._others_notes_in(text)  # a skill may link one every day
@@ -127,7 +136,7 @@ class WritingTools:
     async def publish_article(self, tick: Tick, arguments: _Article) -> Action:
         title, markdown = " ".join(argument_text(arguments.title).split()), arguments.markdown
         if not (title and markdown.strip()):
-            raise ToolError("An article needs a title and a text.")
+            raise ToolError.fixed("An article needs a title and a text.")
         identifier = self._identifier_in(arguments.identifier) if arguments.identifier else None
         return Article(
             identifier=await self._store.read(articles.identifier_for, title) if identifier is None else identifier,
@@ -141,7 +150,7 @@ class WritingTools:
     async def delete_note(self, tick: Tick, arguments: _Note) -> Action:
         event, note = await self._find(tick, arguments.note)
         if event.pubkey != self._me:
-            raise ToolError("That note is not yours.")
+            raise ToolError.fixed("That note is not yours.")
         readers = tuple(filter(is_hex_key, event.tag_values("p")))[:MAX_PEOPLE]
         return Delete(note=note, created_at=event.created_at, readers=readers)
 
@@ -157,7 +166,7 @@ class WritingTools:
     async def send_dm(self, tick: Tick, arguments: _Dm) -> Action:
         reader = parse_pubkey(arguments.npub)
         if reader in (self._me, self._identity.settings.owner.pubkey):
-            raise ToolError("That is you." if reader == self._me else "That is your owner: use message_owner.")
+            raise ToolError.fixed("That is you." if reader == self._me else "That is your owner: use message_owner.")
         return SendDm(reader=reader, text=arguments.text)
 
     def _following(self, npub: str, *, stop: bool) -> Follow:
@@ -166,23 +175,23 @@ class WritingTools:
     def _identifier_in(self, text: str) -> str:
         if tidy_key_text(text).startswith("naddr1") and (address := parse_note(text).address):
             if address[:2] != (kinds.ARTICLE, self._me):
-                raise ToolError("That naddr is not an article of yours.")
+                raise ToolError.fixed("That naddr is not an article of yours.")
             return address[2]
         if len(text.encode()) > MAX_RECORD_BYTES or not text.isprintable():
-            raise ToolError(f"An identifier is one line of at most {MAX_RECORD_BYTES} bytes.")
+            raise ToolError.fixed(f"An identifier is one line of at most {MAX_RECORD_BYTES} bytes.")
         return text
 
     async def _find(self, tick: Tick, text: str) -> tuple[Event, Note]:
         named = parse_note(text)
         if not (named.address or may_touch(named.target, tick.situation)):
-            raise ToolError(_NOT_HERE)
+            raise ToolError.fixed(_NOT_HERE)
         event, elsewhere = await find_note(self._lookups, tick, text)
         if not may_touch(event.id, tick.situation):
-            raise ToolError(_NOT_HERE)
+            raise ToolError.fixed(_NOT_HERE)
         if event.has_expired(self._store.now()):
-            raise ToolError("That note has expired.")
+            raise ToolError.fixed("That note has expired.")
         if not has_code(event):
-            raise ToolError("That article has an identifier that no naddr can hold.")
+            raise ToolError.fixed("That article has an identifier that no naddr can hold.")
         is_tagged = self._me in event.tag_values("p")
         return event, Note(
             id=event.id,
@@ -197,12 +206,16 @@ class WritingTools:
     async def _to_answer(self, tick: Tick, text: str) -> tuple[Event, Note]:
         event, note = await self._find(tick, text)
         if event.tag(AUTOMATIC_TAG) and event.pubkey != self._me and tick.situation.rights is not OWNER:
-            raise ToolError("Another agent wrote that in answer to someone. Leave it, or you two might never stop.")
+            raise ToolError.fixed(
+                "Another agent wrote that in answer to someone. Leave it, or you two might never stop."
+            )
         return event, note
 
     async def _check_named(self, tick: Tick, text: str) -> None:
         """What a text names is tagged, so it is held to the same notes as `reply_to` and `quote` are."""
         given = tick.situation.rights.only_notes
+        if given is not None and names_too_many(text):  # those past the limit could be tagged in a later part
+            raise ToolError.fixed("The text names too many people and notes.")
         named = {*people_named(text), *(note.target for note in notes_named(text))}
         if given is None or not (named := named - given - {self._me, self._identity.settings.owner.pubkey}):
             return
@@ -211,7 +224,7 @@ class WritingTools:
             with suppress(RelayError):
                 notes += await self._lookups.find(posts_by_id(given), [url])
         if named.difference(*((note.pubkey, deeds.target_of(note)) for note in notes)):
-            raise ToolError(_NOT_HERE)
+            raise ToolError.fixed(_NOT_HERE)
 
     async def _others_notes_in(self, text: str) -> list[str]:
         targets = [note.target for note in notes_named(text) if note.author != self._me]
@@ -221,9 +234,8 @@ class WritingTools:
 def _with_quote(text: str, quote: Note) -> str:
     """Clients show a quote where the text names it. A bare note id there gives way to one that names the author."""
     bare, full = code_of(quote.id), code_of(quote.target, quote.author, quote.relay)
-    if bare in text:
-        return text.replace(f"nostr:{bare}", bare).replace(bare, f"nostr:{full}")
-    return f"{text}\n\nnostr:{full}"
+    replaced, count = re.subn(rf"(?<![\w/=#:])(?:nostr:)?{bare}\b", f"nostr:{full}", text)
+    return replaced if count else f"{text}\n\nnostr:{full}"
 
 
 TOOLS = (

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from dormouse.base.errors import DormouseError
 from dormouse.config.identity import Identity
 from dormouse.store.connection import Tx
+from dormouse.tools.base import ToolError
 from dormouse.work.mind.publishing import deeds
 from dormouse.work.mind.publishing.deeds import Deed
 
@@ -34,4 +34,4 @@ def check(tx: Tx, identity: Identity, new: Iterable[Deed], now: int) -> None:
     for cap in Cap:
         most = getattr(identity.settings.limits, cap)
         if cap in verbs and deeds.count_on_day(tx, cap, now) + verbs.count(cap) > most:
-            raise DormouseError(f"That would pass today's cap of {most} {_WHAT[cap]} (limits.{cap}).")
+            raise ToolError.fixed(f"That would pass today's cap of {most} {_WHAT[cap]} (limits.{cap}).")

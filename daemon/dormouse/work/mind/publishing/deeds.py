@@ -14,6 +14,7 @@ from dormouse.store.connection import Tx
 
 KEPT_OF_EACH = 1000  # they travel in snapshots, and relays are asked about older ones
 GIST_CHARS = 200
+RECENT = 5
 KINDS = (
     kinds.NOTE,
     kinds.COMMENT,
@@ -111,6 +112,12 @@ def latest(tx: Tx, verb: Verb, limit: int = KEPT_OF_EACH) -> list[Deed]:
     """Posts or articles that have not been deleted, newest first."""
     sql = f"{_SELECT} AND verb = :verb AND {_STANDS} ORDER BY at DESC, target LIMIT :limit"
     return [Deed(*row) for row in tx.rows(sql, verb=verb, limit=limit)]
+
+
+def recent(tx: Tx) -> list[Deed]:
+    """The few posts and articles that a prompt has room for, newest first."""
+    both = latest(tx, Verb.POST, RECENT) + latest(tx, Verb.ARTICLE, RECENT)
+    return sorted(both, key=lambda deed: -deed.at)[:RECENT]
 
 
 def count_on_day(tx: Tx, verb: str, now: int) -> int:

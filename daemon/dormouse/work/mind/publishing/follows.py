@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import anyio
 
-from dormouse.base.errors import DormouseError, RelayError
+from dormouse.base.errors import RelayError
 from dormouse.config.identity import Identity
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
@@ -13,6 +13,7 @@ from dormouse.relays.client import RelayClient
 from dormouse.relays.lookups import Lookups
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.tools.base import ToolError
 
 _KEY = "follow list"
 
@@ -25,7 +26,7 @@ def last_written(tx: Tx) -> Event | None:
 
 def write(tx: Tx, before: Event | None, new: Event) -> None:
     if last_written(tx) != before:
-        raise DormouseError("The follow list has just been changed. Try again.")
+        raise ToolError.fixed("The follow list has just been changed. Try again.")
     agents.set_value(tx, _KEY, new.to_json())
 
 
@@ -43,7 +44,7 @@ async def read(identity: Identity, relays: RelayClient, lookups: Lookups, ours: 
         for url in identity.settings.nostr.every_relay:
             tasks.start_soon(ask, url)
     if silent:
-        raise DormouseError(f"The follow list cannot be read on {', '.join(sorted(silent))}, so it is left as it is.")
+        raise ToolError.fixed(f"The follow list cannot be read on {', '.join(sorted(silent))}, so it is left as it is.")
     return newest(filter(None, [*copies, await lookups.latest(me, kinds.FOLLOWS)]))
 
 

@@ -7,7 +7,7 @@ side. A crash therefore leaves all of a deed or none of it.
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from dormouse.base.errors import DormouseError, RelayError
+from dormouse.base.errors import RelayError
 from dormouse.config.identity import Identity
 from dormouse.jobs import inbox, stages
 from dormouse.jobs.outbox import EVERYONE
@@ -20,6 +20,7 @@ from dormouse.relays.lookups import Lookups
 from dormouse.store import agents
 from dormouse.store.connection import Effect, Tx, together
 from dormouse.store.database import AgentStore
+from dormouse.tools.base import ToolError
 from dormouse.work.mind import conversations
 from dormouse.work.mind.action_base import Result
 from dormouse.work.mind.publishing import articles, caps, deeds, follows, recalling
@@ -56,7 +57,7 @@ class Publisher:
         self._letters = letters
 
     async def prepare(self, action: Writing, *, may_be_repeat: bool = False) -> Result:
-        """Raises DormouseError if it has been done before, passes a cap, or depends on relays that do not answer."""
+        """Raises ToolError if it has been done before, passes a cap, or depends on relays that do not answer."""
         try:
             match action:
                 case Post():
@@ -75,7 +76,7 @@ class Publisher:
                 case SendDm():
                     return await self._dm(action)
         except RelayError:  # an approval would wait for them, and hold up the owner's other commands
-            raise DormouseError("The relays that it depends on do not answer. Try again later.") from None
+            raise ToolError.fixed("The relays that it depends on do not answer. Try again later.") from None
 
     async def _post(self, post: Post, *, may_be_repeat: bool) -> Result:
         parent, quote, now = post.parent, post.quote, self._store.now()
@@ -86,7 +87,7 @@ class Publisher:
         reader = parent.author if parent else EVERYONE
         events = await self._letters.sign_notes(reader, post.text, post.event_kind, post.tags, now)
         if not events:
-            raise DormouseError("The text is empty.")
+            raise ToolError.fixed("The text is empty.")
         # Those who are in the thread already hear of a reply through no choice of the agent's.
         in_thread = {tag[1] for tag in post.tags if tag[0] == "p"} - {reader}
         people = dict.fromkeys(key for event in events for key in event.tag_values("p") if key not in in_thread)
@@ -133,14 +134,14 @@ class Publisher:
         published_at, date = dates = await self._store.read(articles.dates_for, address, now)
         event = self._sign(kinds.ARTICLE, article.markdown, articles.tags_of(article, published_at), date)
         if excess := await self._excess_bytes(event):
-            raise DormouseError(f"The article is {excess:,} bytes too large for your relays. Shorten or divide it.")
+            raise ToolError.fixed(f"The article is {excess:,} bytes too large for your relays. Shorten or divide it.")
         people = event.tag_values("p")
         new = set(people).difference(*(version.tag_values("p") for version in versions))
         counted = caps.reached(self._identity, Cap.WORDS, event.id, new, now)
 
         def check_unchanged(tx: Tx) -> None:
             if articles.dates_for(tx, address, now) != dates:
-                raise DormouseError("The article has just been changed. Try again.")
+                raise ToolError.fixed("The article has just been changed. Try again.")
 
         effect = await self._recording([*deeds.deeds_of(event, untrusted=article.untrusted), *counted])
         return Result(
@@ -167,7 +168,7 @@ class Publisher:
             return Result("You do not follow them." if follow.stop else "You follow them already.")
         event = self._sign(kinds.FOLLOWS, old.content if old else "", tags, max(now, old.created_at + 1 if old else 0))
         if not follow.stop and await self._excess_bytes(event):
-            raise DormouseError("The follow list would be too large for your relays. Unfollow someone first.")
+            raise ToolError.fixed("The follow list would be too large for your relays. Unfollow someone first.")
         people = [] if follow.stop else [follow.pubkey]
         effect = await self._recording(caps.reached(self._identity, Cap.GESTURES, event.id, people, now))
         return Result(
@@ -197,7 +198,7 @@ class Publisher:
         def check(tx: Tx) -> None:
             for verb, target in once:
                 if deeds.get(tx, verb, target):
-                    raise DormouseError(f"You have {verb} that note already.")
+                    raise ToolError.fixed(f"You have {verb} that note already.")
             caps.check(tx, self._identity, done, self._store.now())
 
         await self._store.read(check)
