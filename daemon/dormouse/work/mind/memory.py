@@ -20,6 +20,7 @@ from dormouse.work.mind import agenda, approving, conversations, goals
 from dormouse.work.mind.conversations import after_a_pause, person_of
 from dormouse.work.mind.policy import Situation
 from dormouse.work.mind.prompt import Prompt, Recollection, build_prompt
+from dormouse.work.mind.publishing import deeds
 from dormouse.work.mind.scopes import Scope, scope_of
 from dormouse.work.mind.thinking import latest_time
 from dormouse.work.mind.toolkit import Tick
@@ -76,7 +77,7 @@ def _recollect(
         due = agenda.meant_by(request, agenda.due(tx, agent, settings, now))
         scope = scope_of(job, person, rights, request.goal)
         requests = () if request.is_private else approving.reminders(tx, scope.asker, now)
-        return agent, scope, Recollection(due, requests=requests)
+        return agent, scope, Recollection(due, posts=() if request.is_private else deeds.recent(tx), requests=requests)
     known = Recollection(
         summary=conversations.summary(tx, person, public=public),
         turns=conversations.turns(tx, person, public=public, now=now),

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from dormouse.base.clock import earliest
-from dormouse.base.text import cut_to_bytes
+from dormouse.base.text import cut_to_bytes, shortened
 from dormouse.config.settings import Settings
 from dormouse.jobs import job as jobs
 from dormouse.jobs.job import DueGoals, Job
@@ -21,6 +21,7 @@ from dormouse.work.mind.briefing import occasion_of, stamp, system_lines
 from dormouse.work.mind.conversations import Turn
 from dormouse.work.mind.goals import Goal
 from dormouse.work.mind.notes import Note
+from dormouse.work.mind.publishing.deeds import Deed
 from dormouse.work.search.searcher import Passage
 
 BYTES_PER_TOKEN = 3  # English takes about four; most other scripts fewer
@@ -29,6 +30,7 @@ BYTES_PER_TOKEN = 3  # English takes about four; most other scripts fewer
 # Shares of mind.memory_tokens. Recent turns have what the others leave.
 GOALS_SHARE_AT_HEARTBEAT, GOALS_SHARE = 0.75, 0.15
 REQUESTS_SHARE = 0.1
+POSTS_SHARE = 0.15
 NOTES_SHARE = 0.15
 SUMMARY_SHARE = 0.15
 THREAD_SHARE = 0.3
@@ -48,6 +50,7 @@ class Recollection:
     summary: Turn | None = None
     turns: Sequence[Turn] = ()
     requests: Sequence[str] = ()
+    posts: Sequence[Deed] = ()  # its own latest, for a heartbeat
     background: str = ""  # the thread above a mention
     passages: Sequence[Passage] = ()
     profile: Profile = UNKNOWN  # the sender's
@@ -84,9 +87,11 @@ def build_prompt(
     note_line = partial(_note_line, zone=zone)
     notes = _fitting(known.notes, note_line, budget * NOTES_SHARE)
     goal_lines = _section("Your goals:", map(_goal_line, goals))
+    posts_room = budget * POSTS_SHARE
     sections = [
         "" if is_beat else goal_lines,
         _section("You asked your owner to approve:", _fitting(known.requests, str, budget * REQUESTS_SHARE)),
+        _section("Your latest posts:", _fitting(map(partial(_post_line, zone=zone), known.posts), str, posts_room)),
         _section("Your notes:", map(note_line, notes)),
         _section(
             "Earlier in this conversation:", [_cut(known.summary.text, budget * SUMMARY_SHARE)] if known.summary else ()
@@ -143,6 +148,12 @@ def _history(turns: Sequence[Turn], zone: str) -> list[Message]:
 
 def _note_line(note: Note, zone: str) -> str:
     return f"- {note.text}"
+
+
+def _post_line(post: Deed, zone: str) -> str:
+    """Words that a page may have chosen would taint the tick, and carry from one goal to another."""
+    words = "(list_posts shows its words)" if post.untrusted else shortened(post.text, 120)
+    return f"- {post.verb} {stamp(post.at, zone)}: {words}"
 
 
 def _passage_line(passage: Passage) -> str:
