@@ -1,12 +1,14 @@
-"""A backup file: the events of one snapshot, and the key too if a password guards it."""
+"""A backup file: the events of one snapshot, the documents' text, and the key too if a password guards it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dormouse.base.errors import NotFoundError, UsageError
 from dormouse.base.files import write_atomically
 from dormouse.config.secrets import Secrets
+from dormouse.host.documents import carrying
 from dormouse.host.identity import load_identity
 from dormouse.host.registry import Registry
 from dormouse.nostr.events import Event, parse_event, sign_event
@@ -19,13 +21,14 @@ from dormouse.store import agents
 
 FORMAT = "dormouse-backup"
 VERSION = 3
-MAX_FILE_BYTES = 256 * 1024 * 1024
+MAX_FILE_BYTES = 2**30  # above what an agent with the most passages writes
 
 
 @dataclass(frozen=True, slots=True)
 class Backup:
     ncryptsec: str | None
     events: list[Event]
+    documents: Sequence[str] = ()  # encrypted with a key that the snapshot holds
 
     def open(self, keys: Keys) -> Found:
         if self.events[0].pubkey != keys.pubkey:
@@ -33,7 +36,8 @@ class Backup:
         snapshot, _ = best_snapshot(keys, self.events)
         if snapshot is None:
             raise UsageError("The backup is incomplete or damaged. Use another copy.")
-        return Found(replace(snapshot, packs=[]), snapshot.position, {})
+        documents = carrying.unseal(snapshot.header.get("documents_key", ""), self.documents)
+        return Found(replace(snapshot, packs=[]), snapshot.position, {}, documents)
 
 
 def write_backup(registry: Registry, agent: str, path: Path, password: str | None) -> None:
@@ -42,11 +46,13 @@ def write_backup(registry: Registry, agent: str, path: Path, password: str | Non
         identity = load_identity(registry.home, agents.load(tx), Secrets())
         # The file is the operator's own, so it has the secrets that are kept off relays too.
         snapshot = capture(tx, replace(identity.secrets, nsec=None), now)
+        snapshot.header["documents_key"], documents = carrying.seal(carrying.pack(tx))
     snapshot.header["settings"] = identity.written
     keys = identity.keys
     events = [sign_event(keys, d.kind, d.content, d.tags, now).to_dict() for d in stand_alone(keys, snapshot)]
     key = encrypt_key(keys, password) if password else None
-    write_atomically(path, json.dumps({"format": FORMAT, "version": VERSION, "key": key, "events": events}).encode())
+    fields = {"format": FORMAT, "version": VERSION, "key": key, "events": events, "documents": documents}
+    write_atomically(path, json.dumps(fields).encode())
 
 
 def read_backup(path: Path) -> Backup:
@@ -60,7 +66,8 @@ def read_backup(path: Path) -> Backup:
             raise state_format.NewerFormatError
         if not fields["events"]:
             raise ValueError
-        return Backup(fields["key"] and str(fields["key"]), [parse_event(event) for event in fields["events"]])
+        events = [parse_event(event) for event in fields["events"]]
+        return Backup(fields["key"] and str(fields["key"]), events, list(map(str, fields.get("documents", ()))))
     except FileNotFoundError:
         raise NotFoundError(f"There is no file {path}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):

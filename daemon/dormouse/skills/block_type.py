@@ -20,6 +20,7 @@ class Power(StrEnum):
     GENERATE = "generate"  # the only one that costs money
     READ = "read"
     RECALL = "recall"
+    SEARCH = "search"  # documents
     REMEMBER = "remember"
     POST = "post"
     CALL = "call"  # an outside tool

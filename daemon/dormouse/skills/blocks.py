@@ -176,6 +176,19 @@ class Recall(BlockType):
         return {"text": await job.use(Power.RECALL, self.words)}
 
 
+class SearchDocuments(BlockType):
+    """Finds the passages that match some words. Strangers and schedules get only those of public documents."""
+
+    name, title, group = "search_documents", "Search Documents", "Act"
+    gives: ClassVar = {"text": TEXT}
+    power = Power.SEARCH
+
+    words: str = port("Words")
+
+    async def run(self, job: Job) -> Values:
+        return {"text": await job.use(Power.SEARCH, self.words)}
+
+
 class Remember(BlockType):
     """Keeps a note for whoever runs the skill."""
 

@@ -7,7 +7,7 @@ from dormouse.base.endpoint import NoReplyError, expecting_reply
 from dormouse.base.network import ForbiddenAddressError, HttpClients, NetworkPolicy, Page
 from dormouse.tools.base import ToolError
 from dormouse.tools.child import PAGE_LIMITS, run_in_child
-from dormouse.tools.page_text import MAX_PAGE_BYTES, TOO_LARGE, Document, parse_page
+from dormouse.tools.page_text import MAX_PAGE_BYTES, Document, parse_page
 
 # For all hops together.
 FETCH_SECONDS = 20
@@ -22,6 +22,10 @@ _HEADERS = {
 }
 
 
+class TooLargeError(ToolError):
+    """The body is larger than was asked for."""
+
+
 async def read_page(url: str, http: HttpClients, policy: NetworkPolicy, max_chars: int) -> str:
     """At most `max_chars` characters of untrusted text. Raises only ToolError."""
     url, page = await fetch_page(url, http, policy)
@@ -31,12 +35,17 @@ async def read_page(url: str, http: HttpClients, policy: NetworkPolicy, max_char
 
 
 async def fetch_page(
-    url: str, http: HttpClients, policy: NetworkPolicy, headers: Mapping[str, str] | None = None
+    url: str,
+    http: HttpClients,
+    policy: NetworkPolicy,
+    headers: Mapping[str, str] | None = None,
+    *,
+    max_bytes: int = MAX_PAGE_BYTES,
 ) -> tuple[str, Page]:
     """The last hop's address and its answer, which is a success or, to `headers`, a 304. Raises only ToolError."""
     try:
         with expecting_reply(FETCH_SECONDS):
-            url, page = await _fetch(_as_typed(url), http, policy, {**_HEADERS, **(headers or {})})
+            url, page = await _fetch(_as_typed(url), http, policy, {**_HEADERS, **(headers or {})}, max_bytes)
     except NoReplyError as error:
         raise ToolError(f"The site {error}.") from None
     except ForbiddenAddressError:
@@ -48,7 +57,7 @@ async def fetch_page(
     if not 200 <= page.status < 300:
         raise ToolError(f"The site answered with HTTP status {page.status}.")
     if page.body is None:
-        raise ToolError(TOO_LARGE)
+        raise TooLargeError(f"The page is larger than {max_bytes // 2**20} MiB.")
     return url, page
 
 
@@ -59,10 +68,12 @@ def _as_typed(text: str) -> str:
     return url if has_scheme else f"https://{url.removeprefix('//')}"
 
 
-async def _fetch(url: str, http: HttpClients, policy: NetworkPolicy, headers: dict[str, str]) -> tuple[str, Page]:
+async def _fetch(
+    url: str, http: HttpClients, policy: NetworkPolicy, headers: dict[str, str], max_bytes: int
+) -> tuple[str, Page]:
     for _ in range(MAX_REDIRECTS + 1):
         url = _web_address(url)
-        page = await http.get(url, policy, guarded=not policy.allow_private, headers=headers, max_bytes=MAX_PAGE_BYTES)
+        page = await http.get(url, policy, guarded=not policy.allow_private, headers=headers, max_bytes=max_bytes)
         if page.redirect is None:
             return url, page
         url = urljoin(url, page.redirect)

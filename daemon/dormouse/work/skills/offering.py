@@ -21,6 +21,7 @@ _ACTS = {
     Power.READ: Act.READ,
     Power.POST: Act.PUBLISH,
     Power.RECALL: Act.USE_OWN_MEMORY,
+    Power.SEARCH: Act.SEARCH_DOCUMENTS,
     Power.REMEMBER: Act.USE_OWN_MEMORY,
 }
 

@@ -12,6 +12,7 @@ from dormouse.books.reservations import UnaffordableError
 from dormouse.config.settings import Settings
 from dormouse.config.tools import Trust
 from dormouse.jobs.journal import Step
+from dormouse.jobs.rights import Act
 from dormouse.models.base import ContextOverflowError, ModelError, PromptRefusedError, ToolCall
 from dormouse.skills.block_type import Power
 from dormouse.skills.graph import Library
@@ -19,12 +20,14 @@ from dormouse.skills.limits import MAX_MODEL_CALLS
 from dormouse.skills.runner import Request, Value
 from dormouse.skills.values import BlockError, storable
 from dormouse.store.database import AgentStore
-from dormouse.work.mind import notes
+from dormouse.work import documents
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.generating import NO_TEXT, generate
 from dormouse.work.mind.meter import Meter
+from dormouse.work.mind.policy import Ruling, rule
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick, from_outside
+from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills.outside import OutsideTools, absence_of
 
 _MODEL_CALLS = "model calls by blocks"  # in `Tick.counts`; no tool can have that name
@@ -44,7 +47,9 @@ class Powers:
         tick: Tick,
         library: Library,
         prefix: str,
+        searcher: Searcher | None = None,
     ) -> None:
+        self._searcher = searcher or Searcher(store)
         self._settings = settings
         self._store = store
         self._meter = meter
@@ -56,11 +61,14 @@ class Powers:
         # The owner wrote these addresses down, so they carry nothing out.
         fixed = [block.config.get("url", "") for skill in library.values() for block in skill.blocks]
         self._shown = [*tick.shown, *filter(None, fixed)]
+        self._has_found_private = False
 
     async def __call__(self, request: Request) -> Value:
         tick, key = self._tick, self._prefix + request.key
         if request.power is Power.CALL:
             return await self._call_outside(request, key)
+        if request.power is Power.SEARCH:
+            return await self._search_documents(request, key)
         name = _TOOLS[request.power][0] if request.power in _TOOLS else _MODEL_CALLS
         before = dict(tick.counts)
         if request.power is not Power.RECALL:
@@ -100,11 +108,28 @@ class Powers:
         self._shown.append(text)
         return Value(text, untrusted=True)
 
+    async def _search_documents(self, request: Request, key: str) -> Value:
+        situation = replace(self._tick.situation, in_skill=True)
+
+        async def act() -> Step:
+            if rule(Act.SEARCH_DOCUMENTS, situation) is not Ruling.ALLOW:
+                raise BlockError(_NOT_ALLOWED)
+            if not request.text.strip():
+                raise BlockError("its input is empty.")
+            private = situation.rights.sees_private
+            found = await self._searcher.passages(request.text, private=private, limit=documents.PASSAGES_FOUND)
+            is_public = await self._store.read(documents.all_public, [each.source for each in found])
+            return Step([documents.cited(found), any(each.untrusted for each in found), is_public])
+
+        text, untrusted, is_public = await self._tick.journal.step(f"block/{key}", act)
+        self._has_found_private |= not is_public
+        return Value(text, untrusted)
+
     async def _do(self, request: Request, key: str, counts: dict[str, int]) -> Result:
         if not request.text.strip():
             raise BlockError("its input is empty.")
         if request.power is Power.RECALL:
-            found = await self._store.read(notes.search, self._tick.scope, request.text, 5, self._store.now())
+            found = await self._searcher.notes(request.text, self._tick.scope)
             return Result("\n".join(note.text for note in found), any(note.untrusted for note in found))
         if request.power is not Power.GENERATE:
             return await self._call_tool(request, key, counts)
@@ -117,7 +142,9 @@ class Powers:
 
     async def _call_tool(self, request: Request, key: str, counts: dict[str, int]) -> Result:
         name, argument = _TOOLS[request.power]
-        situation = replace(self._tick.situation, tainted=request.untrusted, in_skill=True)
+        # A private document is kept in even if it is trusted: nobody has seen which passages were found.
+        could_leak = self._has_found_private and request.power is not Power.REMEMBER
+        situation = replace(self._tick.situation, tainted=request.untrusted or could_leak, in_skill=True)
         tick = replace(self._tick, situation=situation, shown=self._shown, counts=counts)
         call = ToolCall(key, name, json.dumps({argument: request.text}))
         result = await self._toolbox.call(tick, call, f"{tick.job.id}/{key}")

@@ -1,0 +1,125 @@
+"""From a file's bytes to its passages. The parsers are imported and run only in the child process."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from dormouse.tools.base import ToolError
+from dormouse.tools.page_text import HEAD_BYTES, decoded, without_controls
+from dormouse.tools.passages import Piece, markdown_lines, split, split_by_heading
+
+# Some 4,000 printed pages. One document is stored in one transaction, which the daemon waits for.
+MAX_CHARS = 10_000_000
+MAX_PASSAGES = 20_000
+
+_TOO_LONG = (
+    f"It has more than {MAX_CHARS:,} characters of text or {MAX_PASSAGES:,} passages. Split it into several files."
+)
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\ufeff\ufffe"))  # PDFium puts the last where it has joined a split word
+_LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
+
+_Read = tuple[list[Piece], str]
+"""The passages, and a warning about what is not in them."""
+
+
+def is_known_kind(name: str) -> bool:
+    return PurePath(name).suffix.lower() in _READERS
+
+
+def read_files(files: list[tuple[str, int]], body: bytes) -> list[dict[str, Any]]:
+    """For the child process. Takes each file's name and size, and their bytes end to end."""
+    results: list[dict[str, Any]] = []
+    start = 0
+    for name, size in files:
+        try:
+            passages, warning = read_file(name, body[start : start + size])
+            results.append({"passages": passages, "warning": warning})
+        except ToolError as error:
+            results.append({"problem": str(error)})
+        start += size
+    return results
+
+
+def read_file(name: str, content: bytes) -> _Read:
+    """Raises ToolError. Goes by the name, except that a download may be a PDF under any."""
+    reader = _pdf if content.startswith(b"%PDF-") else _READERS.get(PurePath(name).suffix.lower(), _plain)
+    passages, warning = reader(content) if content else ([], "")
+    if not passages:
+        raise ToolError("It is empty: it has no text.")
+    if len(passages) > MAX_PASSAGES:
+        raise ToolError(_TOO_LONG)
+    return passages, warning
+
+
+def _clean(text: str) -> str:
+    text = without_controls(_LINE_END.sub("\n", text))
+    return unicodedata.normalize("NFC", text.translate(_LIGATURES | _INVISIBLE))
+
+
+def _text_of(content: bytes) -> str:
+    text = decoded("", "", content)
+    if "\x00" in text[:HEAD_BYTES]:
+        raise ToolError("It is not text, or its encoding cannot be told. Save it again as UTF-8.")
+    return text
+
+
+def _bounded(text: str) -> str:
+    if len(text) > MAX_CHARS:
+        raise ToolError(_TOO_LONG)
+    return _clean(text)
+
+
+def _plain(content: bytes) -> _Read:
+    return list(split(_bounded(_text_of(content)))), ""
+
+
+def _markdown(content: bytes) -> _Read:
+    return list(split_by_heading(markdown_lines(_bounded(_text_of(content))))), ""
+
+
+def _html(content: bytes) -> _Read:
+    from dormouse.tools.page_html import outline
+
+    title, lines = outline(_clean(_text_of(content)), MAX_CHARS)
+    if sum(len(line.text) + 1 for line in lines) > MAX_CHARS:
+        raise ToolError(_TOO_LONG)
+    # Again, for what was written as a character reference.
+    return list(split_by_heading(((_clean(text), level) for text, level in lines), _clean(title))), ""
+
+
+def _pdf(content: bytes) -> _Read:
+    pages = _pdf_pages(content)
+    passages = [piece for number, text in enumerate(pages, 1) for piece in split(text, f"page {number}")]
+    if not passages:
+        raise ToolError("It has no text, so it may be scanned. Run it through OCR, such as ocrmypdf.")
+    blank = sum(not text.strip() for text in pages)
+    return passages, f"No text on {blank} of its {len(pages)} pages, which may be scanned." if blank else ""
+
+
+def _pdf_pages(content: bytes) -> list[str]:
+    import pypdfium2 as pdfium
+
+    pages: list[str] = []
+    size = 0
+    try:
+        for page in pdfium.PdfDocument(content):
+            pages.append(_clean(page.get_textpage().get_text_range()))
+            page.close()
+            if (size := size + len(pages[-1])) > MAX_CHARS:
+                raise ToolError(_TOO_LONG)
+    except pdfium.PdfiumError as error:
+        if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
+            raise ToolError("It is encrypted. Save a copy without the password, and add that.") from None
+        raise ToolError("It is broken, or not a PDF.") from None
+    return pages
+
+
+_READERS: dict[str, Callable[[bytes], _Read]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx"), _markdown),
+    **dict.fromkeys((".txt", ".text", ".rst", ".adoc", ".org", ".csv", ".tsv"), _plain),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    ".pdf": _pdf,
+}
