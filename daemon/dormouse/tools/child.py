@@ -39,7 +39,7 @@ async def run_in_child(
 ) -> Any:
     """What `function(arguments, body)` returns or, if it is a ToolError, raises.
 
-    The function is at the top of its module. Its arguments and its result travel as JSON.
+    The function is at the top of its module. Its arguments and its result travel as JSON. Its errors quote nothing.
     """
     if (places := _places.get(None)) is None:
         _places.set(places := {})
@@ -53,10 +53,10 @@ async def run_in_child(
             async with places.setdefault(limits, anyio.Semaphore(limits.at_once)):
                 done = await anyio.run_process(command, input=request, stderr=DEVNULL, env=environment, check=False)
         except OSError:
-            raise ToolError("The parser could not be started on this machine.") from None
+            raise ToolError.fixed("The parser could not be started on this machine.") from None
         if done.returncode == 0:
             answer = json.loads(done.stdout)
             if "refusal" in answer:
-                raise ToolError(answer["refusal"])
+                raise ToolError.fixed(answer["refusal"])
             return answer["result"]
-    raise ChildFailedError(TOO_COMPLEX)
+    raise ChildFailedError.fixed(TOO_COMPLEX)

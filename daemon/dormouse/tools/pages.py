@@ -47,17 +47,17 @@ async def fetch_page(
         with expecting_reply(FETCH_SECONDS):
             url, page = await _fetch(_as_typed(url), http, policy, {**_HEADERS, **(headers or {})}, max_bytes)
     except NoReplyError as error:
-        raise ToolError(f"The site {error}.") from None
+        raise ToolError.fixed(f"The site {error}.") from None
     except ForbiddenAddressError:
-        raise ToolError("That address leads to a private network, and network.allow_private is off.") from None
+        raise ToolError.fixed("That address leads to a private network, and network.allow_private is off.") from None
     except ValueError:
-        raise ToolError("That address, or one it redirects to, is not like https://example.com/page.") from None
+        raise ToolError.fixed("That address, or one it redirects to, is not like https://example.com/page.") from None
     if headers and page.status == 304:
         return url, page
     if not 200 <= page.status < 300:
-        raise ToolError(f"The site answered with HTTP status {page.status}.")
+        raise ToolError.fixed(f"The site answered with HTTP status {page.status}.")
     if page.body is None:
-        raise TooLargeError(f"The page is larger than {max_bytes // 2**20} MiB.")
+        raise TooLargeError.fixed(f"The page is larger than {max_bytes // 2**20} MiB.")
     return url, page
 
 
@@ -77,7 +77,7 @@ async def _fetch(
         if page.redirect is None:
             return url, page
         url = urljoin(url, page.redirect)
-    raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times.")
+    raise ToolError.fixed(f"The page redirects more than {MAX_REDIRECTS} times.")
 
 
 def _web_address(url: str) -> str:
@@ -85,5 +85,5 @@ def _web_address(url: str) -> str:
     if len(url) > MAX_URL_CHARS or parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError
     if "@" in parts.netloc:
-        raise ToolError("An address with a user name or password in it is not read.")
+        raise ToolError.fixed("An address with a user name or password in it is not read.")
     return urldefrag(url).url

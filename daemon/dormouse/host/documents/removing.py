@@ -11,6 +11,7 @@ from dormouse.store import agents, traces
 from dormouse.store.connection import connect, storage_errors
 from dormouse.work import documents
 from dormouse.work.documents import Document
+from dormouse.work.skills import skill_runs
 
 # After each transaction, for a daemon that waits for the database.
 PAUSE_SECONDS = 0.02
@@ -51,6 +52,7 @@ def erase(registry: Registry, agent: str, removed: Sequence[Document]) -> None:
         with registry.changing(agent) as tx:
             for document in some:
                 documents.remove(tx, document.source)
+                skill_runs.remove_quoting(tx, f"[{document.source}")  # as passages are cited
     with registry.changing(agent) as tx:
         tx.execute("INSERT INTO passages_search (passages_search) VALUES ('optimize')")
         if removed:
