@@ -1,0 +1,3 @@
+from tests.cli.conftest import dormouse, elsewhere, relay_url
+
+__all__ = ["dormouse", "elsewhere", "relay_url"]
