@@ -51,6 +51,7 @@ from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
+from dormouse.work import documents
 from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
 from dormouse.work.commands import Commands
@@ -60,6 +61,7 @@ from dormouse.work.mind.acting_tools import ActingTools
 from dormouse.work.mind.actions import Performer
 from dormouse.work.mind.approving import Approver
 from dormouse.work.mind.built_in_tools import bound_to
+from dormouse.work.mind.document_tools import DocumentTools
 from dormouse.work.mind.goal_tools import GoalTools
 from dormouse.work.mind.memory import Memory
 from dormouse.work.mind.memory_tools import MemoryTools
@@ -243,6 +245,7 @@ class Agent(ManagedAgent):
         return bound_to(
             WritingTools(identity, store, self._lookups),
             MemoryTools(identity, store, self.searcher),
+            DocumentTools(self.searcher),
             ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
             GoalTools(identity, store),
             ReadingTools(self._lookups, store, partial(adapters.read_page, identity)),
@@ -443,6 +446,7 @@ class Agent(ManagedAgent):
         def take_stock(tx: Tx) -> tuple[agents.AgentRow, dict[tuple[str, str], int], int, list[str]]:
             leave_other_provider(tx, model.url if model.is_prepaid else None, store.now())
             reservations.note_model(tx, identity.settings)
+            documents.tell_of_lack(tx, identity, store.now())
             if not self._tracer:
                 traces.erase_all(tx)
             row, warnings = agents.load(tx), records.note_start(tx, self._plugins, identity, store.now())

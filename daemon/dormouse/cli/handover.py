@@ -21,6 +21,7 @@ def handover(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonO
     import shlex
 
     from dormouse.cli import cards
+    from dormouse.work import documents
 
     registry = o.open_registry(home)
     status = cards.status(registry, agent)
@@ -29,6 +30,9 @@ def handover(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonO
     revive = shlex.join(
         ["dormouse", "revive", *(word for each in status["relays"] for word in ("--relay", each["url"]))]
     )
+    with registry.reading(name) as tx:
+        if documents.any_visible(tx, private=True):
+            note("Relays hold only the names of its documents. Add them again there, or move with `dormouse export`.")
     result(
         as_json,
         cards.status(registry, name),

@@ -16,6 +16,7 @@ from dormouse.cli import (
     deleting,
     demo,
     doctor,
+    documents,
     goals,
     handover,
     making,
@@ -40,6 +41,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+docs = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list, search or remove documents.")
 goal = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list or remove an agent's goals.")
 plugin = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="List an agent's plug-ins, or go on without one."
@@ -101,6 +103,11 @@ goal.command("add", cls=Command)(goals.add)
 goal.command("list", cls=Command)(goals.list_)
 goal.command("remove", cls=Command)(goals.remove)
 app.add_typer(goal, name="goal")
+docs.command("add", cls=Command)(documents.add)
+docs.command("list", cls=Command)(documents.list_)
+docs.command("search", cls=Command)(documents.search)
+docs.command("remove", cls=Command)(documents.remove)
+app.add_typer(docs, name="docs")
 skill.command("add", cls=Command)(skills.add)
 skill.command("run", cls=Command, context_settings={"ignore_unknown_options": True})(skills.run)
 skill.command("list", cls=Command)(skills.list_)

@@ -123,7 +123,7 @@ def export(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Write an encrypted backup. It includes the model's key.
+    """Write an encrypted backup. It includes the model's key and the documents.
 
     With a password, from DORMOUSE_PASSWORD or a prompt, the backup holds the agent's key too. Without one, only that
     key opens it.

@@ -8,6 +8,7 @@ from dormouse.base.network import NetworkPolicy
 from dormouse.config.parsing import Changes, apply, flatten
 from dormouse.config.secrets import Secrets
 from dormouse.config.values import MAX_RELAYS
+from dormouse.host.documents import carrying
 from dormouse.host.identity import load_identity
 from dormouse.host.registry import Registry, already_here
 from dormouse.host.services import Services
@@ -66,7 +67,13 @@ def install(registry: Registry, keys: Keys, found: Found, overrides: Overrides) 
     secrets = overrides.secrets.over(Secrets(**header["secrets"]))
     if (left := registry.secrets_left_by(here or name)).nsec == keys.nsec():
         secrets = secrets.over(left)
-    return registry.install(name, keys, apply(header["settings"], changes), secrets, fill, replace=overrides.replace)
+    documents = list(found.documents)
+    if here and overrides.replace:  # the text that this home has must not go with the agent that makes way
+        with registry.reading(here) as tx:
+            documents += carrying.pack(tx)
+    agent = registry.install(name, keys, apply(header["settings"], changes), secrets, fill, replace=overrides.replace)
+    carrying.refill(registry, agent.name, documents)
+    return agent
 
 
 async def unreachable_parts(services: Services, agent: AgentRow) -> list[str]:

@@ -24,6 +24,7 @@ from dormouse.plugins.base import MissingPluginError
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx, transaction
+from dormouse.work import documents
 from dormouse.work.handlers import records
 from dormouse.work.mind import approvals, goals
 from dormouse.work.skills import known_tools
@@ -112,6 +113,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
         problems.append(f"Events wait in the outbox. Last answer: {stuck}")
     problems += offers.problems(tx)
     problems += records.problems(tx)
+    problems.append(documents.lack(tx))
     held = {str(MissingPluginError(plugin["name"])) for plugin in status["plugins"]}
     if failed := [job for job in status["parked"] if job["error"] not in held]:
         problems.append(

@@ -30,6 +30,7 @@ class Found:
     snapshot: Snapshot
     highest: state_format.Position  # of any head, complete or not
     silent: dict[str, str]  # relays that did not answer, and why
+    documents: Sequence[bytes] = ()  # their text, which only a backup holds
 
 
 class NothingStoredError(NotFoundError):

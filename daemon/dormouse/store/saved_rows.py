@@ -34,6 +34,7 @@ TABLES = {
     "goals": Table(Group.WORK, "id"),
     "skills": Table(Group.WORK, "name"),
     "tools": Table(Group.WORK, "type"),
+    "documents": Table(Group.WORK, "source"),
     "approvals": Table(Group.WORK, "id"),
     "invoices": Table(Group.WORK, "payment_hash"),
     "zaps": Table(Group.WORK, "receipt_id"),

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from dormouse.work.mind import acting_tools, goal_tools, memory_tools, reading_tools, writing_tools
+from dormouse.work.mind import acting_tools, document_tools, goal_tools, memory_tools, reading_tools, writing_tools
 from dormouse.work.mind.toolkit import Tool
 
 TOOLS: Mapping[type, Sequence[Callable[[Any], Tool]]] = {
     writing_tools.WritingTools: writing_tools.TOOLS,
     memory_tools.MemoryTools: memory_tools.TOOLS,
+    document_tools.DocumentTools: document_tools.TOOLS,
     acting_tools.ActingTools: acting_tools.TOOLS,
     goal_tools.GoalTools: goal_tools.TOOLS,
     reading_tools.ReadingTools: reading_tools.TOOLS,

@@ -16,6 +16,7 @@ from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
+from dormouse.work import documents
 from dormouse.work.mind import agenda, approving, conversations, goals
 from dormouse.work.mind.conversations import after_a_pause, person_of
 from dormouse.work.mind.policy import Situation
@@ -62,6 +63,7 @@ class Memory:
             )
         prompt = build_prompt(job, request, rights, agent, settings, known, now)
         situation = situation_of(job, rights, prompt, agent, settings)
+        situation = replace(situation, lacks_documents=not known.has_documents)
         tick = Tick(job, journal, person, situation, [*prompt.given], [goal.id for goal in prompt.goals])
         if isinstance(request, DueGoals) and not request.goal:
             tick.is_shared = await self._store.read(agenda.has_had_several)
@@ -73,14 +75,17 @@ def _recollect(
 ) -> tuple[AgentRow, Scope, Recollection]:
     """All but what has to be searched for."""
     agent, public = agents.load(tx), job.is_public
+    has_documents = documents.any_visible(tx, private=rights.sees_private)
     if isinstance(request, DueGoals):
         due = agenda.meant_by(request, agenda.due(tx, agent, settings, now))
         scope = scope_of(job, person, rights, request.goal)
         requests = () if request.is_private else approving.reminders(tx, scope.asker, now)
-        return agent, scope, Recollection(due, posts=() if request.is_private else deeds.recent(tx), requests=requests)
+        posts = () if request.is_private else deeds.recent(tx)
+        return agent, scope, Recollection(due, posts=posts, requests=requests, has_documents=has_documents)
     known = Recollection(
         summary=conversations.summary(tx, person, public=public),
         turns=conversations.turns(tx, person, public=public, now=now),
+        has_documents=has_documents,
     )
     if rights.sees_goals:
         # One goal that reads a feed would otherwise taint every talk with the owner.

@@ -55,6 +55,7 @@ class Situation:
     may_be_repeat: bool = False  # its cause dates from before a revival, so an earlier life may have acted on it
     has_browsed: bool = False  # this very tick has read a page, Nostr or an untrusted note, unseen by the owner
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
+    lacks_documents: bool = False  # there is none that its rights let it see
     tried_already: bool = False  # an earlier tick of this heartbeat has paid, perhaps for the same goal
 
 
@@ -78,6 +79,8 @@ def _why_refused(act: Act, situation: Situation) -> str:
         return ""
     if act not in situation.rights.acts:
         return f"the {situation.rights.name}'s rights do not include {_RIGHTS[act]}"
+    if act is Act.SEARCH_DOCUMENTS and situation.lacks_documents and not situation.in_skill:
+        return "there is no document that the tick may see"
     if act is Act.TRACK_GOAL and situation.tainted and situation.rights is OWNER:  # heartbeats read it, and they post
         return _TAINTED
     if act is Act.OUTSIDE_FOR_OWNER and situation.has_browsed:  # such a tool may read files or send mail

@@ -53,6 +53,7 @@ class Recollection:
     posts: Sequence[Deed] = ()  # its own latest, for a heartbeat
     background: str = ""  # the thread above a mention
     passages: Sequence[Passage] = ()
+    has_documents: bool = False  # that it may see
     profile: Profile = UNKNOWN  # the sender's
     credit_msat: int | None = None  # the sender's, where it may be said
 

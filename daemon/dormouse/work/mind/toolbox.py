@@ -10,7 +10,7 @@ import anyio
 from dormouse.base.errors import DormouseError, RelayError, StorageError
 from dormouse.base.text import json_object, one_line
 from dormouse.config.tools import Trust
-from dormouse.jobs.rights import Act
+from dormouse.jobs.rights import READING_ACTS, Act
 from dormouse.models.base import ToolCall
 from dormouse.models.schemas import unknown_arguments
 from dormouse.tools.base import MAX_NAME_CHARS, OutsideTool
@@ -64,8 +64,8 @@ class Toolbox:
         return name == "recall" or name in self._skills
 
     def may_browse(self, name: str) -> bool:
-        """Whether it can bring in a page's words, at first hand or from a note."""
-        return self.is_echo(name) or (name in self._built_in and self._built_in[name].act is Act.READ)
+        """Whether it can bring in a page's words, at first hand or from a note or a document."""
+        return self.is_echo(name) or (name in self._built_in and self._built_in[name].act in READING_ACTS)
 
     def act_of(self, name: str, situation: Situation) -> Act | None:
         """None if no such tool is on offer."""

@@ -71,6 +71,11 @@ def remove_of(tx: Tx, name: str) -> None:
     tx.execute("DELETE FROM skill_runs WHERE agent = :agent AND skill = :name AND state != 'executing'", name=name)
 
 
+def remove_quoting(tx: Tx, text: str) -> None:
+    sql = "DELETE FROM skill_runs WHERE agent = :agent AND state != 'executing' AND instr(record, :text)"
+    tx.execute(sql, text=json.dumps(text)[1:-1])
+
+
 def _run(record: str) -> Run:
     fields = json.loads(record)
     blocks = {block: BlockState(state) for block, state in fields["blocks"].items()}
