@@ -3,9 +3,12 @@
 import io
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from html import escape, unescape
 from typing import Any, NamedTuple
 
+from dormouse.base.text import json_object
 from dormouse.tools.base import ToolError
 from dormouse.tools.page_dates import as_written, in_utc
 from dormouse.tools.page_html import MAX_TITLE_CHARS, fragment_text, web_link
@@ -13,6 +16,11 @@ from dormouse.tools.page_html import MAX_TITLE_CHARS, fragment_text, web_link
 # Enough to choose by; the link leads to the rest.
 MAX_SUMMARY_CHARS = 300
 
+XML_ROOTS = ("rss", "feed", "rdf")
+HEAD_CHARS = 4096  # enough to see past a prologue and its comments
+
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+_FIRST_TAG = re.compile(r"<([A-Za-z][\w:.-]*)")
 _MORE = "\n…"
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 _ISO_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -24,15 +32,50 @@ class _Date(NamedTuple):
     order: str
     shown: str
 
+    @property
+    def moment(self) -> int | None:
+        with suppress(ValueError):
+            return max(0, int(datetime.fromisoformat(self.order[:16]).replace(tzinfo=UTC).timestamp()))
+        return None
+
 
 class _Entry(NamedTuple):
+    id: str
     date: _Date
     link: str
     title_html: str
     summary_html: str
 
+    @property
+    def identity(self) -> str:
+        """One with no id goes by its link, and else by its words, since dates are often the time of asking."""
+        return self.id.strip() or self.link or f"{self.title_html} {self.summary_html}"
+
+
+def root_tag(text: str) -> str:
+    """In lower case, and without its namespace. Empty if the text is no markup."""
+    first_tag = _FIRST_TAG.search(_COMMENT.sub("", text[:HEAD_CHARS])) if text.startswith("<") else None
+    return first_tag[1].lower().rpartition(":")[2] if first_tag else ""
+
+
+def entries_in(text: str, url: str) -> list[_Entry]:
+    """Newest first. Raises ToolError if it is no feed."""
+    if (value := json_object(text)) and is_json_feed(value):
+        return _newest_first(_json_entries(value, url))
+    if root_tag(text) not in XML_ROOTS:
+        raise ToolError("That is not an RSS, Atom or JSON feed. Look for the address of the site's feed.")
+    return _newest_first(_xml_feed(text, url)[1])
+
+
+def _newest_first(entries: list[_Entry]) -> list[_Entry]:
+    return sorted(entries, key=lambda entry: entry.date.order, reverse=True)
+
 
 def xml_feed_text(xml: str, url: str, max_chars: int) -> str:
+    return _listed(*_xml_feed(xml, url), max_chars)
+
+
+def _xml_feed(xml: str, url: str) -> tuple[str, list[_Entry]]:
     import feedparser
 
     # With no entity declared, none can unfold or name a file.
@@ -46,10 +89,16 @@ def xml_feed_text(xml: str, url: str, max_chars: int) -> str:
     if feed.bozo and not feed.entries:
         raise ToolError("The feed is broken, and no entry could be read.")
     entries = [
-        _Entry(_xml_date(item), _xml_link(item, url), _html_of(item, "title"), _html_of(item, "summary"))
+        _Entry(
+            item.get("id") or "",
+            _xml_date(item),
+            _xml_link(item, url),
+            _html_of(item, "title"),
+            _html_of(item, "summary"),
+        )
         for item in feed.entries
     ]
-    return _listed(_html_of(feed.feed, "title"), entries, max_chars)
+    return _html_of(feed.feed, "title"), entries
 
 
 def _if_a_character(number: re.Match[str]) -> str:
@@ -85,8 +134,13 @@ def is_json_feed(value: object) -> bool:
 
 
 def json_feed_text(feed: Mapping[str, Any], url: str, max_chars: int) -> str:
-    entries = [
+    return _listed(escape(_text(feed, "title")), _json_entries(feed, url), max_chars)
+
+
+def _json_entries(feed: Mapping[str, Any], url: str) -> list[_Entry]:
+    return [
         _Entry(
+            str(item["id"]) if isinstance(item.get("id"), str | int) else "",
             _json_date(_text(item, "date_published", "date_modified")),
             web_link(url, _text(item, "url", "external_url")),
             escape(_text(item, "title")),
@@ -95,7 +149,6 @@ def json_feed_text(feed: Mapping[str, Any], url: str, max_chars: int) -> str:
         for item in feed["items"]
         if isinstance(item, dict)
     ]
-    return _listed(escape(_text(feed, "title")), entries, max_chars)
 
 
 def _text(item: Mapping[str, Any], *fields: str) -> str:
@@ -110,7 +163,7 @@ def _listed(title_html: str, entries: list[_Entry], max_chars: int) -> str:
     """Leaves out whole entries, since half a link is a wrong link."""
     title = fragment_text(title_html, MAX_TITLE_CHARS) or "untitled"
     text = f"Feed: {title} ({len(entries)} {'entry' if len(entries) == 1 else 'entries'})"
-    for position, entry in enumerate(sorted(entries, key=lambda entry: entry.date.order, reverse=True)):
+    for position, entry in enumerate(_newest_first(entries)):
         lines = (
             f"- {entry.date.shown or 'undated'}: {fragment_text(entry.title_html, MAX_TITLE_CHARS) or 'untitled'}",
             entry.link,

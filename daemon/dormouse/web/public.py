@@ -1,11 +1,12 @@
-"""All that strangers can reach over HTTP: Lightning addresses, NIP-05 names and a health check.
+"""All that strangers can reach over HTTP: Lightning addresses, NIP-05 names, hooks and a health check.
 
 Every failure has LNURL's form, and none quotes the wallet, whose errors may name its address.
 """
 
 import logging
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import anyio
 from starlette.exceptions import HTTPException
@@ -20,6 +21,10 @@ from dormouse.host.storefront_types import BusyError, Storefront
 from dormouse.lightning.lnurl_links import parse_public_url
 from dormouse.lightning.zaps import MAX_REQUEST_BYTES
 from dormouse.web.pay_routes import PayRoutes
+
+if TYPE_CHECKING:
+    from dormouse.host.host import Host
+    from dormouse.web.hook_routes import HookRoutes
 
 log = logging.getLogger(__name__)
 
@@ -38,26 +43,43 @@ _PREFLIGHT = {
 }
 
 
-def public_app(storefront: Storefront, public_url: str | None, clock: Clock = system_clock) -> ASGIApp:
-    """Without a public URL there is no address to offer, and only the health check answers."""
+def public_app(
+    storefront: Storefront, public_url: str | None, clock: Clock = system_clock, *, host: "Host | None" = None
+) -> ASGIApp:
+    """Without a public URL there is no address to offer, and only the health check and the host's hooks answer."""
     routes = [Route("/healthz", partial(_health, storefront))]
+    if host:
+        routes.append(_hook_route(host))
     if public_url:
         routes.append(Route("/.well-known/nostr.json", partial(_names, storefront)))
         routes += PayRoutes(storefront, parse_public_url(public_url), clock).routes
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            response = await _answer(routes, scope)
+            response = await _answer(routes, scope, receive)
             response.headers.update(_HEADERS)
             await response(scope, receive, send)
 
     return app
 
 
-async def _answer(routes: list[Route], scope: Scope) -> Response:
+def _hook_route(host: "Host") -> Route:
+    @cache
+    def hook_routes() -> "HookRoutes":
+        from dormouse.web.hook_routes import HookRoutes
+
+        return HookRoutes(host)
+
+    async def post(request: Request) -> Response:
+        return await hook_routes().post(request)
+
+    return Route("/hooks/{agent}/{name}", post, methods=["POST"])
+
+
+async def _answer(routes: list[Route], scope: Scope, receive: Receive) -> Response:
     try:
         with anyio.fail_after(ANSWER_SECONDS):
-            return await _dispatch(routes, scope)
+            return await _dispatch(routes, scope, receive)
     except HTTPException as refusal:
         return _error(refusal.status_code, refusal.detail, refusal.headers)
     except NotFoundError:
@@ -72,7 +94,7 @@ async def _answer(routes: list[Route], scope: Scope) -> Response:
         return _error(500, "Something went wrong here. Try again later.")
 
 
-async def _dispatch(routes: list[Route], scope: Scope) -> Response:
+async def _dispatch(routes: list[Route], scope: Scope, receive: Receive) -> Response:
     """Starlette's own router would redirect a trailing slash to whatever the Host header says."""
     if len(scope["path"]) + len(scope["query_string"]) > MAX_TARGET_BYTES:
         raise HTTPException(414, "The request is too long.")
@@ -80,9 +102,11 @@ async def _dispatch(routes: list[Route], scope: Scope) -> Response:
     for route in routes:
         match, found = route.matches(scope)
         if match is Match.FULL:
-            response: Response = await route.endpoint(Request({**scope, **found}))
+            response: Response = await route.endpoint(Request({**scope, **found}, receive))
             return response
         if match is Match.PARTIAL:
+            if route.methods == {"POST"}:  # no preflight is granted: a page that called it would give its token away
+                raise HTTPException(405, "Only POST is served here.", {"Allow": "POST"})
             if scope["method"] == "OPTIONS":
                 return Response(status_code=204, headers=_PREFLIGHT)
             raise HTTPException(405, "Only GET is served here.", {"Allow": "GET, OPTIONS"})

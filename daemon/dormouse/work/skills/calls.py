@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from dormouse.base.clock import is_past
 from dormouse.base.errors import UsageError
 from dormouse.books import credit, ledger, sales, wording
 from dormouse.books.limits import Refusal, today
 from dormouse.config.identity import Identity
 from dormouse.config.schedules import parse_schedule
+from dormouse.config.senders import OPERATOR
 from dormouse.jobs.job import Channel, Job, SkillCall
 from dormouse.jobs.journal import Journal, Step
 from dormouse.jobs.rights import STRANGER, rights_of
@@ -26,6 +28,7 @@ from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.tools.base import ToolError
+from dormouse.work.mind import conversations
 from dormouse.work.skills import offering, skill_runs, skills
 from dormouse.work.skills.outside import absence_of
 from dormouse.work.skills.running import SkillRunner, log_errors
@@ -66,7 +69,7 @@ class SkillCalls(Work[SkillCall]):
         skill, inputs = found
         run = Run(job.id, skill.name, inputs, self._store.now())
         tick = self._runner.tick_for(job, journal, inputs)
-        await self._runner.run(tick, run, skill, library)
+        untrusted = await self._runner.run(tick, run, skill, library)
         log_errors(self._identity.log, run)
         if job.channel is Channel.HEARTBEAT:
             text = offering.error_text(run, skill, for_owner=True) if run.error else offering.outputs_text(run, skill)
@@ -79,6 +82,11 @@ class SkillCalls(Work[SkillCall]):
         def keep(tx: Tx) -> None:
             if job.channel is Channel.HEARTBEAT:
                 skill_runs.add(tx, run, skill_runs.SCHEDULE)
+                if text:
+                    reader = self._identity.settings.owner.pubkey or OPERATOR
+                    # An error's detail can be a server's own words.
+                    is_outside = untrusted or bool(run.error)
+                    conversations.add_unasked(tx, reader, text, untrusted=is_outside, now=self._store.now())
                 tx.save()
             elif job.price_msat and PLAIN_DMS_LEFT in journal.recorded:  # one that was paid for does not count
                 self._count_plain_dm(tx, job, -1)
@@ -159,7 +167,7 @@ class SkillCalls(Work[SkillCall]):
         me, schedule = self._identity.keys.pubkey, parse_schedule(skill.schedule)
         wanted = {"kinds": [kinds.NOTE], "authors": [me], "since": job.created_at, "until": revived_at}
         return any(
-            parent_id(note) is None and schedule.next_after(note.created_at) > self._store.now()
+            parent_id(note) is None and not is_past(schedule.next_after(note.created_at), self._store.now())
             for note in await self._relays.lookup(self._identity.settings.nostr.relays, wanted)
         )
 

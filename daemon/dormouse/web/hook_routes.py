@@ -1,0 +1,92 @@
+"""`POST /hooks/AGENT/NAME`. The token is checked before the body is read, and only its holder is counted."""
+
+import math
+from email.message import Message
+
+import anyio
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+
+from dormouse.base.errors import StorageError
+from dormouse.base.rates import PerMinuteEach
+from dormouse.channels.watching import hooks
+from dormouse.channels.watching.hooks import Taken
+from dormouse.host.host import Host
+from dormouse.work.watches import watches
+
+MAX_BODY_BYTES = 256 * 1024  # ten times a usual event of a code host's
+MAX_KEY_CHARS = 255
+POSTS_PER_MINUTE = 60  # to one hook
+BODY_SECONDS = 15
+
+_NO_HOOK = "There is no such hook."
+_TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES // 1024} KiB."
+_LATER = {"Retry-After": "60"}
+
+
+class HookRoutes:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._posts = PerMinuteEach(POSTS_PER_MINUTE)
+
+    async def post(self, request: Request) -> Response:
+        try:
+            taken = await self._take(request)
+        except StorageError:
+            raise HTTPException(503, "It cannot be stored just now. Try again later.", _LATER) from None
+        if taken is Taken.GONE:
+            raise HTTPException(404, _NO_HOOK)
+        if taken is Taken.FULL:
+            raise HTTPException(429, "Too many POSTs wait to be handled. Try again later.", _LATER)
+        return JSONResponse({"status": "OK", "duplicate": taken is Taken.REPEATED}, 202)
+
+    async def _take(self, request: Request) -> Taken:
+        supervisor = self._host.supervisor_of(request.path_params["agent"])
+        hook = supervisor and await supervisor.store.read(watches.find_hook, request.path_params["name"])
+        if not (supervisor and hook):
+            return Taken.GONE
+        scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
+        if not (hooks.is_token_of(hook, token.strip()) and scheme.lower() == "bearer"):
+            raise HTTPException(
+                401, "Send the hook's token as: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"}
+            )
+        sender, now = f"{supervisor.name} {hook.id}", anyio.current_time()
+        if seconds := self._posts.wait_seconds(sender, now):
+            wait = {"Retry-After": str(math.ceil(seconds))}
+            raise HTTPException(429, f"A hook takes {POSTS_PER_MINUTE} POSTs a minute.", wait)
+        self._posts.take(sender, now)
+        if len(key := request.headers.get("idempotency-key", "").strip().strip('"')) > MAX_KEY_CHARS:
+            raise HTTPException(400, f"An Idempotency-Key has at most {MAX_KEY_CHARS} characters.")
+        body = await _text_of(request)
+        if supervisor.agent is None:  # it may have moved to another machine, and would never see it
+            raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
+        store = supervisor.agent.store
+        return await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())
+
+
+async def _text_of(request: Request) -> str:
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise HTTPException(415, "Send the body uncompressed.")
+    stated = request.headers.get("content-length", "")
+    if stated.isdecimal() and float(stated) > MAX_BODY_BYTES:
+        raise HTTPException(413, _TOO_LARGE)
+    body = bytearray()
+    try:
+        with anyio.fail_after(BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise HTTPException(413, _TOO_LARGE)
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, "The body did not arrive whole in time.") from None
+    return body.decode(_charset_of(request.headers.get("content-type", ""), body), errors="replace")
+
+
+def _charset_of(content_type: str, body: bytearray) -> str:
+    """Only those that senders use: some of Python's codecs are slow, or are no charsets."""
+    header = Message()
+    header["content-type"] = content_type
+    if body.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell saves a file
+        return "utf-16"
+    return "cp1252" if header.get_content_charset() in ("iso-8859-1", "latin1", "windows-1252") else "utf-8"
