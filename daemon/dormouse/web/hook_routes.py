@@ -13,7 +13,11 @@ from dormouse.base.rates import PerMinuteEach
 from dormouse.channels.watching import hooks
 from dormouse.channels.watching.hooks import Taken
 from dormouse.host.host import Host
+from dormouse.host.supervisor import Supervisor
+from dormouse.store import history
+from dormouse.store.history import HistoryEntry
 from dormouse.work.watches import watches
+from dormouse.work.watches.watch import Watch
 
 MAX_BODY_BYTES = 256 * 1024  # ten times a usual event of a code host's
 MAX_KEY_CHARS = 255
@@ -29,27 +33,40 @@ class HookRoutes:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._posts = PerMinuteEach(POSTS_PER_MINUTE)
+        self._noted = PerMinuteEach(1)
 
     async def post(self, request: Request) -> Response:
+        if (supervisor := self._host.supervisor_of(request.path_params["agent"])) is None:
+            raise HTTPException(404, _NO_HOOK)
         try:
-            taken = await self._take(request)
+            if (hook := await supervisor.store.read(watches.find_hook, request.path_params["name"])) is None:
+                raise HTTPException(404, _NO_HOOK)
+            try:
+                taken = await self._take(request, supervisor, hook)
+            except HTTPException as refusal:
+                await self._note(supervisor, hook, refusal)
+                raise
         except StorageError:
             raise HTTPException(503, "It cannot be stored just now. Try again later.", _LATER) from None
-        if taken is Taken.GONE:
-            raise HTTPException(404, _NO_HOOK)
-        if taken is Taken.FULL:
-            raise HTTPException(429, "Too many POSTs wait to be handled. Try again later.", _LATER)
         return JSONResponse({"status": "OK", "duplicate": taken is Taken.REPEATED}, 202)
 
-    async def _take(self, request: Request) -> Taken:
-        supervisor = self._host.supervisor_of(request.path_params["agent"])
-        hook = supervisor and await supervisor.store.read(watches.find_hook, request.path_params["name"])
-        if not (supervisor and hook):
-            return Taken.GONE
+    async def _note(self, supervisor: Supervisor, hook: Watch, refusal: HTTPException) -> None:
+        """In the history, but each reason only once a minute, since anyone can cause one."""
+        key, now, store = f"{supervisor.name} {hook.id} {refusal.detail}", anyio.current_time(), supervisor.store
+        if not self._noted.wait_seconds(key, now):
+            self._noted.take(key, now)
+            detail = f"{hook.label}, HTTP {refusal.status_code}: {refusal.detail}"
+            await store.write_unsynced(
+                history.add_refusal, HistoryEntry(store.now(), "watch", hook.sender, "refused", detail)
+            )
+
+    async def _take(self, request: Request, supervisor: Supervisor, hook: Watch) -> Taken:
         scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
         if not (hooks.is_token_of(hook, token.strip()) and scheme.lower() == "bearer"):
             raise HTTPException(
-                401, "Send the hook's token as: Authorization: Bearer TOKEN", {"WWW-Authenticate": "Bearer"}
+                401,
+                "The token is wrong or missing. Send it as: Authorization: Bearer TOKEN",
+                {"WWW-Authenticate": "Bearer"},
             )
         sender, now = f"{supervisor.name} {hook.id}", anyio.current_time()
         if seconds := self._posts.wait_seconds(sender, now):
@@ -62,7 +79,12 @@ class HookRoutes:
         if supervisor.agent is None:  # it may have moved to another machine, and would never see it
             raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
         store = supervisor.agent.store
-        return await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())
+        taken = await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())
+        if taken is Taken.GONE:
+            raise HTTPException(404, _NO_HOOK)
+        if taken is Taken.FULL:
+            raise HTTPException(429, "Too many POSTs wait to be handled. Try again later.", _LATER)
+        return taken
 
 
 async def _text_of(request: Request) -> str:

@@ -25,8 +25,9 @@ _SELECT = f"SELECT {', '.join(field.name for field in fields(Watch))} FROM watch
 
 
 def _watch(row: sqlite3.Row) -> Watch:
-    typed = {"kind": Kind(row["kind"]), "has_baseline": bool(row["has_baseline"])}
-    return Watch(**dict(row) | typed | {name: tuple(row[name].split()) for name in ("sources", "allow")})
+    typed: dict[str, Any] = {"kind": Kind(row["kind"]), "has_baseline": bool(row["has_baseline"])}
+    typed |= {name: tuple(row[name].split()) for name in ("sources", "allow")}
+    return Watch(**dict(row) | typed)
 
 
 def every(tx: Tx) -> list[Watch]:
