@@ -29,7 +29,18 @@ from dormouse.config.identity import Identity
 from dormouse.jobs import cursors, inbox, orders
 from dormouse.jobs.dispatcher import Dispatcher
 from dormouse.jobs.executor import Executor
-from dormouse.jobs.job import Channel, Command, DueGoals, HandlerCall, Message, Notice, SkillCall, Thanks, TooLong
+from dormouse.jobs.job import (
+    Channel,
+    Command,
+    DueGoals,
+    HandlerCall,
+    Message,
+    Notice,
+    SkillCall,
+    Thanks,
+    TooLong,
+    WatchBatch,
+)
 from dormouse.jobs.orders import Orders
 from dormouse.jobs.outages import Outages
 from dormouse.jobs.refusals import Refusals
@@ -45,7 +56,7 @@ from dormouse.relays.lookups import Lookups
 from dormouse.skills.graph import Library, Skill
 from dormouse.state.announcer import Announcer
 from dormouse.state.manager import StateManager
-from dormouse.store import agents, traces
+from dormouse.store import agents, traces, watches
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
@@ -85,7 +96,9 @@ from dormouse.work.thinkers import Thinkers
 from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
+    from dormouse.channels.watching.watcher import Watcher
     from dormouse.models.routstr import RoutstrNode
+    from dormouse.tools.feeds import Feed, Version
     from dormouse.tools.mcp_client import McpTools
     from dormouse.work.tracing.recorder import Recorder
 
@@ -113,6 +126,8 @@ class Adapters(Protocol):
     def mcp(self, identity: Identity) -> "McpTools | None": ...
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str: ...
+
+    async def read_feed(self, identity: Identity, url: str, known: "Version") -> "Feed": ...
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         """Whether the server took it."""
@@ -145,7 +160,8 @@ class Agent(ManagedAgent):
         self.failure: Exception | None = None
         self.saved_at_shutdown = False
         self._group, self._has_heartbeat, self._is_beating = group, heartbeat, False
-        self._plugins = adapters.plugins
+        self._adapters, self._plugins = adapters, adapters.plugins
+        self._watcher: Watcher | None = None
         self._work = Tasks(scheduler, self._fail)
         self._sending = Tasks(scheduler, self._fail)  # outlasts the work, to send and save what came of it
         self._health = Changes()
@@ -168,7 +184,8 @@ class Agent(ManagedAgent):
 
             self._tracer = recorder.Recorder(identity, store, self._work)
         self._wire_books(adapters)
-        self._wire_jobs(self._wire_work(adapters))
+        self._works = self._wire_work(adapters)
+        self._wire_jobs(self._works)
         self._wire_routines(adapters)
 
     def _wire_books(self, adapters: Adapters) -> None:
@@ -216,7 +233,7 @@ class Agent(ManagedAgent):
         self.toolbox = toolbox = Toolbox(partial(self._built_in_tools, adapters), outside.every, self.approver)
         self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside)
         threads = Threads(identity, store.now, self.relays, self._lookups)
-        thinkers = Thinkers(
+        self._thinkers = thinkers = Thinkers(
             identity,
             store,
             meter=meter,
@@ -275,6 +292,7 @@ class Agent(ManagedAgent):
             Channel.ZAP: self._replies,
             Channel.CHAT: self._replies,
             Channel.HEARTBEAT: self._timetable,
+            Channel.WATCH: self._timetable,
         }
         billing = Orders(identity, store, invoicer=self._invoicer, outages=outages, channels=channels)
         refusals = Refusals(
@@ -327,6 +345,17 @@ class Agent(ManagedAgent):
         for condition in (self._sole_writer, self._knows_replies, self.treasury.problem):
             condition.observe(self._follow_conditions)
 
+    async def _wire_watches(self) -> None:
+        """Before the inbox is loaded, and only for an agent that has a watch or a hook."""
+        if self._watcher or not await self.store.read(watches.has_any):
+            return
+        from dormouse.channels.watching.watcher import Watcher
+        from dormouse.work.watches.batches import Batches
+
+        identity, store, save_first = self.identity, self.store, partial(self._save_first, False)
+        self._works[WatchBatch] = Batches(identity, store, self._thinkers, self._skill_runner, save_first)
+        self._watcher = Watcher(identity, store, self._work, self.relays, partial(self._adapters.read_feed, identity))
+
     async def wait_for_jobs(self) -> None:
         """Until none runs or is next in line. Those that wait for something do not count."""
         await self._dispatcher.wait_idle()
@@ -340,11 +369,14 @@ class Agent(ManagedAgent):
         paused = await self.memory.query(PAUSED_KEY)
         if paused is not None:
             await (self.pause() if paused else self.resume())
+        await self._wire_watches()
         await self._dispatcher.load()
         await self._courier.load()
         self.payer.look_again()
         if self._has_heartbeat:
             self._timetable.look_again()
+            if self._watcher:
+                self._watcher.look_again()
         self.treasury.hint()
         self._state.save_soon()
 
@@ -431,6 +463,8 @@ class Agent(ManagedAgent):
         await self.treasury.refresh()  # a top-up may have come
         await store.write(beat, settings, store.now(), regardless=True)
         await self._timetable.look()
+        if self._watcher:
+            await self._watcher.look_once()
         await self._dispatcher.wait_idle()
         with anyio.move_on_after(ONCE_FLUSH_SECONDS):
             await self._survival.look()
@@ -458,6 +492,7 @@ class Agent(ManagedAgent):
             identity.log.warning("%s", warning)
         store.subscribe(Standing, StateLog(identity.log, identity.settings, row.state).note)
         await self._courier.load()
+        await self._wire_watches()
         await self._dispatcher.load()
         self._sending.open(self._group)
         work.open(self._group)
@@ -477,6 +512,8 @@ class Agent(ManagedAgent):
             self._heartbeat.start(row.next_beat_at)
             self._chores.start()
             self._timetable.look_again()
+            if self._watcher:
+                self._watcher.look_again()
 
     async def _do_shutdown(self, timeout_seconds: float) -> None:
         if not (self._sending.is_open or self.failure):

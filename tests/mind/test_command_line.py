@@ -60,7 +60,7 @@ def test_the_shipped_agents_are_found_from_any_folder(dormouse, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     for name, source in (("one", "Digest"), ("two", "config/digest.toml")):
         dormouse.spawn(name, "--from", source)
-        assert "post a digest" in dormouse.json("goal", "list", name)[0]["text"]
+        assert "Post a digest" in dormouse.json("watch", "list", name)[0]["do"]
     assert "answers, assistant, digest" in dormouse.run("spawn", "three", "--from", "digets", code=2).err
 
 

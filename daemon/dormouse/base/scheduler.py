@@ -114,6 +114,12 @@ class Tasks:
         while self._closers:
             self._closers.pop()()
 
+    def part(self) -> "Tasks":
+        """Open if this is, and fails as this does. Its maker closes it, at the latest with this."""
+        part = Tasks(self.scheduler, self._on_failure)
+        part._group, part._context = self._group, self._context
+        return part
+
     def on_close(self, closer: Callable[[], None]) -> None:
         """It must neither wait nor fail. If this is not open, it is called at once."""
         if self._group:

@@ -30,6 +30,8 @@ class Refusal(StrEnum):
     SENDER_LIMIT = "limits.sender_ticks_per_day is used up"
     STRANGERS_LIMIT = "the strangers' allowance is used up"
     BUYER_LIMIT = "this buyer's runs have cost too much more than they brought in"
+    WATCH_BUDGET = "its daily budget is used up"
+    WATCHES_LIMIT = "the allowance of all watches is used up"
 
     @property
     def is_about_money(self) -> bool:

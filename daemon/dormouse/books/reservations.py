@@ -5,10 +5,10 @@ A free tick counts against the day's limits from the moment it is reserved. One 
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from dormouse.books import credit, ledger, limits, sales
+from dormouse.books import credit, ledger, limits, sales, watch_budgets
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import Position, Refusal, today
-from dormouse.config.senders import is_stranger
+from dormouse.config.senders import is_stranger, is_watch
 from dormouse.config.settings import Settings
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
@@ -54,7 +54,7 @@ def reserve(
 
     A job with a price is sold at that. One without is sold as a reply, if it is past the free ones.
     """
-    day, stranger = today(agent, now), is_stranger(who, settings)
+    day, stranger = today(agent, now), _is_on_strangers_allowance(who, settings)
     cost_msat = limits.expected_msat(agent, settings, stranger=stranger)
     refusal = limits.refusal_for(_position(tx, agent, who, day), settings, cost_msat, stranger=stranger)
     if refusal and not refusal.can_be_bought:
@@ -65,8 +65,10 @@ def reserve(
         sales.sell(tx, job, who, price_msat)
     elif refusal and (refusal := _sell_reply(tx, job, who, refusal, agent, settings, day)):
         return refusal
-    if stranger and settings.model.is_metered and not sales.price_taken(tx, job):
+    if is_stranger(who, settings) and settings.model.is_metered and not sales.price_taken(tx, job):
         cost_msat = 0  # until its first call is covered, or a flood that never gets that far would fill the ledger
+    if refusal := watch_budgets.refusal_for(tx, who, cost_msat, agent, settings, day):
+        return refusal
     reservation = Reservation(job, who, why, day, cost_msat)
     tx.insert("reservations", asdict(reservation))
     _book(tx, reservation, EntryKind.RESERVE, settings, now, ticks=1, reserved_msat=cost_msat)
@@ -86,8 +88,8 @@ def extend(tx: Tx, job: str, step_msat: int, paid_out_msat: int, settings: Setti
         settings,
         more_msat,
         needed_msat + paid_out_msat,
-        stranger=is_stranger(held.who, settings),
-    )
+        stranger=_is_on_strangers_allowance(held.who, settings),
+    ) or watch_budgets.refusal_of_more(tx, held.who, more_msat, agent, settings, held.day)
     if refusal and not refusal.can_be_bought:
         raise UnaffordableError(refusal, needed_msat)
     if refusal and not sales.price_taken(tx, job):
@@ -148,6 +150,10 @@ def note_model(tx: Tx, settings: Settings) -> None:
             agents.update(tx, average_tick_msat=None)
 
 
+def _is_on_strangers_allowance(who: str, settings: Settings) -> bool:
+    return is_stranger(who, settings) and not is_watch(who)
+
+
 def _position(tx: Tx, agent: AgentRow, who: str, day: int) -> Position:
     spent = (ledger.spent(tx, day, each) for each in (ledger.TOTAL, ledger.STRANGERS, who))
     return Position(agent.state, agent.balance_msat, agent.high_msat, *spent)
@@ -187,7 +193,8 @@ def _book(
 
 def _tally(tx: Tx, held: Reservation, settings: Settings, *, ticks: int, msat: int) -> None:
     if ticks or msat:
-        for who in (ledger.TOTAL, *((ledger.STRANGERS, held.who) if is_stranger(held.who, settings) else ())):
+        common = watch_budgets.WATCHES if is_watch(held.who) else ledger.STRANGERS
+        for who in (ledger.TOTAL, *((common, held.who) if is_stranger(held.who, settings) else ())):
             ledger.tally(tx, held.day, who, ticks=ticks, msat=msat)
 
 

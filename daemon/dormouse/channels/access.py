@@ -8,7 +8,7 @@ from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.waiting import Lock
 from dormouse.config.identity import Identity
-from dormouse.config.senders import is_stranger
+from dormouse.config.senders import is_stranger, is_watch
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders, stages
 from dormouse.nostr import kinds
@@ -24,7 +24,7 @@ FOLLOWS_DOUBTED_SECONDS = 10  # someone not on the list may have been followed a
 def may_talk(sender: str, settings: Settings) -> bool | None:
     """None if it depends on whom the agent and its owner follow."""
     access = settings.access
-    if not is_stranger(sender, settings):
+    if not is_stranger(sender, settings) or is_watch(sender):
         return True
     if sender in access.blocked:
         return False

@@ -28,6 +28,7 @@ from dormouse.cli import (
     showing,
     skills,
     traces,
+    watches,
 )
 from dormouse.cli.guiding import Commands
 from dormouse.cli.helping import Command, OneWordEach
@@ -47,6 +48,8 @@ plugin = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="List an agent's plug-ins, or go on without one."
 )
 skill = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, run, list, export or remove skills.")
+watch = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Watch hashtags, authors or feeds.")
+hook = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take HTTP POSTs, such as a CI's.")
 
 
 def _show_version(asked: bool) -> None:
@@ -117,6 +120,15 @@ app.add_typer(skill, name="skill")
 plugin.command("list", cls=Command)(plugins.list_)
 plugin.command("drop", cls=Command)(plugins.drop)
 app.add_typer(plugin, name="plugin")
+watch.command("add", cls=Command)(watches.add_watch)
+watch.command("list", cls=Command)(watches.list_watches)
+watch.command("remove", cls=Command)(watches.remove_watch)
+app.add_typer(watch, name="watch")
+hook.command("add", cls=Command)(watches.add_hook)
+hook.command("list", cls=Command)(watches.list_hooks)
+hook.command("token", cls=Command)(watches.token)
+hook.command("remove", cls=Command)(watches.remove_hook)
+app.add_typer(hook, name="hook")
 
 
 def main() -> None:

@@ -15,7 +15,9 @@ def spawn(
     name: Annotated[str, Argument(metavar="NAME", help="Up to 48 letters, digits, - and _.", show_default=False)],
     from_file: Annotated[
         Path | None,
-        Option("--from", metavar="FILE", help="A file of settings and goals, or digest, answers or assistant."),
+        Option(
+            "--from", metavar="FILE", help="A file of settings, goals and watches, or digest, answers or assistant."
+        ),
     ] = None,
     relay: o.RelayOption = None,
     lnbits: o.LnbitsOption = None,
@@ -57,7 +59,7 @@ def spawn(
     secrets = asking.given_secrets()
     if is_interactive():
         secrets = asking.ask_for_missing(changes, secrets, asks_cost=not as_json)
-    agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())])
+    agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())], template.watches)
     kinds.warn_of_kinds(registry, name, plugin)
     if as_json:
         print_json(cards.status(registry, name))

@@ -31,6 +31,7 @@ from dormouse.wallets.lnurl import LnurlClient
 
 if TYPE_CHECKING:
     from dormouse.models.routstr import RoutstrNode
+    from dormouse.tools.feeds import Feed, Version
     from dormouse.tools.mcp_client import McpTools
 
 # Of wallet.requests_per_minute, for every request to one LNbits. Together they stay under it in any one minute.
@@ -110,6 +111,11 @@ class _RealAdapters:
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str:
         return await read_page(url, self.http, identity.settings.network.policy, max_chars)
+
+    async def read_feed(self, identity: Identity, url: str, known: "Version") -> "Feed":
+        from dormouse.tools.feeds import read_feed
+
+        return await read_feed(url, known, self.http, identity.settings.network.policy)
 
     def provider(self, identity: Identity) -> "RoutstrNode | None":
         model, policy = identity.settings.model, identity.settings.network.policy

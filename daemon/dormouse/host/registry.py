@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dormouse.base.clock import MINUTE, Clock, system_clock
 from dormouse.base.errors import AlreadyExistsError, NotFoundError, UsageError
@@ -25,6 +26,9 @@ from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx, transaction
 from dormouse.work.mind import goals
 from dormouse.work.mind.goals import NewGoal
+
+if TYPE_CHECKING:
+    from dormouse.work.watches.written import NewWatch
 
 CLOCK_SLACK_SECONDS = 15 * MINUTE
 _SHORTEST_PUBKEY_CHARS = 63
@@ -81,7 +85,12 @@ class Registry:
             yield tx
 
     def spawn(
-        self, name: str, changes: Changes, secrets: Secrets, first_goals: Iterable[str | NewGoal] = ()
+        self,
+        name: str,
+        changes: Changes,
+        secrets: Secrets,
+        first_goals: Iterable[str | NewGoal] = (),
+        first_watches: Iterable["NewWatch"] = (),
     ) -> AgentRow:
         """Makes an agent, with a new key unless `secrets` has one. `changes` gives settings by their dotted keys."""
         keys = Keys.parse(secrets.nsec) if secrets.nsec else Keys.generate()
@@ -100,6 +109,10 @@ class Registry:
             for goal in first_goals:
                 written = NewGoal(goal) if isinstance(goal, str) else goal
                 goals.add_written(tx, written, settings.schedule.timezone, self.now())
+            for watch in first_watches:
+                from dormouse.work.watches import watches
+
+                watches.add(tx, watch, settings, self.now())
             if secrets.nsec:
                 agents.update(tx, key_shown=True)
             else:  # nobody can have written to a new key, so an earlier date means only that a clock is off

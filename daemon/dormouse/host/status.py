@@ -21,7 +21,7 @@ from dormouse.jobs import inbox, outbox, parking
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import npub_of
 from dormouse.plugins.base import MissingPluginError
-from dormouse.store import agents
+from dormouse.store import agents, watches
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx, transaction
 from dormouse.work import documents
@@ -114,6 +114,10 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     problems += offers.problems(tx)
     problems += records.problems(tx)
     problems.append(documents.lack(tx))
+    if watches.has_any(tx):
+        from dormouse.work.watches import listing
+
+        problems += listing.problems(tx, now)
     held = {str(MissingPluginError(plugin["name"])) for plugin in status["plugins"]}
     if failed := [job for job in status["parked"] if job["error"] not in held]:
         problems.append(

@@ -25,7 +25,7 @@ from dormouse.config.senders import is_stranger
 from dormouse.jobs import delays, inbox, journal
 from dormouse.jobs.executor import RETRY_SECONDS, Executor
 from dormouse.jobs.inbox import InboxChanged
-from dormouse.jobs.job import Job, Line, Rank, SkillCall
+from dormouse.jobs.job import Job, Line, Rank, SkillCall, WatchBatch
 from dormouse.jobs.journal import Journal
 from dormouse.jobs.queue import WorkQueue
 from dormouse.jobs.waitlist import Need, UnderWay, Wait, Waitlist
@@ -48,7 +48,7 @@ def _queue_for(turn: _Turn) -> Line:
     # A call that nobody has paid for gets only its invoice, which needs no place among the thinkers.
     if job.thinks and not (job.price_msat and turn.rank is Rank.FREE):
         return Line.MODEL
-    if isinstance(job.request, SkillCall):  # also a free one, since its function or its page may be slow
+    if isinstance(job.request, SkillCall | WatchBatch):  # also a free one, since a function or a page may be slow
         return Line.SALE
     return Line.HANDLER if job.line is Line.HANDLER else Line.FREE
 

@@ -26,7 +26,7 @@ _SELECT = (
     "stage, errors FROM inbox WHERE agent = :agent"
 )
 IN_LINE = "stage IN ('received', 'admitted', 'waiting') AND channel != 'skill run'"
-_OF_STRANGERS = "agent = :agent AND sender NOT IN ('', 'operator', :owner)"
+_OF_STRANGERS = "agent = :agent AND sender NOT IN ('', 'operator', :owner) AND channel != 'watch'"
 _HAS_CREDIT = "sender IN (SELECT pubkey FROM credits WHERE agent = :agent AND msat > 0)"
 UNSTARTED = "stage IN ('received', 'parked') AND id NOT IN (SELECT job FROM sales WHERE agent = :agent)"
 """It holds no reservation, and nobody has been billed for it."""

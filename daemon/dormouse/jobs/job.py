@@ -12,6 +12,7 @@ class Channel(StrEnum):
     ZAP = "zap"
     HEARTBEAT = "heartbeat"
     CHAT = "chat"
+    WATCH = "watch"  # hooks too
     TRIAL = "skill run"  # the operator's, which whoever started it runs
 
 
@@ -45,6 +46,13 @@ class DueGoals:
 
 
 @dataclass(frozen=True, slots=True)
+class WatchBatch:
+    """Its items are stored with the watch, under the job's id."""
+
+    watch: int
+
+
+@dataclass(frozen=True, slots=True)
 class Thanks:
     amount_msat: int
 
@@ -71,7 +79,7 @@ class HandlerCall:
     is_thanked: bool = False  # if the zap is passed on
 
 
-Request = Message | Command | SkillCall | HandlerCall | DueGoals | Thanks | TooLong | Notice
+Request = Message | Command | SkillCall | HandlerCall | DueGoals | WatchBatch | Thanks | TooLong | Notice
 
 REQUESTS: dict[str, type[Request]] = {
     "message": Message,
@@ -79,6 +87,7 @@ REQUESTS: dict[str, type[Request]] = {
     "skill call": SkillCall,
     "handler call": HandlerCall,
     "due goals": DueGoals,
+    "watch batch": WatchBatch,
     "thanks": Thanks,
     "too long": TooLong,
     "notice": Notice,
@@ -170,7 +179,7 @@ class Job:
     @property
     def owes_answer(self) -> bool:
         """If not, nobody reads the model's text, and it acts through tools alone."""
-        return self.channel is not Channel.HEARTBEAT
+        return self.channel not in (Channel.HEARTBEAT, Channel.WATCH)
 
     @property
     def is_public(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from dormouse.base.clock import DAY
 from dormouse.config.identity import Identity
-from dormouse.config.senders import NOBODY, OPERATOR, is_stranger
+from dormouse.config.senders import NOBODY, OPERATOR, is_stranger, is_watch
 from dormouse.jobs import inbox, notices, stages
 from dormouse.jobs.job import Job, Notice, Stage
 from dormouse.plugins.base import MissingPluginError
@@ -44,7 +44,7 @@ def count_error(
         inbox.move(tx, job, Stage.PARKED, error=description)
     what = "parked", description, cost_msat or 0, trace_id
     history.add(tx, HistoryEntry(now, job.kind, job.sender, *what, tools=json.dumps(calls), job_id=job.id))
-    if not isinstance(job.request, Notice) and job.sender not in (NOBODY, OPERATOR):
+    if not isinstance(job.request, Notice) and job.sender not in (NOBODY, OPERATOR) and not is_watch(job.sender):
         _tell(tx, job, description, identity, now)
     return False
 

@@ -37,6 +37,8 @@ NEEDS = {
     Refusal.TICK_LIMIT: Need.DAY,
     Refusal.SENDER_LIMIT: Need.DAY,
     Refusal.BUYER_LIMIT: Need.DAY,
+    Refusal.WATCH_BUDGET: Need.DAY,
+    Refusal.WATCHES_LIMIT: Need.ALLOWANCE,
 }
 
 

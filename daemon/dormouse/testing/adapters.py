@@ -10,6 +10,7 @@ from dormouse.models.base import Model
 from dormouse.plugins.base import Plugins
 from dormouse.store.database import AgentStore
 from dormouse.testing.web import MemoryWeb
+from dormouse.tools.feeds import Feed, Version
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
 
@@ -44,6 +45,9 @@ class MemoryAdapters:
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str:
         return await self.web.read_page(url, max_chars)
+
+    async def read_feed(self, identity: Identity, url: str, known: Version) -> Feed:
+        return await self.web.read_feed(url)
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         return await self.web.post_json(url, body)

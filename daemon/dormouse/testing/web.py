@@ -10,6 +10,7 @@ from anyio.lowlevel import checkpoint
 from dormouse.base.network import NetworkPolicy, Page
 from dormouse.testing.wallet import MemoryWallet
 from dormouse.tools.base import ToolError
+from dormouse.tools.feeds import Entry, Feed, Version
 
 
 class MemoryWeb:
@@ -17,6 +18,7 @@ class MemoryWeb:
         self.addresses: dict[str, tuple[MemoryWallet, str | None]] = {}  # each with who signs its zap receipts
         self.invoice_requests: list[tuple[str, dict[str, str]]] = []
         self.pages: dict[str, str] = {}
+        self.feeds: dict[str, list[Entry]] = {}  # newest first
         self.hooks: list[tuple[str, Mapping[str, Any]]] = []
 
     async def get(self, url: str, policy: NetworkPolicy, **options: object) -> Page:
@@ -33,6 +35,12 @@ class MemoryWeb:
         if url not in self.pages:
             raise ToolError("There is no such page.")
         return self.pages[url][:max_chars]
+
+    async def read_feed(self, url: str) -> Feed:
+        await checkpoint()
+        if url not in self.feeds:
+            raise ToolError("There is no such feed.")
+        return Feed(Version(), list(self.feeds[url]))
 
     async def post_json(self, url: str, body: Mapping[str, Any]) -> bool:
         await checkpoint()

@@ -63,12 +63,12 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
             from dormouse.host.storefront import HostStorefront
             from dormouse.web.public import public_app
 
-            app = public_app(HostStorefront(host), ports.public_url)
+            app = public_app(HostStorefront(host), ports.public_url, host=host)
             port = await stack.enter_async_context(serve_http(app, *ports.public))
             what = (
-                f"Lightning addresses for {ports.public_url}"
+                f"hooks, and Lightning addresses for {ports.public_url}"
                 if ports.public_url
-                else "/healthz alone (no --public-url)"
+                else "hooks and /healthz alone (no --public-url)"
             )
             log.info("Serving %s on %s, port %d", what, ports.public[0], port)
         if ports.metrics:

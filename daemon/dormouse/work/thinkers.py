@@ -14,9 +14,10 @@ from dormouse.store.connection import together
 from dormouse.store.database import AgentStore
 from dormouse.work.mind.memory import Memory
 from dormouse.work.mind.meter import Meter
+from dormouse.work.mind.prompt import Prompt
 from dormouse.work.mind.thinking import Thinker, Thought
 from dormouse.work.mind.toolbox import Toolbox
-from dormouse.work.mind.toolkit import Tool
+from dormouse.work.mind.toolkit import Tick, Tool
 from dormouse.work.skills import skills
 
 
@@ -57,6 +58,10 @@ class Thinkers:
         toolbox = self._toolbox.with_skills(self._skill_tools(library)) if library else self._toolbox
         frugal = agent.state is LifecycleState.LOW_BALANCE
         return Thinker(tick, prompt, toolbox, self._meter, self._store, frugal=frugal)
+
+    def thinker(self, tick: Tick, prompt: Prompt, *, frugal: bool) -> Thinker:
+        """For a tick that has no memory, and is offered no skill."""
+        return Thinker(tick, prompt, self._toolbox, self._meter, self._store, frugal=frugal)
 
     async def reported(self, thinker: Thinker, outcome: Outcome) -> Outcome:
         if not self._settings.state.publish_ticks:
