@@ -1,8 +1,6 @@
 """The things that may need the owner's approval, as data: described exactly, stored, and done once."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, TypeAdapter
@@ -11,17 +9,15 @@ from dormouse.base.text import quoted
 from dormouse.books import wording
 from dormouse.books.payments import FAILED, Purpose
 from dormouse.books.purchases import Purchase
-from dormouse.config.schedules import parse_schedule
 from dormouse.config.settings import Settings
 from dormouse.jobs.rights import Act
 from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.lnurl_links import PayLink
 from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
-from dormouse.store.connection import Tx
 from dormouse.work import payees
-from dormouse.work.mind import goals
 from dormouse.work.mind.action_base import BaseAction
 from dormouse.work.mind.action_base import Result as Result
+from dormouse.work.mind.goal_actions import WriteGoal as WriteGoal
 from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.publishing.writings import Writing
 from dormouse.work.payees import Payees
@@ -55,35 +51,6 @@ class Pay(BaseAction):
         return f"a payment of {self.amount_msat // MSAT_PER_SAT} sats", self.to
 
 
-class WriteGoal(BaseAction):
-    act: ClassVar[Act] = Act.WRITE_GOAL
-    kind: Literal["goal"] = "goal"
-    goal_id: int | None = None  # None for a new one
-    text: str
-    priority: str
-    schedule: str | None
-    start_at: int = 0  # of a new one
-
-    def describe(self, settings: Settings) -> str:
-        verb = "Add a goal" if self.goal_id is None else f"Reword goal {self.goal_id}"
-        start = f", from {datetime.fromtimestamp(self.start_at, UTC):%Y-%m-%d %H:%M} UTC" if self.start_at else ""
-        when = (self.schedule or "at each heartbeat") + start
-        return f"{verb} ({self.priority} priority, {when}): {quoted(self.text)}"
-
-    def _gist(self) -> tuple[str, str]:
-        return "a new goal" if self.goal_id is None else f"a change to goal {self.goal_id}", self.text
-
-    def write(self, tx: Tx, now: int) -> None:
-        schedule = parse_schedule(self.schedule) if self.schedule else None
-        if self.goal_id is None:
-            new = goals.add(tx, self.text, now, priority=self.priority, schedule=schedule)
-            goals.save(tx, replace(new, due_at=goals.first_due(schedule, max(now, self.start_at))))
-            return
-        old = goals.get(tx, self.goal_id)
-        due_at = old.due_at if self.schedule == old.schedule else goals.first_due(schedule, now)
-        goals.save(tx, replace(old, text=self.text, priority=self.priority, schedule=self.schedule, due_at=due_at))
-
-
 Action = Pay | WriteGoal | Writing
 
 
@@ -109,7 +76,7 @@ class Performer:
                 reason = "the wallet could not make the payment" if intent.state == FAILED else ""
                 return Result(text, outcome=intent.state, reason=reason)
             case WriteGoal():
-                return Result("The goal is saved.", effect=lambda tx: action.write(tx, self._now()))
+                return action.performed(self._settings, self._now())
             case _:
                 return await self._publisher.prepare(action, may_be_repeat=may_be_repeat)
 

@@ -1,6 +1,7 @@
 """Long-form articles (NIP-23): which one a title means, its dates and its tags."""
 
 import re
+import unicodedata
 from hashlib import sha256
 from itertools import count
 
@@ -24,7 +25,8 @@ def identifier_for(tx: Tx, title: str) -> str:
     titles = {deed.target.split(":", 2)[2]: deed.text.casefold() for deed in deeds.latest(tx, Verb.ARTICLE)}
     if same := [identifier for identifier, text in titles.items() if text == wanted]:
         return same[0]
-    slug = "-".join(re.findall("[a-z0-9]+", wanted))[:SLUG_CHARS]
+    unaccented = unicodedata.normalize("NFKD", wanted).encode("ascii", "ignore").decode()
+    slug = "-".join(re.findall("[a-z0-9]+", unaccented))[:SLUG_CHARS]
     # The digest tells "C++" from "C#". The number steps past an article that once had this title.
     digests = (sha256(f"{wanted} {number}".encode()).hexdigest()[:8] for number in count())
     return next(name for digest in digests if (name := f"{slug}-{digest}".lstrip("-")) not in titles)
