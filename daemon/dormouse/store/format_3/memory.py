@@ -15,7 +15,8 @@ _WORDS = """USING fts5 (terms, tokenize = "porter unicode61 remove_diacritics 2 
 _NOTE_ID = "note_id(person, public, goal, at, untrusted, expires_at, text)"
 _INDEX_PASSAGES = (
     "INSERT INTO passages_search (rowid, terms) "
-    f"SELECT passages.id + (NOT public) * {PRIVATE_ROWS}, search_terms(agent, text) "
+    f"SELECT passages.id + (NOT public) * {PRIVATE_ROWS}, "
+    "search_terms(agent, source || ' ' || place || ' ' || text) "
     "FROM passages JOIN documents USING (agent, source)"
 )
 _OF_DOCUMENT = "agent = new.agent AND source = new.source"

@@ -1,37 +1,76 @@
-"""Ranks rows by the words that they share with a text, with SQLite's BM25."""
+"""Scores rows by the words that they share with a text, with SQLite's BM25.
+
+Scoring a row costs far more than finding it. So among many rows, only those that hold one of the rarer words are scored.
+"""
 
 from collections.abc import Sequence
 
-from dormouse.base.words import query_of
+from dormouse.base.words import Query
 from dormouse.store.connection import Tx
 from dormouse.store.format_3.memory import PRIVATE_ROWS
 from dormouse.store.functions import terms
-from dormouse.work.search.ranking import Hit
 from dormouse.work.search.shelves import Shelf
 
 MAX_WORDS = 32
-MAX_SCORED_ROWS = 10_000
+MAX_COMMON_WORDS = 3  # BM25 counts every row that holds one
 
 
-def find(tx: Tx, shelf: Shelf, text: str, limit: int) -> list[Hit]:
-    query = query_of(text)
-    if hits := _best(tx, shelf, query.words, limit):
-        return [Hit(key, score, is_sure=True) for key, score in hits]
-    return [Hit(key, score, is_sure=False) for key, score in _best(tx, shelf, query.characters, limit)]
+def find(tx: Tx, shelf: Shelf, query: Query, limit: int) -> dict[int, float]:
+    """The scores of the best rows, by key."""
+    return _best(tx, shelf, query.words, limit) or _best(tx, shelf, query.characters, limit)
 
 
-def _best(tx: Tx, shelf: Shelf, words: Sequence[str], limit: int) -> list[tuple[int, float]]:
-    if not words:
-        return []
-    # Each is quoted, so nothing in the text is taken for the search language.
-    quoted = [f'"{term}"' for term in terms(tx.agent, sorted(words, key=len, reverse=True)[:MAX_WORDS])]
+def shared(tx: Tx, shelf: Shelf, query: Query, key: int) -> tuple[int, int]:
+    """How many of the query's words the row holds, and of how many."""
+    index, phrases = shelf.word_index, _phrases(tx, query.words)
+    sql = f"SELECT count(*) FROM {index} WHERE {index} MATCH :phrase AND rowid IN (:key, :key + {PRIVATE_ROWS})"
+    return sum(tx.value(sql, phrase=phrase, key=key) for phrase in phrases), len(phrases)
+
+
+def _phrases(tx: Tx, words: Sequence[str]) -> list[str]:
+    """Each is quoted, so nothing in the text is taken for the search language."""
+    return [f'"{term}"' for term in terms(tx.agent, sorted(words, key=len, reverse=True)[:MAX_WORDS])]
+
+
+def _best(tx: Tx, shelf: Shelf, words: Sequence[str], limit: int) -> dict[int, float]:
+    rare, common = _by_rarity(tx, shelf, _phrases(tx, words))
+    any_rare, any_common = " OR ".join(rare), " OR ".join(common)
+    if rare and common:
+        with_common = _scored(tx, shelf, f"({any_rare}) AND ({any_common})", limit)
+        return _scored(tx, shelf, any_rare, limit) | with_common
+    if common:
+        return _scored(tx, shelf, " AND ".join(common), limit) or _scored(tx, shelf, any_common, limit)
+    return _scored(tx, shelf, any_rare, limit) if rare else {}
+
+
+def _by_rarity(tx: Tx, shelf: Shelf, phrases: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The rarest, as long as all their rows can be scored; and the next few."""
+    if (most := shelf.most_scored) is None:
+        return list(phrases), []
     index = shelf.word_index
+    sql = f"SELECT count(*) FROM (SELECT 1 FROM {index} WHERE {index} MATCH :phrase AND {shelf.word_rows} LIMIT :limit)"
+    rare: list[str] = []
+    common: list[str] = []
+    for count, phrase in sorted((tx.value(sql, phrase=phrase, limit=most + 1), phrase) for phrase in phrases):
+        if count:
+            most -= count
+            (rare if most >= 0 else common).append(phrase)
+    return rare, common[:MAX_COMMON_WORDS]
+
+
+def _scored(tx: Tx, shelf: Shelf, match: str, limit: int) -> dict[int, float]:
+    """Only the best rows are fetched to see whether they are on the shelf."""
+    index = shelf.word_index
+    matches = (
+        f"SELECT rowid AS found, -bm25({index}) AS score FROM {index} "
+        f"WHERE {index} MATCH :match AND {shelf.word_rows} LIMIT :most"
+    )
     rows = tx.rows(
-        f"SELECT {shelf.key}, -hit.score FROM (SELECT rowid AS found, bm25({index}) AS score FROM {index} "
-        f"WHERE {index} MATCH :match AND {shelf.word_rows} ORDER BY score, rowid DESC LIMIT {MAX_SCORED_ROWS}) AS hit "
+        f"SELECT {shelf.key}, hit.score FROM (SELECT * FROM ({matches}) ORDER BY score DESC, found DESC LIMIT -1) AS hit "
         f"CROSS JOIN {shelf.tables} WHERE {shelf.key} = hit.found % {PRIVATE_ROWS} AND {shelf.condition} LIMIT :limit",
-        match=" OR ".join(quoted),
+        match=match,
+        most=shelf.most_scored or -1,
         limit=limit,
         **shelf.values,
     )
-    return [(key, score) for key, score in rows]
+    return {row[0]: row[1] for row in rows}

@@ -1,32 +1,101 @@
-"""One agent's search of its notes and its documents."""
+"""One agent's search of its notes and its documents: by words, and by meaning too if it has a model."""
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+from dormouse.base.text import encodable
+from dormouse.base.words import MAX_QUERY_CHARS, Query, query_of
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.work.search import by_words, shelves
+from dormouse.work.search import by_words, ranking, shelves, vector_rows
 from dormouse.work.search.found import Note as Note
 from dormouse.work.search.found import Passage as Passage
+from dormouse.work.search.indexer import Indexer
+from dormouse.work.search.model_files import SearchModelError
 from dormouse.work.search.shelves import Scope, Shelf
+
+if TYPE_CHECKING:
+    from dormouse.work.search.by_meaning import Nearest
 
 
 class Searcher:
-    def __init__(self, store: AgentStore) -> None:
+    """Results come the best first.
+
+    A `wary` search is for a tick that an untrusted text would taint. It returns one only if it clearly bears on the text.
+    """
+
+    def __init__(self, store: AgentStore, indexer: Indexer | None = None) -> None:
+        self.indexer = indexer
         self._store = store
 
-    async def notes(self, text: str, scope: Scope, *, limit: int = 5) -> list[Note]:
-        """The best first."""
-        rows = await self._store.read(find, shelves.of_notes(scope, self._store.now()), text, limit)
-        return [Note(**row) for row in rows]
+    @property
+    def problem(self) -> str | None:
+        return self.indexer.problem if self.indexer else None
 
-    async def passages(self, text: str, *, private: bool, limit: int = 5) -> list[Passage]:
-        """The best first: of the public documents, and with `private` of the others too."""
-        rows = await self._store.read(find, shelves.of_passages(private=private), text, limit)
-        return [Passage(**row) for row in rows]
+    def look(self) -> None:
+        """Has any new rows embedded in the background."""
+        if self.indexer:
+            self.indexer.look()
+
+    async def notes(self, text: str, scope: Scope, *, limit: int = 5, wary: bool = False) -> list[Note]:
+        shelf = shelves.of_notes(scope, self._store.now())
+        return [Note(**row) for row in await self._search(shelf, text, limit, wary)]
+
+    async def passages(self, text: str, *, private: bool, limit: int = 5, wary: bool = False) -> list[Passage]:
+        """Of the public documents, and with `private` of the others too."""
+        return [Passage(**row) for row in await self._search(shelves.of_passages(private=private), text, limit, wary)]
+
+    async def _search(self, shelf: Shelf, text: str, limit: int, wary: bool) -> list[dict[str, Any]]:
+        question = None
+        if self.indexer and text.strip():
+            is_empty, is_behind = await self._store.read(_take_stock, shelf)
+            if is_empty:
+                return []
+            if is_behind or not self.indexer.encoder:
+                await self.indexer.wait()
+            question = await _embedded(self.indexer, text)
+            if question and not shelf.holds_notes:
+                await self._nearest.refresh()
+        return await self._store.read(self._find, shelf, query_of(text), question, limit, wary)
+
+    def _find(
+        self, tx: Tx, shelf: Shelf, query: Query, question: bytes | None, limit: int, wary: bool
+    ) -> list[dict[str, Any]]:
+        most = max(limit, ranking.CANDIDATES)
+        scores = by_words.find(tx, shelf, query, most)
+        similarities = self._nearest.find(tx, shelf, question, most, scores) if question else {}
+        if not (keys := ranking.ranked(scores, similarities)):
+            return []
+        rows = shelves.take(tx, shelf, keys[: 2 * limit])  # some may have gone since their sketches were read
+
+        def is_shown(key: int) -> bool:
+            if wary and rows[key]["untrusted"]:
+                return ranking.is_sure(similarities.get(key), *by_words.shared(tx, shelf, query, key))
+            return True
+
+        best = [key for key in keys if key in rows][:limit]
+        return [rows[key] | {"untrusted": bool(rows[key]["untrusted"])} for key in best if is_shown(key)]
+
+    @cached_property
+    def _nearest(self) -> "Nearest":
+        from dormouse.work.search.by_meaning import Nearest
+
+        return Nearest(self._store)
 
 
-def find(tx: Tx, shelf: Shelf, text: str, limit: int) -> list[dict[str, Any]]:
-    hits = by_words.find(tx, shelf, text, limit)
-    rows = shelves.take(tx, shelf, [hit.key for hit in hits]) if hits else {}
-    found = [(hit, rows[hit.key]) for hit in hits]
-    return [row | {"untrusted": bool(row["untrusted"])} for hit, row in found if hit.is_sure or not row["untrusted"]]
+def _take_stock(tx: Tx, shelf: Shelf) -> tuple[bool, bool]:
+    if shelves.is_empty(tx, shelf):
+        return True, False
+    return False, bool(vector_rows.lacking(tx, 1))
+
+
+async def _embedded(indexer: Indexer, text: str) -> bytes | None:
+    """None if there is no model yet, or it cannot read the text."""
+    if indexer.encoder is None:
+        return None
+    try:
+        vector = await indexer.model.embed_question(indexer.encoder, encodable(text[:MAX_QUERY_CHARS]))
+    except SearchModelError as error:
+        indexer.fail(error)
+        return None
+    return vector if any(vector) else None

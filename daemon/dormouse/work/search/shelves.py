@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from dormouse.store.connection import Tx
 from dormouse.store.format_3.memory import PRIVATE_ROWS
 
+MOST_PASSAGES_SCORED = 3000
+
 
 class Scope(Protocol):
     """Which notes may be seen: SQL on a row of `notes`, and its parameters."""
@@ -30,6 +32,9 @@ class Shelf:
     values: Mapping[str, Any]
     word_index: str
     word_rows: str  # a condition on that index's `rowid`
+    most_scored: int | None = None  # of the rows that match by words
+    holds_notes: bool = False
+    holds_private_passages: bool = False
 
 
 def of_notes(scope: Scope, now: int) -> Shelf:
@@ -41,6 +46,7 @@ def of_notes(scope: Scope, now: int) -> Shelf:
         values={**scope.columns, "now": now},
         word_index="notes_search",
         word_rows="1",
+        holds_notes=True,
     )
 
 
@@ -49,11 +55,18 @@ def of_passages(*, private: bool) -> Shelf:
         tables="passages CROSS JOIN documents USING (agent, source)",
         key="passages.id",
         columns="passages.source, passages.place, passages.text, documents.untrusted",
-        condition="passages.agent = :agent" + ("" if private else " AND documents.public"),
+        condition="documents.agent = :agent" + ("" if private else " AND documents.public"),
         values={},
         word_index="passages_search",
         word_rows="1" if private else f"rowid < {PRIVATE_ROWS}",
+        most_scored=MOST_PASSAGES_SCORED,
+        holds_private_passages=private,
     )
+
+
+def is_empty(tx: Tx, shelf: Shelf) -> bool:
+    rows = "notes" if shelf.holds_notes else "documents CROSS JOIN passages USING (agent, source)"
+    return not tx.value(f"SELECT 1 FROM {rows} WHERE {shelf.condition} LIMIT 1", **shelf.values)
 
 
 def take(tx: Tx, shelf: Shelf, keys: Collection[int]) -> dict[int, dict[str, Any]]:
