@@ -43,7 +43,7 @@ async def open_searcher(registry: Registry, agent: str, warn: Callable[[str], No
     settings, _ = settings_of(home, row)
     async with open_database(home.database) as database, HttpClients() as http:
         store, model = AgentStore(database, row.id), SearchModels(home.path, http).of(settings)
-        searcher = Searcher(store, model and Indexer(store, model, settings.network.policy))
+        searcher = Searcher(store, Indexer(store, model, settings.network.policy) if model else None)
         yield searcher
         if searcher.problem:
             warn(searcher.problem)

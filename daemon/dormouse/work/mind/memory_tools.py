@@ -78,7 +78,7 @@ class MemoryTools:
             if not old.untrusted
             and notes.is_alike(note, old)
             and notes.may_replace(note, old)
-            and await self._store.read(notes.made_in, tick.scope, old.id)
+            and await self._store.read(notes.made_in, tick.scope, old.id) is not None
         ]
         return f" If one of these is no longer true, use forget_note:\n{self._lines(alike)}" if alike else ""
 

@@ -73,7 +73,9 @@ def add(tx: Tx, scope: Scope, note: Note, *, keep: int, replaces: str = "") -> s
 def erase(tx: Tx, person: str, *note_ids: str) -> None:
     """Their words also leave the indexes, and the snapshots on relays."""
     for note_id in note_ids:
-        tx.execute("DELETE FROM notes WHERE agent = :agent AND person = :person AND id = :id", person=person, id=note_id)
+        tx.execute(
+            "DELETE FROM notes WHERE agent = :agent AND person = :person AND id = :id", person=person, id=note_id
+        )
     purge_index(tx)
     agents.erase_from_snapshots(tx, person)
     tx.save(at_once=True)

@@ -1,6 +1,6 @@
 """Scores rows by the words that they share with a text, with SQLite's BM25.
 
-Scoring a row costs far more than finding it. So among many rows, only those that hold one of the rarer words are scored.
+Scoring a row costs far more than finding it. So among many rows, only those with one of the rarer words are scored.
 """
 
 from collections.abc import Sequence
@@ -66,8 +66,8 @@ def _scored(tx: Tx, shelf: Shelf, match: str, limit: int) -> dict[int, float]:
         f"WHERE {index} MATCH :match AND {shelf.word_rows} LIMIT :most"
     )
     rows = tx.rows(
-        f"SELECT {shelf.key}, hit.score FROM (SELECT * FROM ({matches}) ORDER BY score DESC, found DESC LIMIT -1) AS hit "
-        f"CROSS JOIN {shelf.tables} WHERE {shelf.key} = hit.found % {PRIVATE_ROWS} AND {shelf.condition} LIMIT :limit",
+        f"SELECT {shelf.key}, score FROM (SELECT * FROM ({matches}) ORDER BY score DESC, found DESC LIMIT -1) "
+        f"CROSS JOIN {shelf.tables} WHERE {shelf.key} = found % {PRIVATE_ROWS} AND {shelf.condition} LIMIT :limit",
         match=match,
         most=shelf.most_scored or -1,
         limit=limit,

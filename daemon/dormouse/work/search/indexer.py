@@ -20,7 +20,14 @@ COMMAND_PATIENCE_SECONDS = 60
 
 
 class Indexer:
-    def __init__(self, store: AgentStore, model: SearchModel, policy: NetworkPolicy, tasks: Tasks | None = None, log: Logger | None = None) -> None:
+    def __init__(
+        self,
+        store: AgentStore,
+        model: SearchModel,
+        policy: NetworkPolicy,
+        tasks: Tasks | None = None,
+        log: Logger | None = None,
+    ) -> None:
         """Unless the `tasks` are open, as in a daemon, the work is done by whoever waits for it."""
         self.model = model
         self.encoder: Encoder | None = None  # once the agent's vectors are known to be its

@@ -72,6 +72,7 @@ class SearchModel:
     async def _compute(self, work: Callable[[], T]) -> T:
         try:
             with anyio.CancelScope(shield=True):  # a process that ends while onnxruntime works is aborted
-                return await in_thread(work, "search model")
+                result = await in_thread(work, "search model")
         except Exception as error:  # neither library has a class for all its errors. Their words may quote a text
             raise SearchModelError(f"the model in {self._folder} does not work ({type(error).__name__})") from None
+        return result

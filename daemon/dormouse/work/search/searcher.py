@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Searcher:
     """Results come the best first.
 
-    A `wary` search is for a tick that an untrusted text would taint. It returns one only if it clearly bears on the text.
+    A `wary` search is for a tick that an untrusted text would taint. It returns one only for a clear match.
     """
 
     def __init__(self, store: AgentStore, indexer: Indexer | None = None) -> None:
