@@ -20,7 +20,8 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,docs fetch hadolint kubernetes lnbits relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
 BENCH ?= speed
-BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,$(if $(filter backlog,$(BENCH)),,.tools/lnbits/.ready))
+BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,$(if $(filter backlog recall,$(BENCH)),,.tools/lnbits/.ready))
+BENCH_TOOLS += $(if $(filter recall,$(BENCH)),.tools/minilm/.ready)
 RELAY_AND_CLIENT := .tools/relays/.ready .tools/npm/.ready
 # With CI set, a missing program fails these tests instead of skipping them.
 PYTEST_APART := CI=true .venv/bin/pytest --capture=no
@@ -73,7 +74,7 @@ lint-browser: .tools/weblint/.ready ## Check the style and types of the console'
 	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
 	$(WEBLINT)/tsc
 
-bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, stored, customers, soak, builder or backlog
+bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, stored, customers, soak, builder, backlog or recall
 	.venv/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 tools: .venv/.dev ## Install the outside programs that tests use
@@ -111,7 +112,7 @@ lock: .tools/fetch/.ready ## Rewrite the lock files; with UPGRADE=1, to the newe
 	$(UV) pip install --python $(@D) --no-deps --build-constraints requirements/build.txt --editable .
 	@touch $@
 
-all-tools: $(PYTHON_TOOLS) $(CONDA_TOOLS) .tools/npm/.ready .tools/smollm2.gguf
+all-tools: $(PYTHON_TOOLS) $(CONDA_TOOLS) .tools/npm/.ready .tools/smollm2.gguf .tools/minilm/.ready
 	@:
 
 $(PYTHON_TOOLS) .tools/agentstr/.ready .tools/electrumx/.ready: .tools/%/.ready: requirements/%.txt | .tools/uv/.ready
@@ -133,6 +134,10 @@ $(CONDA_TOOLS): .tools/%/.ready: requirements/conda.toml requirements/conda.lock
 .tools/smollm2.gguf: tests/support/real/make_model.py | .tools/fetch/.ready
 	HF_HUB_DISABLE_TELEMETRY=1 .tools/fetch/bin/python $< $@.partial
 	mv $@.partial $@
+
+.tools/minilm/.ready: tests/support/real/fetch_search_model.py | .venv/.dev
+	.venv/bin/python $< $(@D)
+	@touch $@
 
 .tools/buildah/.ready .tools/debootstrap/.ready: .tools/%/.ready:
 	@requirements/debian.sh unpack $(@D) $*

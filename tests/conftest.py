@@ -20,6 +20,7 @@ from tests.support.real.relays import Relay
 from tests.support.real.tools import absent
 
 collect_ignore = ["image", "lightning"]  # each has a make target of its own
+os.environ["HF_HUB_OFFLINE"] = "1"  # so an agent searches by words alone, unless a test gives it a model
 
 
 def pytest_collection_finish():

@@ -85,6 +85,8 @@ from dormouse.work.mind.toolkit import Tool
 from dormouse.work.mind.writing_tools import WritingTools
 from dormouse.work.payees import Payees
 from dormouse.work.pruning import DailyChores, prune
+from dormouse.work.search.indexer import Indexer
+from dormouse.work.search.model import SearchModel
 from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills.as_tools import tools_of
 from dormouse.work.skills.calls import SkillCalls
@@ -124,6 +126,8 @@ class Adapters(Protocol):
     def lnurl(self, identity: Identity) -> LnurlClient: ...
 
     def mcp(self, identity: Identity) -> "McpTools | None": ...
+
+    def search_model(self, identity: Identity) -> SearchModel | None: ...
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str: ...
 
@@ -177,7 +181,8 @@ class Agent(ManagedAgent):
         self._state = StateManager(
             identity, store, self._sending, relays, announcer, self._sole_writer, self._courier.wait_idle
         )
-        self.searcher = Searcher(store)
+        model, policy = adapters.search_model(identity), identity.settings.network.policy
+        self.searcher = Searcher(store, Indexer(store, model, policy, self._work, identity.log) if model else None)
         self._tracer: Recorder | None = None
         if identity.settings.log.traces:
             from dormouse.work.tracing import recorder
@@ -247,7 +252,9 @@ class Agent(ManagedAgent):
         return {
             Message: Ticks(identity, store, thinkers, threads=threads, messenger=replies),
             DueGoals: Beats(identity, store, thinkers),
-            Command: Commands(identity, store, self, invoicer=self._invoicer, approver=self.approver),
+            Command: Commands(
+                identity, store, self, invoicer=self._invoicer, approver=self.approver, searcher=self.searcher
+            ),
             SkillCall: SkillCalls(identity, store, self._skill_runner, self.relays),
             HandlerCall: HandlerCalls(
                 identity, store, threads, self._plugins.handlers, partial(self._handler_runner, meter)
@@ -378,6 +385,7 @@ class Agent(ManagedAgent):
             if self._watcher:
                 self._watcher.look_again()
         self.treasury.hint()
+        self.searcher.look()
         self._state.save_soon()
 
     async def pause(self) -> None:
@@ -409,6 +417,7 @@ class Agent(ManagedAgent):
             "state_problem": self._state.problem,
             "zap_problem": self.zap_signers.problem,
             "top_up_problem": self._survival.top_up_problem,
+            "search_problem": self.searcher.problem,
             "tool_problems": self.mcp.problems if self.mcp else [],
             "can_pay": wallet is None or wallet.can_pay,
             "can_list": wallet is None or wallet.can_list,
@@ -506,6 +515,7 @@ class Agent(ManagedAgent):
         self.treasury.start()
         self._outages.log_problem()
         self.zap_signers.start()
+        self.searcher.look()
         self.payer.look_again()
         if self._has_heartbeat:
             self._is_beating = True

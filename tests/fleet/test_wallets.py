@@ -51,7 +51,7 @@ def on_one_server(world, monkeypatch):
     monkeypatch.setattr("websockets.asyncio.client.connect", server.connect)
 
     def open_wallet(services):
-        return _RealAdapters(services.clock, server, services.pool, (), {}, services.scheduler).wallet
+        return _RealAdapters(services.clock, server, services.pool, (), {}, services.scheduler, None).wallet
 
     world.machine.look_seconds = 30
     return Fleet(world, open_wallet), server

@@ -68,7 +68,7 @@ async def test_notes_are_found_by_search_and_only_by_whoever_they_came_from(worl
     await restart(world)
     await say(alice, 'Where does the "cat* NEAR( sleep?')
     assert "Lisbon" in world.model.prompts[-1][0].content and "red" not in world.model.prompts[-1][0].content.split()
-    assert await say(alice, do("recall", words="cars")) == "- The car is red"
+    assert (await say(alice, do("recall", words="cars")))[13:] == "2027-01-15: The car is red"
 
     world.model.prompts.clear()
     alice.mention(do("recall", words="cat"))
@@ -148,7 +148,7 @@ async def test_the_terminal_and_the_owners_dms_share_one_memory_and_one_forgetti
         )
     await anyio.sleep(3)
     assert world.owner.texts() == [] and "May I do this?" in world.machine.rows("chat")[1]["text"]
-    assert await say(world.owner, do("recall", words="key")) == "- The key is under the mat"
+    assert (await say(world.owner, do("recall", words="key")))[13:] == "2027-01-15: The key is under the mat"
     await say(world.owner, "/forget")
     assert [world.machine.rows(table) for table in ("turns", "notes", "approvals", "chat")] == [[]] * 4
 

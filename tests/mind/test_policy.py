@@ -63,7 +63,7 @@ def test_a_tick_is_offered_exactly_the_tools_that_it_may_use():
     def offered(rights):
         return set(Toolbox(lambda: tools, list, None).offered(Situation(rights, "bounded", SMALL)))
 
-    assert offered(STRANGER) == {"remember", "recall", "make_invoice", "search_documents"}
+    assert offered(STRANGER) == {"remember", "recall", "forget_note", "make_invoice", "search_documents"}
     assert offered(HEARTBEAT) == offered(OWNER) > {"post", "pay", "zap", "add_goal", "read_page"}
 
 

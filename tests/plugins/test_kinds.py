@@ -52,7 +52,7 @@ def acme(wallet=None, model=None):
 
 
 def adapters_of(plugins):
-    return _RealAdapters(None, HttpClients(), None, plugins, {}, None)
+    return _RealAdapters(None, HttpClients(), None, plugins, {}, None, None)
 
 
 def identity_of(changes=None, **secrets):

@@ -20,6 +20,7 @@ from dormouse.cli import (
     goals,
     handover,
     making,
+    memory,
     money,
     owning,
     plugins,
@@ -111,6 +112,10 @@ docs.command("list", cls=Command)(documents.list_)
 docs.command("search", cls=Command)(documents.search)
 docs.command("remove", cls=Command)(documents.remove)
 app.add_typer(docs, name="docs")
+notes = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, search, correct or remove memory notes.")
+for _note_command in (memory.list_, memory.search, memory.add, memory.edit, memory.remove):
+    notes.command(_note_command.__name__.rstrip("_"), cls=Command)(_note_command)
+app.add_typer(notes, name="memory")
 skill.command("add", cls=Command)(skills.add)
 skill.command("run", cls=Command, context_settings={"ignore_unknown_options": True})(skills.run)
 skill.command("list", cls=Command)(skills.list_)

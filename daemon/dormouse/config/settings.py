@@ -11,6 +11,7 @@ from dormouse.config import values
 from dormouse.config.kinds import ModelKind, WalletKind, plugin_kind
 from dormouse.config.mcp import McpServer
 from dormouse.config.options import ModelOptions, WalletOptions
+from dormouse.config.search import DEFAULT_MODEL, SearchModelName
 from dormouse.config.values import Count, Distinct, Interval, Listed, Lower, PositiveCount, Sats, Seconds
 from dormouse.lifecycle import LifecycleConfig
 from dormouse.nostr.keys import parse_pubkey
@@ -38,6 +39,7 @@ class MindSection(_Section):
     persona: str = ""
     instructions: Annotated[str, Field(max_length=8000)] = ""
     memory_tokens: Annotated[PositiveCount, Field(ge=200, le=200_000)] = 2000
+    search_model: SearchModelName = DEFAULT_MODEL
 
 
 class NostrSection(_Section):

@@ -18,6 +18,7 @@ from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
 from dormouse.host.home import Home
 from dormouse.host.play_wallet import PlayWallet
+from dormouse.host.searching import SearchModels
 from dormouse.host.services import Services
 from dormouse.models.base import Model
 from dormouse.models.builtin import BuiltinModel
@@ -28,6 +29,7 @@ from dormouse.store.database import AgentStore, open_database
 from dormouse.tools.pages import read_page
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
+from dormouse.work.search.model import SearchModel
 
 if TYPE_CHECKING:
     from dormouse.models.routstr import RoutstrNode
@@ -51,9 +53,8 @@ async def open_services(
         RelayPool(WebSocketDialer(http), clock) as pool,
     ):
         scheduler = Scheduler(clock)
-        yield Services(
-            home, clock, database, pool, _RealAdapters(clock, http, pool, plugins, {}, scheduler), scheduler, public_url
-        )
+        adapters = _RealAdapters(clock, http, pool, plugins, {}, scheduler, SearchModels(home.path, http))
+        yield Services(home, clock, database, pool, adapters, scheduler, public_url)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class _RealAdapters:
     plugins: Plugins
     nodes: dict[tuple[str, NetworkPolicy], "RoutstrNode"]  # shared, since each keeps its node's prices
     scheduler: Scheduler
+    search_models: SearchModels
 
     def wallet(self, identity: Identity, store: AgentStore) -> Wallet:
         settings, secrets = identity.settings, identity.secrets
@@ -108,6 +110,9 @@ class _RealAdapters:
         from dormouse.tools.mcp_client import McpTools
 
         return McpTools(identity.settings.mcp.servers, self.http, identity.settings.network.policy)
+
+    def search_model(self, identity: Identity) -> SearchModel | None:
+        return self.search_models.of(identity.settings)
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str:
         return await read_page(url, self.http, identity.settings.network.policy, max_chars)

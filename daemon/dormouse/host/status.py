@@ -158,6 +158,7 @@ def _live_problems(report: dict[str, Any]) -> Iterator[str | None]:
     yield report.get("failure")
     yield report.get("state_problem")
     yield from report.get("tool_problems", ())
+    yield report.get("search_problem")
     if report.get("cleared") is False:
         yield "No relay has answered for this agent's state yet, so it sends and spends nothing."
     if problem := report.get("wallet_problem"):

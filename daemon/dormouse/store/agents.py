@@ -9,6 +9,7 @@ from typing import Any
 from dormouse.base.errors import NotFoundError
 from dormouse.lifecycle import LifecycleState
 from dormouse.managed import PAUSED_KEY
+from dormouse.store import word_index
 from dormouse.store.connection import Tx
 from dormouse.store.saved_rows import Group
 
@@ -135,7 +136,10 @@ def update(tx: Tx, /, **columns: Any) -> None:
 
 
 def delete(tx: Tx) -> None:
+    indexed = [name for name in ("notes", "passages") if tx.value(f"SELECT 1 FROM {name} WHERE agent = :agent LIMIT 1")]
     tx.execute("DELETE FROM agents WHERE id = :agent")
+    for name in indexed:
+        word_index.purge(tx, f"{name}_search")
 
 
 def set_wallet_identity(tx: Tx, identity: str | None) -> list[str]:

@@ -43,6 +43,9 @@ class MemoryAdapters:
     def mcp(self, identity: Identity) -> None:
         return None
 
+    def search_model(self, identity: Identity) -> None:
+        return None
+
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str:
         return await self.web.read_page(url, max_chars)
 

@@ -16,10 +16,11 @@ from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.store import agents
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
-from dormouse.work import goal_command
+from dormouse.work import goal_command, memory_command
 from dormouse.work.forgetting import asks_to_forget_all, forget
 from dormouse.work.mind import approvals, approving, call_reasons, conversations
 from dormouse.work.mind.approving import Approver
+from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills import skills
 from dormouse.work.skills.offering import help_text
 
@@ -41,6 +42,7 @@ OWNER_HELP = """
 As my owner:
 /pause, /resume - stop and restart all spending
 /goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
+/memory - my notes; also /memory search WORDS, add TEXT, edit ID TEXT and remove ID
 /ledger - the latest money
 /approve ID, /deny ID - answer a request; /approve alone lists them"""
 
@@ -70,12 +72,20 @@ class Commands(Work[Command]):
     """A handler's DormouseError becomes the answer."""
 
     def __init__(
-        self, identity: Identity, store: AgentStore, process: ManagedAgent, *, invoicer: Invoicer, approver: Approver
+        self,
+        identity: Identity,
+        store: AgentStore,
+        process: ManagedAgent,
+        *,
+        invoicer: Invoicer,
+        approver: Approver,
+        searcher: Searcher,
     ) -> None:
         self._identity = identity
         self._store = store
         self._invoicer = invoicer
         self._approver = approver
+        self._searcher = searcher
         self._process = process
 
     async def run(self, job: Job, request: Command, journal: Journal) -> Outcome:
@@ -90,6 +100,7 @@ class Commands(Work[Command]):
             "resume": self._resume,
             "goal": self._goal,
             "goals": self._goal,
+            "memory": self._memory,
             "ledger": self._ledger,
             "approve": self._approve,
             "deny": self._deny,
@@ -168,6 +179,10 @@ class Commands(Work[Command]):
         zone = self._identity.settings.schedule.timezone
         text, change = await self._store.read(goal_command.obey, argument, zone, self._store.now())
         return Answer(text, "/goal", change and _saved(change))
+
+    async def _memory(self, job: Job, argument: str) -> Answer:
+        text, change = await memory_command.obey(argument, self._identity.settings, self._store, self._searcher)
+        return Answer(text, "/memory", change)
 
     async def _ledger(self, job: Job, argument: str) -> Answer:
         agent, rows = await self._store.read(

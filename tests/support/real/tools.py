@@ -30,8 +30,8 @@ def system_program(name):
 
 
 def bare_environment(folder, **variables):
-    """An environment with none of the developer's proxies, keys or settings."""
-    return {"PATH": os.defpath, "HOME": str(folder), "LANG": "C.UTF-8", **variables}
+    """An environment with none of the developer's proxies, keys or settings. It downloads no search model."""
+    return {"PATH": os.defpath, "HOME": str(folder), "LANG": "C.UTF-8", "HF_HUB_OFFLINE": "1", **variables}
 
 
 def node_script(name, folder):

@@ -16,6 +16,7 @@ from dormouse.host.doctor.findings import Check, Finding
 from dormouse.host.doctor.mcp import check_mcp
 from dormouse.host.doctor.model import check_model
 from dormouse.host.doctor.relays import RelayExam
+from dormouse.host.doctor.search import check_search
 from dormouse.host.doctor.snapshot import check_snapshot
 from dormouse.host.identity import load_identity, load_secrets
 from dormouse.host.pulse import Pulse
@@ -48,9 +49,9 @@ async def examine(
     async def examine_relay(url: str) -> None:
         of_relay[url] = await RelayExam(examined, url, partial(read_clock, identity.settings.network.policy)).run()
 
-    async def keep(check: Callable[[], Awaitable[Finding]]) -> None:
-        finding = await check()
-        others[finding.check] = finding
+    async def keep(check: Callable[[], Awaitable[Finding | None]]) -> None:
+        if finding := await check():
+            others[finding.check] = finding
 
     async def examine_mind() -> None:
         async with open_tasks() as running:
@@ -64,10 +65,11 @@ async def examine(
             tasks.start_soon(examine_relay, url)
         tasks.start_soon(keep, partial(providers.check_wallet, examined))
         tasks.start_soon(examine_mind)
+        tasks.start_soon(keep, partial(check_search, examined))
         tasks.start_soon(keep, partial(providers.check_address, examined, served))
         tasks.start_soon(keep, partial(check_snapshot, services, examined))
     findings += [finding for url in identity.settings.nostr.relays for finding in of_relay[url]]
-    findings += [others[name] for name in ("wallet", "model", "mcp", "address", "snapshot") if name in others]
+    findings += [others[name] for name in ("wallet", "model", "mcp", "search", "address", "snapshot") if name in others]
     return [*findings, *_check_plugins(status), _check_life(status, pulse)]
 
 

@@ -50,13 +50,17 @@ class Memory:
         person = person_of(OPERATOR if is_private else job.sender, settings)
         agent, scope, known = await self._store.read(_recollect, job, request, person, rights, settings, now)
         if isinstance(request, DueGoals):  # documents would taint it, so it has to ask for them
-            known = replace(known, notes=await self._searcher.notes(" ".join(g.text for g in known.goals), scope))
+            known = replace(
+                known, notes=await self._searcher.notes(" ".join(g.text for g in known.goals), scope, wary=True)
+            )
         else:
             scope = replace(scope, trusted_only=trusted_only_for_owner and rights is OWNER)
-            passages = await self._searcher.passages(request.text, private=rights.sees_private, limit=PASSAGES)
+            passages = await self._searcher.passages(
+                request.text, private=rights.sees_private, limit=PASSAGES, wary=rights.is_trusted
+            )
             known = replace(
                 known,
-                notes=await self._searcher.notes(request.text, scope),
+                notes=await self._searcher.notes(request.text, scope, wary=rights.is_trusted),
                 passages=[each for each in passages if not (scope.trusted_only and each.untrusted)],
                 background=journal.recorded.get(BACKGROUND, ""),
                 profile=UNKNOWN if job.sender == OPERATOR else await self._profile_of(job.sender),

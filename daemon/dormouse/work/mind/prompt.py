@@ -21,6 +21,7 @@ from dormouse.work.mind.briefing import occasion_of, stamp, system_lines
 from dormouse.work.mind.conversations import Turn
 from dormouse.work.mind.goals import Goal
 from dormouse.work.mind.notes import Note
+from dormouse.work.mind.notes import line as line_of_note
 from dormouse.work.mind.publishing.deeds import Deed
 from dormouse.work.search.searcher import Passage
 
@@ -85,7 +86,7 @@ def build_prompt(
     is_beat = isinstance(asked, DueGoals)
     goals = _fitting(known.goals, _goal_line, budget * (GOALS_SHARE_AT_HEARTBEAT if is_beat else GOALS_SHARE))
     goals = goals or list(known.goals[:is_beat])  # a heartbeat has at least one, however long
-    note_line = partial(_note_line, zone=zone)
+    note_line = partial(line_of_note, zone=zone)
     notes = _fitting(known.notes, note_line, budget * NOTES_SHARE)
     goal_lines = _section("Your goals:", map(_goal_line, goals))
     posts_room = budget * POSTS_SHARE
@@ -145,10 +146,6 @@ def _history(turns: Sequence[Turn], zone: str) -> list[Message]:
         if turn.role != "user":
             messages.append(Message("assistant", turn.text))
     return messages
-
-
-def _note_line(note: Note, zone: str) -> str:
-    return f"- {note.text}"
 
 
 def _post_line(post: Deed, zone: str) -> str:
