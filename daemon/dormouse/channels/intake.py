@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from dormouse.base.clock import DAY
+from dormouse.base.clock import is_past
 from dormouse.books.treasury import WalletHint
-from dormouse.channels import access, zaps
+from dormouse.channels import access, ignoring, zaps
 from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
 from dormouse.config.senders import NOBODY, is_stranger
 from dormouse.config.settings import Settings
@@ -12,6 +12,7 @@ from dormouse.jobs import inbox, senders, stages
 from dormouse.jobs.job import Channel, Job, Message
 from dormouse.lightning.zaps import Zap, read_receipt
 from dormouse.nostr import kinds
+from dormouse.nostr.attachments import described_by, label_of, read_file_message
 from dormouse.nostr.dm import open_dm
 from dormouse.nostr.events import Event, Tags, clean_text
 from dormouse.nostr.keys import Keys
@@ -25,12 +26,13 @@ from dormouse.store.connection import Tx
 from dormouse.store.history import HistoryEntry
 from dormouse.work import requests
 from dormouse.work.handlers import records
+from dormouse.work.pictures import files
 from dormouse.work.requests import MAX_MESSAGE_CHARS
 from dormouse.work.skills import skills
 
 MAX_WAITING_CHARS = 4_000_000  # of all strangers together
 SPARE_FOR_COMMANDS = 100  # they leave at once, and a full inbox must not keep out /fund or /forget
-MAX_AHEAD_SECONDS = DAY
+MAX_AHEAD_SECONDS = ignoring.MAX_AHEAD_SECONDS
 MAX_QUOTES = 2  # of one mention, shown to the model
 
 
@@ -40,32 +42,35 @@ def read_event(keys: Keys, event: Event, relay: str, now: int) -> Job | Zap | No
         zap = read_receipt(event, keys.pubkey)
         return zap if zap.sender not in (None, keys.pubkey) else None
     is_dm = event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM)
-    job = _from_dm(keys, event, now) if is_dm else _from_mention(event, relay, now)
-    if job is None or job.sender == keys.pubkey or job.created_at > now + MAX_AHEAD_SECONDS:
-        return None
-    return job
+    job = _from_dm(keys, event) if is_dm else _from_mention(event, relay)
+    if job is None or is_past(job.expires_at, now) or job.created_at > now + MAX_AHEAD_SECONDS:
+        return None  # the listener would pass it over from now on, though it may be the clock that is wrong
+    return None if job.sender == keys.pubkey else job
 
 
-def _from_dm(keys: Keys, event: Event, now: int) -> Job | None:
-    message = open_dm(keys, event, now=now)
-    if message is None or _automatic(message.tags) == NOTICE or not (text := clean_text(message.text).strip()):
+def _from_dm(keys: Keys, event: Event) -> Job | None:
+    if (message := open_dm(keys, event)) is None:
         return None
+    text, described, dm_kind = clean_text(message.text).strip(), described_by(message.tags), message.kind
+    if is_file_message := message.kind == kinds.FILE_MESSAGE:
+        file, text = read_file_message(text, message.tags)
+        described, dm_kind = [file], kinds.CHAT
+    address = files.in_address(described, is_file_message=is_file_message) | _notice_mark(message.tags)
     return Job(
         message.id,
         Channel.DM,
         message.sender,
         message.created_at,
-        Message(text),
-        address={"dm_kind": message.kind},
+        Message(text or label_of(described)),
+        address={"dm_kind": dm_kind, **address},
         automatic=bool(_automatic(message.tags)),
         expires_at=message.expires_at,
     )
 
 
-def _from_mention(event: Event, relay: str, now: int) -> Job | None:
-    text = clean_text(event.content[:MAX_MESSAGE_CHARS]).strip()
-    if not text or event.has_expired(now) or _automatic(event.tags) == NOTICE:
-        return None
+def _from_mention(event: Event, relay: str) -> Job:
+    text, described = clean_text(event.content[:MAX_MESSAGE_CHARS]).strip(), described_by(event.tags)
+    address = files.in_address(described) | _notice_mark(event.tags)
     kind, tags = reply_to(event, relay)
     place = {"root": root_id(event), "parent": parent_id(event), "parent_author": parent_author(event)}
     quotes = [[quote.target, quote.relay[:MAX_URL_CHARS]] for quote in quotes_of(event)[:MAX_QUOTES]]
@@ -74,16 +79,20 @@ def _from_mention(event: Event, relay: str, now: int) -> Job | None:
         Channel.MENTION,
         event.pubkey,
         event.created_at,
-        Message(text),
+        Message(text or label_of(described)),
         thinks=True,
-        address={"kind": kind, "tags": tags, **place, "quotes": quotes},
+        address={"kind": kind, "tags": tags, **place, "quotes": quotes, **address},
         automatic=bool(_automatic(event.tags)),
         expires_at=event.expires_at,
     )
 
 
+def _notice_mark(tags: Tags) -> dict[str, bool]:
+    return {ignoring.IS_NOTICE: True} if _automatic(tags) == NOTICE else {}
+
+
 def _automatic(tags: Tags) -> str | None:
-    """How another agent marks what it wrote. A canned notice is never answered, or two could trade them for ever."""
+    """How another agent marks what it wrote."""
     return next((tag[1] for tag in tags if len(tag) > 1 and tag[0] == AUTOMATIC_TAG), None)
 
 
@@ -95,7 +104,7 @@ def take(tx: Tx, arrivals: Iterable[Job | Zap], settings: Settings, now: int) ->
         if isinstance(arrival, Zap):
             zaps.claim(tx, arrival, now)
             has_claims = True
-        elif inbox.mark_seen(tx, arrival.id, arrival.created_at):
+        elif not ignoring.ignores(tx, arrival, now) and inbox.mark_seen(tx, arrival.id, arrival.created_at):
             new.append(arrival)
     library = skills.library(tx) if new else Library()
     handlers = records.handlers_for(tx, Handled.MESSAGE) if new else []
@@ -137,4 +146,6 @@ def _keep_within_bounds(tx: Tx, settings: Settings, now: int, *, spare: int) -> 
             stages.drop(tx, job, settings, now)
         dropped += 1
         size -= row["size"]
-    history.add(tx, HistoryEntry(now, "inbox", NOBODY, "dropped", f"{dropped} past the limit on waiting messages"))
+    if dropped:
+        reason = "past limits.waiting_messages, or the size of all that waits"
+        history.add_refusal(tx, HistoryEntry(now, "inbox", NOBODY, "dropped", reason, times=dropped))

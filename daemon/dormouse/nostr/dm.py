@@ -40,7 +40,7 @@ class DirectMessage:
     recipients: tuple[str, ...]
     created_at: int
     text: str = field(repr=False)
-    kind: int  # CHAT or LEGACY_DM
+    kind: int  # CHAT, FILE_MESSAGE or LEGACY_DM
     tags: Tags = field(repr=False)
     expires_at: int | None = None  # the earliest of its layers', since clients differ in which they mark
 
@@ -48,12 +48,12 @@ class DirectMessage:
 def open_dm(keys: Keys, event: Event, *, now: float | None = None) -> DirectMessage | None:
     """Read a verified gift wrap or kind 4 that was sent to these keys, or by them.
 
-    Returns None for a sound rumor that is no chat message and, given `now`, for a message that has expired.
+    Returns None for a sound rumor that is no chat or file message and, given `now`, for a message that has expired.
     """
     layers: tuple[Event, ...]
     if event.kind == kinds.GIFT_WRAP:
         layers = (event, *unwrap(keys, event))
-        if layers[-1].kind != kinds.CHAT:
+        if layers[-1].kind not in (kinds.CHAT, kinds.FILE_MESSAGE):
             return None
     elif event.kind == kinds.LEGACY_DM:
         layers = (event,)
@@ -87,7 +87,7 @@ def write_dm(
     all_tags = [("p", recipient), *tags]
     if kind == kinds.LEGACY_DM:
         return sign_event(keys, kind, keys.nip04_encrypt(recipient, clean_text(text)), all_tags, created_at), None
-    if kind != kinds.CHAT:
+    if kind not in (kinds.CHAT, kinds.FILE_MESSAGE):
         raise ValueError(f"kind {kind} is not a direct message")
     rumor = make_rumor(keys.pubkey, kind, text, all_tags, created_at)
     return wrap(keys, recipient, rumor), wrap(keys, keys.pubkey, rumor)
