@@ -48,6 +48,7 @@ from dormouse.jobs.seams import AnyWork, Delivery
 from dormouse.jobs.waitlist import Need
 from dormouse.managed import PAUSED_KEY, ManagedAgent, ProcessConfig
 from dormouse.models.base import Model, ModelError
+from dormouse.nostr.attachments import Attachment
 from dormouse.plugins.base import Plugins
 from dormouse.plugins.kinds.missing import MissingModel
 from dormouse.relays.client import RelayClient
@@ -84,6 +85,7 @@ from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tool
 from dormouse.work.mind.writing_tools import WritingTools
 from dormouse.work.payees import Payees
+from dormouse.work.pictures.sight import Sight
 from dormouse.work.pruning import DailyChores, prune
 from dormouse.work.search.indexer import Indexer
 from dormouse.work.search.model import SearchModel
@@ -132,6 +134,9 @@ class Adapters(Protocol):
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str: ...
 
     async def read_feed(self, identity: Identity, url: str, known: "Version") -> "Feed": ...
+
+    async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
+        """Its media type and its bytes. Raises ToolError."""
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         """Whether the server took it."""
@@ -248,9 +253,11 @@ class Agent(ManagedAgent):
             skill_tools=partial(tools_of, identity, store.now, self._skill_runner),
             tools_ready=outside.wait_for_servers if mcp else None,
         )
+        models, fetch = {False: self.model, True: self.frugal_model}, partial(adapters.fetch_picture, identity)
+        sight = Sight(identity, store, models, model_name=meter.model_name, fetch=fetch)
         canned = Canned(settings)
         return {
-            Message: Ticks(identity, store, thinkers, threads=threads, messenger=replies),
+            Message: Ticks(identity, store, thinkers, threads=threads, sight=sight, messenger=replies),
             DueGoals: Beats(identity, store, thinkers),
             Command: Commands(
                 identity, store, self, invoicer=self._invoicer, approver=self.approver, searcher=self.searcher

@@ -6,11 +6,13 @@ from typing import Any, Protocol
 from dormouse.base.errors import WalletError
 from dormouse.lightning.invoices import Invoice, parse_invoice
 from dormouse.models.base import (
+    CannotSeeError,
     Completion,
     ContextOverflowError,
     Message,
     Model,
     ModelError,
+    Picture,
     PromptRefusedError,
     ToolCall,
     ToolSpec,
@@ -21,6 +23,7 @@ from dormouse.wallets.checks import NoDescriptionHashError, UnknownKeyError
 from dormouse.wallets.limitations import Limitation
 
 __all__ = [
+    "CannotSeeError",
     "Completion",
     "ContextOverflowError",
     "Invoice",
@@ -33,6 +36,7 @@ __all__ = [
     "Outcome",
     "PayState",
     "Payment",
+    "Picture",
     "PromptRefusedError",
     "Setup",
     "Tasks",

@@ -119,6 +119,7 @@ class ModelSection(_Section):
     name: str | None = None
     max_tokens: PositiveCount = 500
     reasoning_tokens: Count = 4000
+    vision: bool | None = None
     options: ModelOptions | None = None
     timeout_seconds: Interval = 120
     max_parallel: Annotated[PositiveCount, Field(le=256)] = 8

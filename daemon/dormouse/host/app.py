@@ -22,11 +22,13 @@ from dormouse.host.searching import SearchModels
 from dormouse.host.services import Services
 from dormouse.models.base import Model
 from dormouse.models.builtin import BuiltinModel
+from dormouse.nostr.attachments import Attachment
 from dormouse.plugins.base import NO_PLUGINS, Plugins
 from dormouse.relays.pool import RelayPool
 from dormouse.relays.transport import WebSocketDialer
 from dormouse.store.database import AgentStore, open_database
 from dormouse.tools.pages import read_page
+from dormouse.tools.pictures import fetch_picture
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
 from dormouse.work.search.model import SearchModel
@@ -121,6 +123,9 @@ class _RealAdapters:
         from dormouse.tools.feeds import read_feed
 
         return await read_feed(url, known, self.http, identity.settings.network.policy)
+
+    async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
+        return await fetch_picture(file, self.http, identity.settings.network.policy)
 
     def provider(self, identity: Identity) -> "RoutstrNode | None":
         model, policy = identity.settings.model, identity.settings.network.policy

@@ -12,6 +12,7 @@ REACTION: Final = 7  # NIP-25
 SEAL: Final = 13  # NIP-59
 CHAT: Final = 14  # NIP-17
 GENERIC_REPOST: Final = 16  # NIP-18
+FILE_MESSAGE: Final = 15  # NIP-17
 GIFT_WRAP: Final = 1059  # NIP-59
 COMMENT: Final = 1111  # NIP-22
 ZAP_REQUEST: Final = 9734  # NIP-57

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.config.identity import Identity
 from dormouse.models.base import Model
+from dormouse.nostr.attachments import Attachment
 from dormouse.plugins.base import Plugins
 from dormouse.store.database import AgentStore
 from dormouse.testing.web import MemoryWeb
@@ -51,6 +52,9 @@ class MemoryAdapters:
 
     async def read_feed(self, identity: Identity, url: str, known: Version) -> Feed:
         return await self.web.read_feed(url)
+
+    async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
+        return await self.web.fetch_picture(file)
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         return await self.web.post_json(url, body)

@@ -1,6 +1,7 @@
 """What an agent reaches over HTTP, in memory: Lightning addresses, pages and webhooks."""
 
 import json
+from base64 import b64decode
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -8,9 +9,12 @@ from urllib.parse import parse_qsl, urlsplit
 from anyio.lowlevel import checkpoint
 
 from dormouse.base.network import NetworkPolicy, Page
+from dormouse.nostr.attachments import Attachment
 from dormouse.testing.wallet import MemoryWallet
 from dormouse.tools.base import ToolError
 from dormouse.tools.feeds import Entry, Feed, Version
+from dormouse.tools.picture_fitting import fit_picture
+from dormouse.tools.pictures import DownloadError, opened
 
 
 class MemoryWeb:
@@ -19,6 +23,8 @@ class MemoryWeb:
         self.invoice_requests: list[tuple[str, dict[str, str]]] = []
         self.pages: dict[str, str] = {}
         self.feeds: dict[str, list[Entry]] = {}  # newest first
+        self.files: dict[str, bytes] = {}  # as they are served
+        self.downloads: list[str] = []
         self.hooks: list[tuple[str, Mapping[str, Any]]] = []
 
     async def get(self, url: str, policy: NetworkPolicy, **options: object) -> Page:
@@ -41,6 +47,15 @@ class MemoryWeb:
         if url not in self.feeds:
             raise ToolError("There is no such feed.")
         return Feed(Version(), list(self.feeds[url]))
+
+    async def fetch_picture(self, file: Attachment) -> tuple[str, bytes]:
+        """As `tools.pictures.fetch_picture`, but in this process."""
+        await checkpoint()
+        self.downloads.append(file.url)
+        if file.url not in self.files:
+            raise DownloadError("There is no such file.")
+        media_type, encoded = fit_picture(None, opened(file, self.files[file.url]))
+        return media_type, b64decode(encoded)
 
     async def post_json(self, url: str, body: Mapping[str, Any]) -> bool:
         await checkpoint()

@@ -7,6 +7,7 @@ from dormouse.jobs.job import Command, HandlerCall, Job, Message, SkillCall, Tha
 from dormouse.skills.graph import COMMANDS, Library, Skill
 from dormouse.skills.nesting import is_paid
 from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.work.pictures import files
 from dormouse.work.skills import offering
 
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
@@ -34,6 +35,8 @@ def parsed(job: Job, text: str, library: Library, *, is_stranger: bool) -> Job:
         return replace(job, request=Command(name, argument), thinks=False)
     for skill in library.values():
         if skill.default and (not is_stranger or offering.is_on_offer(skill, library)):
+            if files.is_file_message(job):  # a skill takes only text, and the model must not answer for nothing
+                return replace(job, request=Message(text), thinks=False)
             return call(skill, SkillCall(skill.name, text, is_plain=True))
     return replace(job, request=Message(text), thinks=True)
 

@@ -11,15 +11,19 @@ from dormouse.jobs.job import Channel, Job, Message
 from dormouse.jobs.journal import Journal, Step
 from dormouse.jobs.rights import OWNER
 from dormouse.jobs.seams import ANSWERED, Messenger, Outcome, Work
-from dormouse.models.base import ContextOverflowError
+from dormouse.models.base import ContextOverflowError, ModelError
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
 from dormouse.work.mind import conversations
+from dormouse.work.mind.briefing import SILENCE
 from dormouse.work.mind.conversations import Turn
 from dormouse.work.mind.memory import BACKGROUND
 from dormouse.work.mind.thinking import Thinker, Thought
 from dormouse.work.mind.threads import Threads
 from dormouse.work.mind.toolkit import Tick
+from dormouse.work.pictures import files
+from dormouse.work.pictures.sight import Sight
+from dormouse.work.pictures.view import View
 from dormouse.work.requests import MAX_MESSAGE_CHARS
 from dormouse.work.thinkers import Thinkers, outcome_of
 
@@ -30,12 +34,20 @@ TOO_DEAR = "Answering that could cost more than I may spend at once. Please send
 
 class Ticks(Work[Message]):
     def __init__(
-        self, identity: Identity, store: AgentStore, thinkers: Thinkers, *, threads: Threads, messenger: Messenger
+        self,
+        identity: Identity,
+        store: AgentStore,
+        thinkers: Thinkers,
+        *,
+        threads: Threads,
+        sight: Sight,
+        messenger: Messenger,
     ) -> None:
         self._settings = identity.settings
         self._store = store
         self._thinkers = thinkers
         self._threads = threads
+        self._sight = sight
         self._messenger = messenger
 
     async def prepare(self, job: Job, request: Message, journal: Journal) -> Outcome | None:
@@ -46,31 +58,40 @@ class Ticks(Work[Message]):
             await self._messenger.find(job.sender)
         elif job.is_public and await journal.step(BACKGROUND, read_background) is None:
             return Outcome("ignored", "only tagged along in a thread")
+        if outcome := await self._sight.before_cost(job, request.text, journal):
+            return outcome
         await self._thinkers.wait_for_tools()
         return None
 
-    async def run(self, job: Job, request: Message, journal: Journal) -> Outcome:
+    async def run(self, job: Job, request: Message, journal: Journal, setback: str = "") -> Outcome:
         thinker = await self._thinkers.begin(job, request, journal)
+        view = await self._sight.show(thinker, request.text, setback)
+        if notice := self._sight.instead(job, request.text, view, journal):
+            return notice
         try:
             thought = await thinker.think()
-        except UnaffordableError as error:
-            if error.refusal is not Refusal.TICK_LIMIT:
-                raise
-            return Outcome(ANSWERED, error.refusal, TOO_DEAR)
-        except ContextOverflowError:
-            return Outcome(ANSWERED, "too long for the model", TOO_LONG_FOR_MODEL)
+        except (ModelError, UnaffordableError) as error:
+            if setback := await self._sight.setback_of(error, thinker, view):
+                return await self.run(job, request, journal, setback)
+            if isinstance(error, ContextOverflowError):
+                return Outcome(ANSWERED, "too long for the model", TOO_LONG_FOR_MODEL)
+            if isinstance(error, UnaffordableError) and error.refusal is Refusal.TICK_LIMIT:
+                return Outcome(ANSWERED, error.refusal, TOO_DEAR)
+            raise
         outcome = outcome_of(thought, thought.text)
-        if thought.text:
-            outcome = replace(outcome, effect=await self._keep(thinker.tick, request, thinker, thought))
-        else:
-            outcome = replace(outcome, text=self._in_place_of_text(thinker.tick, request, thought))
+        if thought.text or view.seen:  # a question about the picture may follow
+            outcome = replace(outcome, effect=await self._keep(thinker.tick, request, thinker, thought, view))
+        text = thought.text or self._in_place_of_text(thinker.tick, request, thought)
+        if text or not job.is_public:
+            outcome = replace(outcome, text=view.with_notice(text))
         return await self._thinkers.reported(thinker, outcome)
 
-    async def _keep(self, tick: Tick, message: Message, thinker: Thinker, thought: Thought) -> Effect:
-        job = tick.job
+    async def _keep(self, tick: Tick, message: Message, thinker: Thinker, thought: Thought, view: View) -> Effect:
+        job, answer = tick.job, view.with_notice(thought.text[:MAX_MESSAGE_CHARS]) or SILENCE
+        is_strangers, pictures = tick.situation.rights is not OWNER, files.for_turn(view.seen)
         turns = [
-            Turn("user", message.text, untrusted=tick.situation.rights is not OWNER, expires_at=job.expires_at),
-            Turn("assistant", thought.text[:MAX_MESSAGE_CHARS], untrusted=thought.tainted, expires_at=job.expires_at),
+            Turn("user", message.text, untrusted=is_strangers, expires_at=job.expires_at, pictures=pictures),
+            Turn("assistant", answer, untrusted=thought.tainted, expires_at=job.expires_at),
         ]
         return together(
             await thinker.fold_old_turns(turns, self._settings),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dormouse.base.text import encodable
-from dormouse.models.base import Completion, Message, Model, ModelError, ToolCall, ToolSpec
+from dormouse.models.base import Completion, Message, Model, ModelError, ToolCall, ToolSpec, may_see
 from dormouse.plugins.kinds.guard import Guard
 
 MAX_ANSWER_CHARS = 1_000_000
@@ -15,6 +15,7 @@ class GuardedModel(Model):
         self._model = model
         self._guard = guard
         self._timeout_seconds = timeout_seconds
+        self.sees = may_see(model)
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
         async def ask() -> Completion:

@@ -22,12 +22,13 @@ class Turn:
     untrusted: bool = True
     at: int = 0  # once it is stored
     expires_at: int | None = None  # with the message that it is, or answers
+    pictures: str = ""  # where those that were seen can be fetched again, as JSON
 
 
 def turns(tx: Tx, person: str, *, public: bool, now: int = 0) -> list[Turn]:
     """Public and private conversations are kept apart, so that private words never shape a public reply."""
     rows = tx.rows(
-        "SELECT role, text, untrusted, at, expires_at FROM turns WHERE agent = :agent AND person = :person "
+        "SELECT role, text, untrusted, at, expires_at, pictures FROM turns WHERE agent = :agent AND person = :person "
         "AND public = :public AND (expires_at IS NULL OR expires_at > :now) ORDER BY seq",
         person=person,
         public=public,

@@ -67,6 +67,7 @@ class Prompt:
     goals: list[Goal]
     given: list[str]  # its text, less what the model wrote itself after reading outside text
     expires_at: int | None = None  # of the first of its memories to go; from then on only `bare` may be shown
+    turns: Sequence[Turn] = ()  # those that it holds
 
 
 def budget_bytes(settings: Settings) -> int:
@@ -115,6 +116,7 @@ def build_prompt(
         goals,
         [*written_by_others, *(item.text for item in read if not item.untrusted)],
         earliest(item.expires_at for item in read if not isinstance(item, Goal)),
+        turns,
     )
 
 

@@ -100,7 +100,7 @@ class Thinker:
         self._toolbox = toolbox
         self._meter = meter
         self.is_frugal = frugal
-        self._prompt = prompt
+        self.prompt = prompt
         self._exchange: list[Message] = []
         self._is_squeezed = False
         self._steps = 0
@@ -186,7 +186,7 @@ class Thinker:
 
     async def _take_step(self, *, with_tools: bool) -> Step:
         now = self._store.now()
-        self._is_squeezed |= is_past(self._prompt.expires_at, now)
+        self._is_squeezed |= is_past(self.prompt.expires_at, now)
         known = [tool.spec for tool in self._toolbox.offered(self.tick.situation).values()]
         specs = known if with_tools else []
         try:
@@ -212,14 +212,14 @@ class Thinker:
         if completion.tool_calls or completion.lacks_tools or not offered:
             return completion.tool_calls
         calls, situation = calls_in(completion.text, offered), self.tick.situation
-        owners_words = self._prompt.messages[-1] if situation.rights is OWNER else None
+        owners_words = self.prompt.messages[-1] if situation.rights is OWNER else None
         outside = [each.content for each in self._messages() if situation.tainted and each is not owners_words]
         return () if any(is_copied(call, outside) for call in calls[:MAX_CALLS_PER_STEP]) else calls
 
     def _messages(self) -> list[Message]:
         if not self._is_squeezed:
-            return [*self._prompt.messages, *self._exchange]
-        return [*self._prompt.bare, *(replace(m, content=m.content[:SQUEEZED_RESULT_CHARS]) for m in self._exchange)]
+            return [*self.prompt.messages, *self._exchange]
+        return [*self.prompt.bare, *(replace(m, content=m.content[:SQUEEZED_RESULT_CHARS]) for m in self._exchange)]
 
     async def _complete(self, messages: list[Message], specs: Sequence[ToolSpec]) -> Completion:
         return await self._meter.complete(self.tick.job, messages, specs, frugal=self.is_frugal)
