@@ -61,11 +61,13 @@ def test_a_pdf_keeps_its_page_numbers_and_tells_of_pages_without_text():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_it_reads_the_same_however_it_was_saved(encoding, line_end):
-    assert passages("a.md", MENU.replace("\n", line_end).encode(encoding)) == [("Café", MENU.strip())]
+    found, warning = read_file("a.md", MENU.replace("\n", line_end).encode(encoding))
+    assert found == [("Café", MENU.strip())]
+    assert ("read as cp1252" in warning) == (encoding == "cp1252")
 
 
 def test_ligatures_and_invisible_characters_do_not_hide_words():
-    assert passages("a.txt", "\ufb01ne ha\u00adzel cafe\u0301\x1b") == [("", "fine hazel café")]
+    assert passages("a.txt", "\x1b[32m\ufb01ne\u00a0ha\u00adzel cafe\u0301\x1b") == [("", "fine hazel café")]
 
 
 @pytest.mark.parametrize(

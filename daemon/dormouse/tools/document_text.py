@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from dormouse.tools.base import ToolError
-from dormouse.tools.page_text import HEAD_BYTES, decoded, without_controls
+from dormouse.tools.page_text import HEAD_BYTES, without_controls
 from dormouse.tools.passages import Piece, markdown_lines, split, split_by_heading
 
 # Some 4,000 printed pages. One document is stored in one transaction, which the daemon waits for.
@@ -17,8 +17,11 @@ MAX_PASSAGES = 20_000
 _TOO_LONG = (
     f"It has more than {MAX_CHARS:,} characters of text or {MAX_PASSAGES:,} passages. Split it into several files."
 )
-_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\ufeff\ufffe"))  # PDFium puts the last where it has joined a split word
+_PLAINER = {
+    **{code: unicodedata.normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00, 0xFB07))},  # ligatures
+    **dict.fromkeys(map(ord, "\u00ad\ufeff\ufffe"), ""),  # PDFium puts the last where it has joined a split word
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 
 _Read = tuple[list[Piece], str]
@@ -55,15 +58,19 @@ def read_file(name: str, content: bytes) -> _Read:
 
 
 def _clean(text: str) -> str:
-    text = without_controls(_LINE_END.sub("\n", text))
-    return unicodedata.normalize("NFC", text.translate(_LIGATURES | _INVISIBLE))
+    text = without_controls(_LINE_END.sub("\n", _COLOUR.sub("", text)))
+    return unicodedata.normalize("NFC", text.translate(_PLAINER))
 
 
-def _text_of(content: bytes) -> str:
-    text = decoded("", "", content)
+def _text_of(content: bytes) -> tuple[str, str]:
+    """As a browser would read it, and a warning, since the encoding of such a file is mostly a guess."""
+    from w3lib.encoding import html_to_unicode
+
+    encoding, text = html_to_unicode(None, content)
     if "\x00" in text[:HEAD_BYTES]:
         raise ToolError("It is not text, or its encoding cannot be told. Save it again as UTF-8.")
-    return text
+    is_sure = encoding.startswith("utf") or content.isascii()
+    return text, "" if is_sure else f"It was read as {encoding}. If letters are wrong, save it again as UTF-8."
 
 
 def _bounded(text: str) -> str:
@@ -73,21 +80,24 @@ def _bounded(text: str) -> str:
 
 
 def _plain(content: bytes) -> _Read:
-    return list(split(_bounded(_text_of(content)))), ""
+    text, warning = _text_of(content)
+    return list(split(_bounded(text))), warning
 
 
 def _markdown(content: bytes) -> _Read:
-    return list(split_by_heading(markdown_lines(_bounded(_text_of(content))))), ""
+    text, warning = _text_of(content)
+    return list(split_by_heading(markdown_lines(_bounded(text)))), warning
 
 
 def _html(content: bytes) -> _Read:
     from dormouse.tools.page_html import outline
 
-    title, lines = outline(_clean(_text_of(content)), MAX_CHARS)
+    html, warning = _text_of(content)
+    title, lines = outline(_clean(html), MAX_CHARS)
     if sum(len(line.text) + 1 for line in lines) > MAX_CHARS:
         raise ToolError(_TOO_LONG)
     # Again, for what was written as a character reference.
-    return list(split_by_heading(((_clean(text), level) for text, level in lines), _clean(title))), ""
+    return list(split_by_heading(((_clean(text), level) for text, level in lines), _clean(title))), warning
 
 
 def _pdf(content: bytes) -> _Read:

@@ -11,14 +11,12 @@ from dormouse.tools.base import ToolError
 
 # Heavy news pages and feeds with whole articles come to about 2 MiB.
 MAX_PAGE_BYTES = 5 * 2**20
-# Enough to see past a prologue and its comments.
+# Enough to tell text from other files.
 HEAD_BYTES = 4096
 
 TOO_LARGE = f"The page is larger than {MAX_PAGE_BYTES // 2**20} MiB."
 TOO_COMPLEX = "The page is too complex or too broken to read."
 
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_FIRST_TAG = re.compile(r"<([A-Za-z][\w:.-]*)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _TEXT_TYPES = ("json", "xml", "javascript", "yaml", "toml", "octet-stream")
 
@@ -72,9 +70,8 @@ def _rendered(text: str, media_type: str, document: Document) -> str:
     """Goes by the content first, since feeds are served under every type there is."""
     from dormouse.tools import page_feeds, page_html
 
-    first_tag = _FIRST_TAG.search(_COMMENT.sub("", text[:HEAD_BYTES])) if text.startswith("<") else None
-    root = first_tag[1].lower().rpartition(":")[2] if first_tag else ""
-    if root in ("rss", "feed", "rdf"):
+    root = page_feeds.root_tag(text)
+    if root in page_feeds.XML_ROOTS:
         return page_feeds.xml_feed_text(text, document.url, document.max_chars)
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):  # it only began like JSON

@@ -15,6 +15,7 @@ from dormouse.work.skills import skill_runs
 
 # After each transaction, for a daemon that waits for the database.
 PAUSE_SECONDS = 0.02
+LEAST_WEIGHT = 10  # in passages: a document costs some time, however short it is
 # Emptying the log holds up the daemon's writes while it waits for readers.
 CHECKPOINT_WAIT_MS = 2000
 
@@ -70,7 +71,7 @@ def in_turns(many: Sequence[Document]) -> Iterator[list[Document]]:
     room = documents.PASSAGES_AT_ONCE
     for document in many:
         some.append(document)
-        if (room := room - document.passage_count) <= 0 or document is many[-1]:
+        if (room := room - max(document.passage_count, LEAST_WEIGHT)) <= 0 or document is many[-1]:
             yield some
             some, room = [], documents.PASSAGES_AT_ONCE
             time.sleep(PAUSE_SECONDS)
