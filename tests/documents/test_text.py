@@ -82,6 +82,7 @@ def test_ligatures_and_invisible_characters_do_not_hide_words():
         ("a.html", b"<script>draw()</script>", "empty"),
         ("a.txt", b"PK\x03\x04\x00\x00", "not text"),
         ("a.txt", b"word " * 201, "Split it"),
+        ("a.txt", ("眠" * 101).encode(), "Chinese"),
         ("a.html", b"<p>word" * 201, "Split it"),
         ("a.pdf", pdf("a", "word " * 9, *["more words " * 5] * 30), "Split it"),
     ],
@@ -89,6 +90,7 @@ def test_ligatures_and_invisible_characters_do_not_hide_words():
 )
 def test_a_refusal_names_its_cause(name, content, words, monkeypatch):
     monkeypatch.setattr(document_text, "MAX_CHARS", 1000)
+    monkeypatch.setattr(document_text, "MAX_UNSPACED_CHARS", 100)
     with pytest.raises(ToolError, match=words):
         read_file(name, content)
 

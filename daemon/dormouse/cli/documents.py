@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ from dormouse.cli.output import is_interactive, note, print_json, result, say, t
 
 if TYPE_CHECKING:
     from dormouse.host.documents.adding import Report
+    from dormouse.work.search.found import Passage
 
 OTHER_FILES_NAMED = 20
 
@@ -147,13 +148,17 @@ def search(
     """Show the passages that the agent finds for some words, the best first."""
     import anyio
 
-    from dormouse.host.documents import searching
+    from dormouse.host.searching import open_searcher
     from dormouse.work import documents
 
+    async def find() -> list["Passage"]:
+        async with open_searcher(registry, agent, lambda problem: note(f"Warning: {problem}")) as searcher:
+            return await searcher.passages(" ".join(words), private=not public, limit=limit)
+
     registry = o.open_registry(home)
-    found = anyio.run(partial(searching.search, registry, agent, " ".join(words), private=not public, limit=limit))
+    found = anyio.run(find)
     with registry.reading(agent) as tx:
         if lack := documents.lack(tx):
             note(f"Warning: {lack}")
-    value: list[dict[str, Any]] = [{"source": each.source, "place": each.place, "text": each.text} for each in found]
+    value = [{"source": each.source, "place": each.place, "text": each.text} for each in found]
     result(as_json, value, documents.cited(found) or "No passage matches.")

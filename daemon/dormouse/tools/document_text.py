@@ -13,6 +13,7 @@ from dormouse.tools.passages import Piece, markdown_lines, split, split_by_headi
 # Some 4,000 printed pages. One document is stored in one transaction, which the daemon waits for.
 MAX_CHARS = 10_000_000
 MAX_PASSAGES = 20_000
+MAX_UNSPACED_CHARS = 1_000_000  # of Chinese and the like: each takes ten times as long to index
 
 _TOO_LONG = (
     f"It has more than {MAX_CHARS:,} characters of text or {MAX_PASSAGES:,} passages. Split it into several files."
@@ -21,6 +22,7 @@ _PLAINER = {
     **{code: unicodedata.normalize("NFKC", chr(code)) for code in (0xA0, *range(0xFB00, 0xFB07))},  # ligatures
     **dict.fromkeys(map(ord, "\u00ad\ufeff\ufffe"), ""),  # PDFium puts the last where it has joined a split word
 }
+_UNSPACED = "[\u0e01-\u0e4e\u3041-\u9fff\uac00-\ud7a3]+"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 
@@ -54,6 +56,11 @@ def read_file(name: str, content: bytes) -> _Read:
         raise ToolError("It is empty: it has no text.")
     if len(passages) > MAX_PASSAGES:
         raise ToolError(_TOO_LONG)
+    if sum(len(run) for each in passages for run in re.findall(_UNSPACED, each.text)) > MAX_UNSPACED_CHARS:
+        raise ToolError(
+            f"It has more than {MAX_UNSPACED_CHARS:,} Chinese, Japanese, Korean or Thai characters. "
+            "Split it into several files."
+        )
     return passages, warning
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from dormouse.base.errors import NotFoundError, UsageError
 from dormouse.host.documents import files
 from dormouse.host.registry import Registry
-from dormouse.store import agents, traces
+from dormouse.store import agents, traces, word_index
 from dormouse.store.connection import connect, storage_errors
 from dormouse.work import documents
 from dormouse.work.documents import Document
@@ -55,7 +55,7 @@ def erase(registry: Registry, agent: str, removed: Sequence[Document]) -> None:
                 documents.remove(tx, document.source)
                 skill_runs.remove_quoting(tx, f"[{document.source}")  # as passages are cited
     with registry.changing(agent) as tx:
-        tx.execute("INSERT INTO passages_search (passages_search) VALUES ('optimize')")
+        word_index.purge(tx, "passages_search")
         if removed:
             traces.erase_for_document(tx, public=any(each.public for each in removed))
             agents.erase_from_snapshots(tx, "documents")  # no person's words, but the list is among the work
