@@ -10,10 +10,12 @@ from dormouse.base.errors import UsageError
 from dormouse.config import clock_words, date_words
 from dormouse.config.clock_words import Clock
 from dormouse.config.date_words import NeedsTodayError, WrongTimeError, known, weekday_of
-from dormouse.config.schedule_types import UNITS, At, Cron, Every, Once, OnDay, Schedule, day_of, moment_of
+from dormouse.config.schedule_types import UNITS, Cron, OnDay, day_of, moment_of
+from dormouse.config.schedule_types import At as At
+from dormouse.config.schedule_types import Every as Every
+from dormouse.config.schedule_types import Once as Once
+from dormouse.config.schedule_types import Schedule as Schedule
 from dormouse.config.zones import find_zone, local_time
-
-__all__ = ["EXAMPLES", "At", "Every", "Once", "Schedule", "check_schedule", "next_turn", "parse_schedule", "timing"]
 
 MAX_SCHEDULE_CHARS = 200
 YEARS = range(1971, 2200)
@@ -41,6 +43,10 @@ _MONTHLY = r"(?:monthly|(?:of )?every month)"
 _DAY_OF_MONTH = r"(?:on )?(?:the )?(?:(?:day )?([0-9]{1,2})(?:st|nd|rd|th)?|(first|last|end))(?: (\w+))??"
 
 
+class NoScheduleError(UsageError):
+    """The words are no schedule at all, as against one with a fault."""
+
+
 def parse_schedule(
     text: str, default_zone: str = "UTC", now: int | None = None, *, for_reminder: bool = False
 ) -> Schedule:
@@ -49,12 +55,12 @@ def parse_schedule(
     `for_reminder` reads "friday at 5" as a person means it there: once, and in the afternoon.
     """
     if len(written := " ".join(text.split()).strip("\ufeff\"'`\u201c\u201d !")) > MAX_SCHEDULE_CHARS:
-        raise UsageError(f"A schedule has at most {MAX_SCHEDULE_CHARS} characters. Write one like {EXAMPLES}.")
+        raise NoScheduleError(f"A schedule has at most {MAX_SCHEDULE_CHARS} characters. Write one like {EXAMPLES}.")
     if not re.search(r"[0-9]\.[0-9]+\.$", written):  # the last dot makes "5.10." a date
         written = written.rstrip(". ")
     schedule = _read_with_zone(written, _Reader(default_zone, now, for_reminder))
     if schedule is None:
-        raise UsageError(f"Write a schedule like {EXAMPLES}.")
+        raise NoScheduleError(f"Write a schedule like {EXAMPLES}.")
     if isinstance(schedule, Once) and now is not None and schedule.at <= now:
         asked, present = local_time(schedule.at, schedule.zone), local_time(now, schedule.zone)
         raise WrongTimeError(f"{asked} has passed: it is now {present}. Give a later time.")
@@ -92,7 +98,7 @@ def _read_with_zone(written: str, reader: "_Reader") -> Schedule | None:
         reader = replace(reader, zone=find_zone(last.strip("()")))
     except UsageError as error:
         if re.search(r"[0-9]", rest) and last[:1].isalpha() and not isinstance(reader.read(rest), Every | None):
-            raise UsageError(f"The last word is not understood. {error}") from None
+            raise NoScheduleError(f"The last word is not understood. {error}") from None
         return None
     return reader.read(rest)
 

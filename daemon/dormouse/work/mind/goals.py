@@ -9,6 +9,7 @@ from dormouse.config.zones import local_time
 from dormouse.nostr.events import clean_text
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.work.mind.due_dates import DueDateSet
 
 MAX_GOALS = 50  # that are not done
 MAX_GOAL_CHARS = 2000
@@ -132,8 +133,14 @@ def first_due(schedule: Schedule | None, now: int) -> int:
     return now if schedule is None or isinstance(schedule, Every) else schedule.next_after(now) or now
 
 
-def is_repeating(goal: Goal) -> bool:
-    return goal.schedule is not None and not isinstance(parse_schedule(goal.schedule), Once)
+def is_one_time(goal: Goal) -> bool:
+    return goal.schedule is not None and isinstance(parse_schedule(goal.schedule), Once)
+
+
+def one_times(tx: Tx) -> list[int]:
+    """When the goals that name one time are due. Not those put off, or a page could have a tick every second."""
+    sql = "SELECT schedule, due_at FROM goals WHERE agent = :agent AND status = 'active' AND schedule LIKE 'once %'"
+    return [due_at for schedule, due_at in tx.rows(sql) if parse_schedule(schedule).next_after(0) == due_at]
 
 
 def when_due(goal: Goal, zone: str, now: int) -> str:
@@ -145,6 +152,8 @@ def when_due(goal: Goal, zone: str, now: int) -> str:
 
 def save(tx: Tx, goal: Goal) -> None:
     tx.insert("goals", asdict(goal), on_conflict="REPLACE")
+    if is_one_time(goal):
+        tx.emit(DueDateSet())
     tx.save()
 
 
