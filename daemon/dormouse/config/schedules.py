@@ -19,7 +19,7 @@ from dormouse.config.zones import find_zone, local_time
 
 MAX_SCHEDULE_CHARS = 200
 YEARS = range(1971, 2200)
-EXAMPLES = '"tomorrow at 9", "in 90 minutes", "3 march 5pm", "mon-fri at 9", "every 6 hours", "monthly" or cron'
+EXAMPLES = '"tomorrow at 9", "in 90 minutes", "3 march", "daily at 08:00", "mon-fri at 9", "every 6 hours" or cron'
 
 _SOME_MOMENT = 1_000_000_000
 _USUAL_CLOCK = Clock(time(9))
