@@ -80,6 +80,7 @@ from dormouse.work.mind.memory_tools import MemoryTools
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.reading_tools import ReadingTools
+from dormouse.work.mind.reminder_tools import ReminderTools
 from dormouse.work.mind.threads import Threads
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tool
@@ -279,6 +280,7 @@ class Agent(ManagedAgent):
             DocumentTools(self.searcher),
             ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
             GoalTools(identity, store),
+            ReminderTools(identity, store, self._replies),
             ReadingTools(self._lookups, store, partial(adapters.read_page, identity)),
         )
 
@@ -299,7 +301,7 @@ class Agent(ManagedAgent):
 
     def _wire_jobs(self, works: Mapping[type, AnyWork]) -> None:
         identity, store, work, outages = self.identity, self.store, self._work, self._outages
-        self._timetable = Timetable(identity, store, work, self._replies)
+        self._timetable = Timetable(identity, store, work, self._replies, self._cleared)
         channels: dict[Channel, Delivery] = {
             Channel.DM: self._replies,
             Channel.MENTION: self._replies,

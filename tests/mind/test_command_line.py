@@ -67,7 +67,7 @@ def test_the_shipped_agents_are_found_from_any_folder(dormouse, tmp_path, monkey
 def test_goals_are_added_listed_and_removed(dormouse):
     dormouse.spawn()
     dormouse.run("goal", "add", "pip", "Count", "nuts", "--schedule", "every 6 hours", "--priority", "LOW")
-    assert re.search(r"1 +active +low +every 6 hours +Count nuts", dormouse.run("goal", "list", "pip").out)
+    assert re.search(r"1 +active +low +every 6 hours, next .* UTC +Count nuts", dormouse.run("goal", "list", "pip").out)
     assert "high, normal or low" in dormouse.run("goal", "add", "pip", "x", "--priority", "top", code=2).err
     dormouse.run("goal", "remove", "pip", 1)
     dormouse.run("goal", "remove", "pip", 1, code=6)

@@ -64,7 +64,9 @@ def test_a_tick_is_offered_exactly_the_tools_that_it_may_use():
         return set(Toolbox(lambda: tools, list, None).offered(Situation(rights, "bounded", SMALL)))
 
     assert offered(STRANGER) == {"remember", "recall", "forget_note", "make_invoice", "search_documents"}
-    assert offered(HEARTBEAT) == offered(OWNER) > {"post", "pay", "zap", "add_goal", "read_page"}
+    reminding = {"set_reminder", "move_reminder", "cancel_reminder", "list_reminders"}
+    assert offered(OWNER) - offered(HEARTBEAT) == reminding
+    assert offered(OWNER) > offered(HEARTBEAT) > {"post", "pay", "zap", "add_goal", "read_page"}
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,8 @@ async def test_adding_and_rewording_goals(world):
     await live(world, {"schedule.timezone": "Asia/Tokyo"})
     await say(world.owner, do("add_goal", text="water\nplants", schedule="Daily at 7", priority="high"))
     await say(world.owner, do("reword_goal", id=1, text="water the ferns"))
-    assert await say(world.owner, "/goal") == "1. water the ferns (high, daily at 07:00 Asia/Tokyo)"
+    listed = "1. water the ferns (high, daily at 07:00 Asia/Tokyo, next Sat 2027-01-16 07:00 Asia/Tokyo)"
+    assert await say(world.owner, "/goal") == listed
     await say(world.owner, do("reword_goal", id=1, schedule=""))
     assert goals_of(world)[0]["schedule"] is None and goals_of(world)[0]["due_at"] <= world.clock()
 

@@ -25,6 +25,7 @@ from dormouse.cli import (
     owning,
     plugins,
     records,
+    reminders,
     running,
     showing,
     skills,
@@ -48,6 +49,7 @@ goal = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list 
 plugin = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="List an agent's plug-ins, or go on without one."
 )
+reminder = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list or remove the owner's reminders.")
 skill = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, run, list, export or remove skills.")
 watch = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Watch hashtags, authors or feeds.")
 hook = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take HTTP POSTs, such as a CI's.")
@@ -116,6 +118,10 @@ notes = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, sea
 for _note_command in (memory.list_, memory.search, memory.add, memory.edit, memory.remove):
     notes.command(_note_command.__name__.rstrip("_"), cls=Command)(_note_command)
 app.add_typer(notes, name="memory")
+reminder.command("add", cls=Command)(reminders.add)
+reminder.command("list", cls=Command)(reminders.list_)
+reminder.command("remove", cls=Command)(reminders.remove)
+app.add_typer(reminder, name="reminder")
 skill.command("add", cls=Command)(skills.add)
 skill.command("run", cls=Command, context_settings={"ignore_unknown_options": True})(skills.run)
 skill.command("list", cls=Command)(skills.list_)

@@ -32,6 +32,7 @@ class Table(NamedTuple):
 TABLES = {
     "memory": Table(Group.WORK, "key"),
     "goals": Table(Group.WORK, "id"),
+    "reminders": Table(Group.WORK, "id"),
     "skills": Table(Group.WORK, "name"),
     "tools": Table(Group.WORK, "type"),
     "documents": Table(Group.WORK, "source"),

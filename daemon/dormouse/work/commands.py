@@ -16,9 +16,9 @@ from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.store import agents
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
-from dormouse.work import goal_command, memory_command
+from dormouse.work import goal_command, memory_command, remind_command
 from dormouse.work.forgetting import asks_to_forget_all, forget
-from dormouse.work.mind import approvals, approving, call_reasons, conversations
+from dormouse.work.mind import approvals, approving, call_reasons, conversations, reminders
 from dormouse.work.mind.approving import Approver
 from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills import skills
@@ -43,6 +43,7 @@ As my owner:
 /pause, /resume - stop and restart all spending
 /goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
 /memory - my notes; also /memory search WORDS, add TEXT, edit ID TEXT and remove ID
+/remind - your reminders; also /remind TEXT | tomorrow at 9, /remind snooze 1 hour, and /remind cancel ID
 /ledger - the latest money
 /approve ID, /deny ID - answer a request; /approve alone lists them"""
 
@@ -101,6 +102,8 @@ class Commands(Work[Command]):
             "goal": self._goal,
             "goals": self._goal,
             "memory": self._memory,
+            "remind": self._remind,
+            "reminders": self._remind,
             "ledger": self._ledger,
             "approve": self._approve,
             "deny": self._deny,
@@ -163,6 +166,8 @@ class Commands(Work[Command]):
         if not asks_to_forget_all(job):
             raise UsageError("Nothing is erased: I cannot forget just one thing. Send /forget alone to erase it all.")
         text = "Done. I have forgotten our conversation, and any message that still waited."
+        if self._is_owners(job) and await self._store.read(reminders.first) is not None:
+            text += " Your reminders still stand: /remind lists them."
         return Answer(text, "/forget", lambda tx: forget(tx, job, self._identity.settings, self._store.now()))
 
     async def _pause(self, job: Job, argument: str) -> Answer:
@@ -183,6 +188,11 @@ class Commands(Work[Command]):
     async def _memory(self, job: Job, argument: str) -> Answer:
         text, change = await memory_command.obey(argument, self._identity.settings, self._store, self._searcher)
         return Answer(text, "/memory", change)
+
+    async def _remind(self, job: Job, argument: str) -> Answer:
+        zone = self._identity.settings.schedule.timezone
+        text, change = await self._store.read(remind_command.obey, argument, zone, self._store.now())
+        return Answer(text, "/remind", change)
 
     async def _ledger(self, job: Job, argument: str) -> Answer:
         agent, rows = await self._store.read(

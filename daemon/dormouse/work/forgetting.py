@@ -10,7 +10,7 @@ from dormouse.store import agents, traces
 from dormouse.store.connection import Tx
 from dormouse.work import chat_log
 from dormouse.work.handlers import state
-from dormouse.work.mind import approvals, conversations
+from dormouse.work.mind import approvals, conversations, reminders
 
 _EVERYTHING = re.compile(r"(?:(?:about|all|everything|it|me|now|please|this|us)\b\W*){0,5}", re.IGNORECASE)
 
@@ -35,6 +35,7 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
         erased += tx.execute(
             "UPDATE goals SET progress = '', untrusted = 0 WHERE agent = :agent AND private AND progress != ''"
         ).rowcount
+        erased += reminders.forget_sent(tx)
         erased += sum(approvals.forget(tx, person) for person in people)
     for person in people:
         erased += conversations.forget(tx, person) + state.forget(tx, person)

@@ -3,7 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from dormouse.work.mind import acting_tools, document_tools, goal_tools, memory_tools, reading_tools, writing_tools
+from dormouse.work.mind import (
+    acting_tools,
+    document_tools,
+    goal_tools,
+    memory_tools,
+    reading_tools,
+    reminder_tools,
+    writing_tools,
+)
 from dormouse.work.mind.toolkit import Tool
 
 TOOLS: Mapping[type, Sequence[Callable[[Any], Tool]]] = {
@@ -12,6 +20,7 @@ TOOLS: Mapping[type, Sequence[Callable[[Any], Tool]]] = {
     document_tools.DocumentTools: document_tools.TOOLS,
     acting_tools.ActingTools: acting_tools.TOOLS,
     goal_tools.GoalTools: goal_tools.TOOLS,
+    reminder_tools.ReminderTools: reminder_tools.TOOLS,
     reading_tools.ReadingTools: reading_tools.TOOLS,
 }
 

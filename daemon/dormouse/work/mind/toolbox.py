@@ -61,7 +61,7 @@ class Toolbox:
 
     def is_echo(self, name: str) -> bool:
         """Whether the tool gives back what the model itself wrote."""
-        return name == "recall" or name in self._skills
+        return name in ("recall", "list_reminders") or name in self._skills
 
     def may_browse(self, name: str) -> bool:
         """Whether it can bring in a page's words, at first hand or from a note or a document."""
