@@ -1,0 +1,144 @@
+"""Traces stay on the machine, expire, and are erased with the words that they hold."""
+
+import anyio
+import pytest
+
+from dormouse.base.clock import DAY
+from dormouse.base.errors import NotFoundError
+from dormouse.store import traces
+from dormouse.work.tracing import expiry, recorder
+from tests.agent.aids import restart, skip_ahead
+from tests.mind.aids import do, live, say
+from tests.support.world import NAME, in_world
+from tests.traces.aids import ON, stored, trace_of
+
+pytestmark = pytest.mark.slow
+
+
+def held(world, *words):
+    return [word for word in words if word in stored(world)]
+
+
+@in_world
+async def test_forget_erases_their_traces_and_those_that_quote_their_notes(world):
+    await live(world, ON)
+    alice, bob = world.person(), world.person()
+    await say(alice, "walrus")
+    await say(bob, "badger")
+    note = alice.publish(1, "pelican")
+    bob.mention(f"nostr:{world.keys.npub} look", tags=[["e", note.id, "", "root"]])
+    await anyio.sleep(3)
+    assert held(world, "walrus", "badger", "pelican") == ["walrus", "badger", "pelican"]
+    await say(alice, "/forget")
+    assert held(world, "walrus", "badger", "pelican") == ["badger"]
+
+
+@in_world
+async def test_the_owners_forget_reaches_a_heartbeat_that_is_still_running(world):
+    await live(world, ON)
+    await say(world.person(), "badger")
+    world.model.latency, world.model.script = 30, lambda *_: "walrus, said the model"
+    await world.machine.stop()
+    with world.machine.registry.changing(NAME) as tx:
+        tx.execute("UPDATE agents SET next_beat_at = 0")
+    world.machine.start()
+    await say(world.owner, "/goal add watch the walrus")
+    while not any("walrus" in message.content for message in world.model.prompts[-1]):
+        await anyio.sleep(10)
+    assert held(world, "watch the walrus")
+
+    await say(world.owner, "/forget")
+    await anyio.sleep(60)
+    assert held(world, "walrus", "badger") == ["badger"]
+
+
+@in_world
+async def test_deleting_a_note_or_document_erases_the_traces_that_could_see_it(world):
+    await live(world, ON)
+    alice = world.person()
+    for person, word in ((world.owner, "walrus"), (alice, "badger"), (world.person(), "pelican")):
+        await say(person, word)
+    for erase, left in (
+        (lambda tx: traces.erase_for_document(tx, public=False), ["badger", "pelican"]),
+        (lambda tx: traces.erase_for_note(tx, alice.pubkey), ["pelican"]),
+        (lambda tx: traces.erase_for_document(tx, public=True), []),
+    ):
+        with world.machine.registry.changing(NAME) as tx:
+            erase(tx)
+        assert held(world, "walrus", "badger", "pelican") == left
+
+
+@in_world
+async def test_a_disappearing_message_takes_with_it_the_later_traces_that_repeat_it(world):
+    await live(world, ON)
+    alice = world.person()
+    await say(alice, "walrus" + do("remember", text="walrus"), tags=[["expiration", str(int(world.clock()) + 100)]])
+    later = alice.dm("and now?")
+    await say(world.person(), "badger")
+    assert "walrus" in str(trace_of(world, later))
+    await anyio.sleep(100)
+    assert held(world, "walrus", "badger") == ["badger"]
+
+
+@in_world
+async def test_an_old_trace_is_not_shown_while_the_daemon_is_stopped_and_is_gone_once_it_runs(world):
+    await live(world, ON)
+    message = world.person().dm("walrus")
+    await anyio.sleep(3)
+    await world.machine.stop()
+    skip_ahead(world, 7 * DAY - 60)
+    assert trace_of(world, message)
+    skip_ahead(world, 60)
+    with pytest.raises(NotFoundError, match="expires after 7 days"):
+        trace_of(world, message)
+    world.machine.start()
+    await anyio.sleep(3)
+    assert not held(world, "walrus")
+
+
+@in_world
+async def test_past_the_total_size_the_oldest_go(world, monkeypatch):
+    monkeypatch.setattr(recorder, "SWEEP_AFTER_BYTES", 1)
+    await live(world, ON)
+    await say(world.person(), "walrus")
+    monkeypatch.setattr(expiry, "MAX_BYTES", world.machine.rows("traces")[-1]["size"] * 2.5)
+    for word in ("badger", "pelican"):
+        await say(world.person(), word)
+    assert held(world, "walrus", "badger", "pelican") == ["badger", "pelican"]
+
+
+@in_world
+async def test_turning_the_setting_off_erases_them_and_nothing_more_is_written(world):
+    await live(world, ON)
+    await say(world.person(), "walrus")
+    await world.machine.stop()
+    world.machine.registry.change_settings(NAME, {"log.traces": None})
+    assert stored(world) == "[[], [], []]"
+    world.machine.start()
+    assert await say(world.person(), "badger") == "ok"
+    assert stored(world) == "[[], [], []]"
+    with pytest.raises(NotFoundError, match=r"dormouse config pip log\.traces=true"):
+        trace_of(world)
+
+
+@in_world
+async def test_so_does_a_start_without_the_variable_that_had_turned_them_on(world, monkeypatch):
+    for name, value in {"DORMOUSE_LOG__TRACES": "true", "DORMOUSE_LOG": "debug", "DORMOUSE_LOG_LEVEL": "info"}.items():
+        monkeypatch.setenv(name, value)
+    await live(world)
+    await say(world.person(), "walrus")
+    assert held(world, "walrus")
+    monkeypatch.delenv("DORMOUSE_LOG__TRACES")
+    await restart(world)
+    assert stored(world) == "[[], [], []]"
+
+
+@in_world
+async def test_a_revived_agent_has_its_conversations_and_no_trace(world):
+    await live(world, ON)
+    await say(world.person(), "walrus")
+    await world.machine.stop()
+    world.machine = world.new_machine()
+    await world.machine.revive()
+    assert "walrus" in str(world.machine.rows("turns"))
+    assert stored(world) == "[[], [], []]"
