@@ -123,9 +123,10 @@ async def test_turning_the_setting_off_erases_them_and_nothing_more_is_written(w
 
 @in_world
 async def test_so_does_a_start_without_the_variable_that_had_turned_them_on(world, monkeypatch):
+    await live(world)
     for name, value in {"DORMOUSE_LOG__TRACES": "true", "DORMOUSE_LOG": "debug", "DORMOUSE_LOG_LEVEL": "info"}.items():
         monkeypatch.setenv(name, value)
-    await live(world)
+    await restart(world)
     await say(world.person(), "walrus")
     assert held(world, "walrus")
     monkeypatch.delenv("DORMOUSE_LOG__TRACES")
@@ -142,3 +143,16 @@ async def test_a_revived_agent_has_its_conversations_and_no_trace(world):
     await world.machine.revive()
     assert "walrus" in str(world.machine.rows("turns"))
     assert stored(world) == "[[], [], []]"
+
+
+@in_world
+async def test_a_job_whose_trace_was_erased_while_it_waited_begins_no_other(world):
+    await live(world, ON)
+    world.model.is_down = True
+    await say(world.owner, "walrus")
+    with world.machine.registry.changing(NAME) as tx:
+        traces.erase_for_note(tx, world.owner.pubkey)
+    world.model.is_down = False
+    await restart(world)
+    assert "ok" in world.owner.texts()
+    assert not held(world, "walrus")
