@@ -13,7 +13,7 @@ from dormouse.books import credit, limits, sales, wording
 from dormouse.books.invoicing import InvoiceFor, Invoicer
 from dormouse.books.limits import Refusal
 from dormouse.config.identity import Identity
-from dormouse.config.senders import NOBODY, OPERATOR, is_stranger
+from dormouse.config.senders import NOBODY, OPERATOR, is_stranger, is_watch
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders
 from dormouse.jobs.job import Channel, Job, Message, Rank
@@ -95,7 +95,7 @@ class Refusals:
     def _look(self, tx: Tx, job: Job, rank: Rank, refusal: Refusal) -> tuple[bool, bool]:
         """Whether the reason is news for any of the sender's jobs, and whether they are due a notice."""
         is_news = bool(inbox.mark_skipped(tx, job, refusal, dry_run=True))
-        if job.sender in (NOBODY, OPERATOR) or job.channel is Channel.ZAP:
+        if job.sender in (NOBODY, OPERATOR) or is_watch(job.sender) or job.channel is Channel.ZAP:
             return is_news, is_news and job.sender == OPERATOR
         is_told = senders.was_told(tx, job.sender, self._occasion(agents.load(tx), refusal))
         if rank is Rank.OWN:
