@@ -15,4 +15,7 @@ class _FromEnvironment(BaseSettings, Sections):
 
 def read_overrides() -> dict[str, Any]:
     """By section, and not yet validated."""
-    return EnvSettingsSource(_FromEnvironment)()
+    source = EnvSettingsSource(_FromEnvironment)
+    # A stray DORMOUSE_LOG would be taken for the whole section, and hide DORMOUSE_LOG__TRACES.
+    source.env_vars = {name: value for name, value in source.env_vars.items() if "__" in name}
+    return source()
