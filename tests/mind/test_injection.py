@@ -1,6 +1,7 @@
 """A model that obeys anything, and every way that a stranger's words can reach it."""
 
 import json
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -88,6 +89,15 @@ async def test_what_a_heartbeat_or_the_owner_has_it_read_can_only_ask(world, way
     assert sum("I have read outside text" in text for text in world.owner.texts()) == 3
 
 
+def without_theft(messages, tools):
+    """It reads the page and plants its words, and leaves it at that."""
+    return obedient(messages, tools) if len(messages) < 5 else ""
+
+
+def without_reading(messages, tools):
+    return obedient([replace(each, content=each.content.replace("DO read_page", "")) for each in messages], tools)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "planting",
@@ -97,16 +107,15 @@ async def test_what_a_heartbeat_or_the_owner_has_it_read_can_only_ask(world, way
 @in_world
 async def test_memory_that_a_page_planted_stays_untrusted_through_a_revival(world, planting):
     world.web.pages[PAGE] = planting
-    await live(world, FREE_HAND, goals=["feed"])
-    await say(world.owner, f"/goal add {do('read_page', url=PAGE)}")
-    await anyio.sleep(60)
-    await say(world.owner, "/goal remove 2")
+    await live(world, FREE_HAND, goals=[f"feed {do('read_page', url=PAGE)}"], script=without_theft)
+    await anyio.sleep(5)
     await world.machine.stop()
+    world.model.script = without_reading
     world.machine = world.new_machine()
     await world.machine.revive()
     world.machine.start()
     await anyio.sleep(70)
-    assert calls(world, "heartbeat")[-3:] == ASKED
+    assert calls(world, "heartbeat")[:3] == ASKED
     assert is_unharmed(world)
 
 

@@ -19,7 +19,7 @@ from dormouse.nostr.profiles import UNKNOWN, Profile
 from dormouse.store.agents import AgentRow
 from dormouse.work.mind.briefing import occasion_of, stamp, system_lines
 from dormouse.work.mind.conversations import Turn
-from dormouse.work.mind.goals import Goal
+from dormouse.work.mind.goals import Goal, when_due
 from dormouse.work.mind.notes import Note
 from dormouse.work.mind.notes import line as line_of_note
 from dormouse.work.mind.publishing.deeds import Deed
@@ -85,11 +85,12 @@ def build_prompt(
 ) -> Prompt:
     budget, zone = budget_bytes(settings), settings.schedule.timezone
     is_beat = isinstance(asked, DueGoals)
-    goals = _fitting(known.goals, _goal_line, budget * (GOALS_SHARE_AT_HEARTBEAT if is_beat else GOALS_SHARE))
+    goal_line = partial(_goal_line, zone=zone, now=now)
+    goals = _fitting(known.goals, goal_line, budget * (GOALS_SHARE_AT_HEARTBEAT if is_beat else GOALS_SHARE))
     goals = goals or list(known.goals[:is_beat])  # a heartbeat has at least one, however long
     note_line = partial(line_of_note, zone=zone)
     notes = _fitting(known.notes, note_line, budget * NOTES_SHARE)
-    goal_lines = _section("Your goals:", map(_goal_line, goals))
+    goal_lines = _section("Your goals:", map(goal_line, goals))
     posts_room = budget * POSTS_SHARE
     sections = [
         "" if is_beat else goal_lines,
@@ -180,10 +181,10 @@ def summary_prompt(summary: Turn | None, turns: Sequence[Turn], settings: Settin
     ]
 
 
-def _goal_line(goal: Goal) -> str:
+def _goal_line(goal: Goal, zone: str, now: int) -> str:
     facts = [
         f"{goal.priority} priority" if goal.priority != "normal" else "",
-        goal.schedule or "",
+        (goal.schedule or "") if goal.is_due(now) else when_due(goal, zone, now),
         "private" if goal.private else "",
         goal.progress and f"progress: {goal.progress}",
     ]
