@@ -7,7 +7,7 @@ import pytest
 
 import dormouse
 from dormouse.base.clock import HOUR
-from dormouse.models.base import CannotSeeError, Completion, PromptRefusedError
+from dormouse.models.base import CannotSeeError, Completion, ModelError, PromptRefusedError
 from dormouse.nostr import kinds
 from dormouse.work.pictures import allowance, view
 from tests.agent.aids import history_of, restart, skip_ahead
@@ -198,6 +198,8 @@ async def test_a_file_is_judged_by_its_bytes_and_strangers_downloads_are_counted
     assert await answer_to_file(bob) == view.ENOUGH
     assert (len(world.web.downloads), world.model.prompts, cost_of(world)) == (3, [], 0)
     assert await answer_to_file(owner, CAT, "application/octet-stream") == "I see 1."
+    assert "not a picture" in await answer_to_file(owner, b"<html>")
+    assert len(world.web.downloads) == 5, "the earlier picture is not fetched for a notice"
 
 
 @in_world
@@ -210,6 +212,20 @@ async def test_an_outage_keeps_the_picture_and_uses_up_no_allowance(world, monke
     world.model.is_down = False
     await anyio.sleep(60)
     assert alice.texts() == ["I see 1."]
+
+
+@in_world
+async def test_a_server_that_fails_with_and_without_the_picture_is_down(world):
+    def failing(messages, tools):
+        raise (PromptRefusedError if messages[-1].pictures else ModelError)("500", may_be_prompt=True)
+
+    await live_seeing(world, script=failing)
+    alice = world.person()
+    assert await answer_to_file(alice) == ""
+    world.model.script = refusing(PromptRefusedError("500", may_be_prompt=True), DOG)
+    await anyio.sleep(60)
+    assert alice.texts() == ["I see 1."]
+    assert await answer_to_file(world.person(), DOG) == f"I see 0.\n\n{view.FAILED}"
 
 
 @in_world

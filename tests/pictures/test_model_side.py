@@ -1,6 +1,7 @@
 """Pictures on the wire, and what servers say to them. The refusals are in the words of the servers named."""
 
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from dormouse.models.builtin import BuiltinModel
 from dormouse.models.openai_wire import Dialect, write_request
 from dormouse.models.routstr_prices import read_prices
 from dormouse.models.sizes import most_prompt_tokens
+from dormouse.plugins.kinds.guarded_model import GuardedModel
 from tests.support.scripted_http import Answer, scripted_server
 
 pytestmark = pytest.mark.anyio
@@ -82,7 +84,8 @@ async def test_a_model_that_cannot_see(connect, status, words):
     ],
 )
 async def test_one_bad_picture_is_neither_blindness_nor_an_outage(connect, status, words):
-    assert type(await error_of(connect, refuses(status, words))) is PromptRefusedError
+    error = await error_of(connect, refuses(status, words))
+    assert (type(error), error.may_be_prompt) == (PromptRefusedError, status == 500)
 
 
 @pytest.mark.parametrize("status", [401, 402, 429, 503])
@@ -102,6 +105,11 @@ def test_a_picture_is_priced_by_its_tokens_and_not_by_its_bytes():
     extra_msat = price.max_cost_msat(SHOWN, [], 50) - price.max_cost_msat(WORDS, [], 50)
     assert extra_msat == pytest.approx((PICTURE.max_tokens + 2000) * 1.1, abs=1)
     assert ollama.least_tokens(write_request("m", SHOWN, [], 50, Dialect())) < 50
+
+
+def test_a_plug_ins_model_sees_only_if_it_says_so():
+    assert not may_see(GuardedModel(SimpleNamespace(), None, 1))
+    assert may_see(GuardedModel(SimpleNamespace(sees=True), None, 1))
 
 
 @pytest.mark.real

@@ -129,7 +129,7 @@ class ChatModel(ABC):
         except ModelError as error:
             # A server that chokes on a picture is not down, unless it fails without the picture too.
             if error.may_be_prompt and pictures_in(messages) and not isinstance(error, UnknownCostError):
-                raise PromptRefusedError(str(error)) from None
+                raise PromptRefusedError(str(error), may_be_prompt=True) from None
             raise
         completion = self._with_answer_alone(completion, messages)
         return replace(completion, lacks_tools=bool(tools) and not self.supports_tools)

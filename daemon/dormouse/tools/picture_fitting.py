@@ -15,7 +15,7 @@ MAX_KEPT_BYTES = 2**20
 MAX_DECODED_PIXELS = 64_000_000
 JPEG_QUALITY = 85
 
-NO_PICTURE = "It is not a picture that I can read. I read JPEG, PNG, WebP, GIF, AVIF and BMP."
+NO_PICTURE = "It is damaged, or not a picture in JPEG, PNG, WebP, GIF, AVIF or BMP."
 TOO_MANY_PIXELS = "It is too large to unpack. Please send a smaller one."
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "BMP")

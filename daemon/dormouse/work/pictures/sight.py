@@ -83,8 +83,10 @@ class Sight:
             view.lost = bool(setback) and not own
         elif job.channel in files.CHANNELS:
             earlier = files.earlier(thinker.prompt.turns, journal.recorded.get(BACKGROUND, ""), self._store.now())
-            if own or (earlier and has_words(text, brought)):
-                await self._fill(view, job, own, earlier, picture_tokens(self._model_name(frugal=frugal)))
+            earlier = [file for file in earlier if all(file.url != each.url for each in own)]
+            if own or earlier:
+                tokens = picture_tokens(self._model_name(frugal=frugal))
+                await self._fill(view, job, own, earlier, tokens, is_wordless=not has_words(text, brought))
         if view.has_pictures:
             await journal.step(_SHOWN, _true)
         # What an earlier run saw has shaped the steps that this one replays.
@@ -98,6 +100,8 @@ class Sight:
     ) -> Outcome | None:
         """The notice alone, if there is nothing else to answer."""
         if view.seen or not view.problems or _FIRST_STEP in journal.recorded:
+            return None
+        if views.FAILED in view.problems:  # only an answer without the picture shows that the model is not down
             return None
         if has_words(text, files.brought_by(job, text)) and not despite_words:
             return None
@@ -114,11 +118,12 @@ class Sight:
         if isinstance(error, CannotSeeError):
             self._note_blind(self._model_name(frugal=thinker.is_frugal))
             return views.CANNOT_SEE
-        if isinstance(error, PromptRefusedError):
+        if is_refused := isinstance(error, PromptRefusedError):
             self._log.info("A picture is left out: %s", error)
-            return views.REFUSED
+            if not error.may_be_prompt:
+                return views.REFUSED
         await self._take(thinker.tick.job, -view.downloads)  # a long outage must not use up the sender's day
-        return ""
+        return views.FAILED if is_refused else ""
 
     def _sees(self, *, frugal: bool) -> bool:
         if self._settings.model.vision is False or not may_see(self._models[frugal]):
@@ -130,13 +135,17 @@ class Sight:
             self._log.warning("The model %r cannot see, so whoever sends a picture is told that.", name)
         self._blind_until[name] = anyio.current_time() + (0 if self._settings.model.vision else BLIND_SECONDS)
 
-    async def _fill(self, view: View, job: Job, own: list[Attachment], earlier: list[Attachment], tokens: int) -> None:
+    async def _fill(
+        self, view: View, job: Job, own: list[Attachment], earlier: list[Attachment], tokens: int, *, is_wordless: bool
+    ) -> None:
         if len(own) > MAX_PICTURES:
             view.problems.append(views.TOO_MANY)
-        wanted = [*own, *(file for file in reversed(earlier) if all(file.url != each.url for each in own))]
-        view.downloads = await self._take(job, len(wanted := wanted[:MAX_PICTURES]))
+        wanted = [*own, *reversed(earlier)][:MAX_PICTURES]
+        view.downloads = await self._take(job, len(wanted))
         deadline = anyio.current_time() + FETCH_SECONDS
         for index, file in enumerate(wanted):
+            if index == len(own) and is_wordless and view.problems and not view.seen:
+                break  # the model will not be asked
             got = await self._picture(job, file, tokens, deadline) if index < view.downloads else views.ENOUGH
             if isinstance(got, str):
                 view.problems += [got] if file in own else []

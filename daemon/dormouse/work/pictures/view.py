@@ -13,6 +13,7 @@ TEXT_ONLY = "I can only read text, so I cannot open pictures or other files. Ple
 TOO_MANY = f"I can only look at {MAX_PICTURES} pictures at a time, so I left out the rest."
 ENOUGH = "I cannot open any more pictures today. Please send it again tomorrow."
 REFUSED = "I could not look at that picture: my model did not take it."
+FAILED = "I could not look at that picture: my model failed on it."
 TOO_DEAR = "I could not look at that picture: it could cost more than I may spend at once."
 NOT_DOWNLOADED = "It could not be downloaded."
 
@@ -65,9 +66,9 @@ class View:
         )
 
     def _question(self, asked: Message, earlier: list[Picture]) -> Message:
-        which = f"The first {len(earlier)} of the attached pictures came" if self.seen else "What is attached came"
+        new = f" This message brought only the last {len(self.seen)}." if self.seen else ""
         notes = [
-            f"({which} earlier in this conversation.)" if earlier else "",
+            f"(Pictures from earlier in this conversation are attached again.{new})" if earlier else "",
             "(You cannot see an earlier picture now.)" if self.lost or (self.earlier and not earlier) else "",
             f"(Do not guess what the file holds. They will be told: {self.notice})" if self.problems else "",
         ]
