@@ -11,6 +11,7 @@ from tests.agent.aids import restart, skip_ahead
 from tests.mind.aids import do, live, say
 from tests.support.world import NAME, in_world
 from tests.traces.aids import ON, stored, trace_of
+from tests.watches.aids import add, note
 
 pytestmark = pytest.mark.slow
 
@@ -38,14 +39,9 @@ async def test_the_owners_forget_reaches_a_heartbeat_that_is_still_running(world
     await live(world, ON)
     await say(world.person(), "badger")
     world.model.latency, world.model.script = 30, lambda *_: "walrus, said the model"
-    await world.machine.stop()
-    with world.machine.registry.changing(NAME) as tx:
-        tx.execute("UPDATE agents SET next_beat_at = 0")
-    world.machine.start()
     await say(world.owner, "/goal add watch the walrus")
-    while not any("walrus" in message.content for message in world.model.prompts[-1]):
-        await anyio.sleep(10)
-    assert held(world, "watch the walrus")
+    await anyio.sleep(world.machine.registry.get(NAME).next_beat_at - world.clock() + 5)
+    assert (trace_of(world)["trigger"], trace_of(world)["state"]) == ("heartbeat", "begun")
 
     await say(world.owner, "/forget")
     await anyio.sleep(60)
@@ -78,6 +74,24 @@ async def test_a_disappearing_message_takes_with_it_the_later_traces_that_repeat
     assert "walrus" in str(trace_of(world, later))
     await anyio.sleep(100)
     assert held(world, "walrus", "badger") == ["badger"]
+
+
+@in_world
+async def test_a_batch_has_a_trace_that_goes_with_its_notes_and_their_authors(world):
+    await live(world, ON)
+    await add(world, hashtags=["nuts"])
+    alice, expiry_tag = world.person(), ["expiration", str(int(world.clock()) + 100)]
+    for person, text, tags in (
+        (alice, "walrus", []),
+        (world.person(), "badger", [expiry_tag]),
+        (world.owner, "eel", []),
+    ):
+        note(person, text, tags=tags)
+        await anyio.sleep(5)
+    assert held(world, "walrus", "badger", " eel") == ["walrus", "badger", " eel"]
+    await say(alice, "/forget")
+    await anyio.sleep(100)
+    assert held(world, "walrus", "badger", " eel") == [" eel"]
 
 
 @in_world

@@ -33,11 +33,14 @@ def sweep(tx: Tx, now: int) -> int | None:
     return next_at
 
 
-def first_to_disappear(tx: Tx, person: str, owner: str | None, now: int) -> int | None:
-    """Of the disappearing messages (NIP-40) that a prompt could repeat: a conversation's, and the owner's notes."""
+def first_to_disappear(tx: Tx, job_id: str, person: str, owner: str | None, now: int) -> int | None:
+    """Of what expires (NIP-40) and could be in the job's prompt: its conversation, the owner's notes, its batch."""
     expires_at: int | None = tx.value(
         "SELECT min(expires_at) FROM (SELECT expires_at FROM turns WHERE agent = :agent AND person = :person UNION ALL "
-        "SELECT expires_at FROM notes WHERE agent = :agent AND person IN (:person, :owner)) WHERE expires_at > :now",
+        "SELECT expires_at FROM notes WHERE agent = :agent AND person IN (:person, :owner) UNION ALL "
+        "SELECT json_extract(item, '$.expires_at') FROM watch_items WHERE agent = :agent AND job = :job"
+        ") WHERE expires_at > :now",
+        job=job_id,
         person=person,
         owner=owner,
         now=now,

@@ -97,7 +97,7 @@ class Recorder:
             return
         owner = person_of(OPERATOR, self._settings) if is_own else None
         expires_at = earliest(
-            [expires_at, expiry.first_to_disappear(tx, person_of(sender, self._settings), owner, now)]
+            [expires_at, expiry.first_to_disappear(tx, job_id, person_of(sender, self._settings), owner, now)]
         )
         tx.db.execute("INSERT INTO trace_entries VALUES (NULL, ?, ?, ?, ?)", (trace, self._store.clock(), type_, body))
         if type_ in ("prompt", "tool"):
