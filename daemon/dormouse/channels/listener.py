@@ -10,7 +10,7 @@ import anyio
 from dormouse.base.clock import HOUR
 from dormouse.base.progress import Progress
 from dormouse.base.scheduler import Tasks
-from dormouse.channels import intake
+from dormouse.channels import ignoring, intake
 from dormouse.channels.courier import OwnEvent
 from dormouse.channels.own_replies import OwnReplies
 from dormouse.channels.zaps import Signers
@@ -125,8 +125,9 @@ class Listener:
             )
             if not reader.is_live and new:
                 self._caught_senders.setdefault(reader.url, set()).update(new)
-        for event_id in arrivals:
-            self._pass_over(event_id)
+        for event_id, each in arrivals.items():
+            if not (isinstance(each, Job) and ignoring.why_ignored(each, self._store.now())):  # the clock may be wrong
+                self._pass_over(event_id)
         if stored and (progress := self._progress.setdefault(reader.url, Progress())).advance(len(events)):
             self._identity.log.info("Catching up with %s: %d events read", reader.url, progress.done)
 

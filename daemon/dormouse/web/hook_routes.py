@@ -14,6 +14,7 @@ from dormouse.channels.watching import hooks
 from dormouse.channels.watching.hooks import Taken
 from dormouse.host.host import Host
 from dormouse.host.supervisor import Supervisor
+from dormouse.managed import AgentState
 from dormouse.store import history
 from dormouse.store.history import HistoryEntry
 from dormouse.work.watches import watches
@@ -26,6 +27,7 @@ BODY_SECONDS = 15
 
 _NO_HOOK = "There is no such hook."
 _TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES // 1024} KiB."
+_ENDING = (AgentState.SHUTTING_DOWN, AgentState.TERMINATED)
 _LATER = {"Retry-After": "60"}
 
 
@@ -76,7 +78,8 @@ class HookRoutes:
         if len(key := request.headers.get("idempotency-key", "").strip().strip('"')) > MAX_KEY_CHARS:
             raise HTTPException(400, f"An Idempotency-Key has at most {MAX_KEY_CHARS} characters.")
         body = await _text_of(request)
-        if supervisor.agent is None:  # it may have moved to another machine, and would never see it
+        # It may be moving to another machine, and would never see this.
+        if supervisor.agent is None or supervisor.agent.get_state() in _ENDING:
             raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
         store = supervisor.agent.store
         taken = await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())

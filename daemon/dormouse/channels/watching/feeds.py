@@ -102,11 +102,11 @@ class FeedReading:
             del self._routines[watch_id]
             return
         source = await self.read_once(watch)
-        seconds = gap_seconds(watch, source.failures)
+        date = self._store.clock() + gap_seconds(watch, source.failures)
         if watch.schedule:
             self._on_tried()
             turn_at = (
                 watch.next_at if source.tried_at < watch.next_at else watches.next_batch_at(watch, source.tried_at)
             )
-            seconds = min(seconds, turn_at - self._store.clock())
-        self._routines[watch_id].wake_in(seconds)
+            date = min(date, turn_at)
+        self._routines[watch_id].wake_at(date)

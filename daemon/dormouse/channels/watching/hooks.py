@@ -27,11 +27,13 @@ def is_token_of(hook: Watch, token: str) -> bool:
 
 
 def item_of(body: str, key: str, now: int) -> Item:
-    """JSON loses its spacing, and an object's members are kept by name too, for a skill's inputs."""
+    """A JSON object's members are kept by name too, for a skill's inputs."""
     text, fields = body.removeprefix("\ufeff").strip(), {}
     try:
         if isinstance(value := json.loads(text), dict | list):
-            text, fields = _as_text(value), _fields(value) if isinstance(value, dict) else {}
+            fields = _fields(value) if isinstance(value, dict) else {}
+            if len(text) > MAX_TEXT_CHARS or "\\u" in text:  # without spacing more fits, and a model misreads escapes
+                text = _as_text(value)
     except (ValueError, RecursionError):
         pass  # it is text
     return Item(key, now, _kept(text, MAX_TEXT_CHARS) or "(no body)", fields=fields)

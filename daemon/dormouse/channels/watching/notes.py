@@ -1,6 +1,6 @@
 """From verified events to a watch's items: which are new, and which it takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.text import shortened
@@ -75,6 +75,15 @@ def note_read(tx: Tx, ids: Iterable[int], relay: str, as_of: int) -> None:
         # By the reading before this one: after a month's downtime, other relays may still be catching up.
         _forget_before(tx, watch, min(read_until.get((relay, watch.sender), 0), as_of) - SEEN_SECONDS)
         cursors.move(tx, relay, watch.sender, as_of)
+
+
+def forget_other_relays(tx: Tx, some: Sequence[Watch], in_use: Collection[str]) -> None:
+    """An author can name new relays without end, and each cursor rides in every snapshot."""
+    streams = {watch.sender for watch in some}
+    for relay, stream in cursors.every(tx):
+        if stream in streams and relay not in in_use:
+            sql = "DELETE FROM cursors WHERE (agent, relay, stream) = (:agent, :relay, :stream)"
+            tx.execute(sql, relay=relay, stream=stream)
 
 
 def _forget_before(tx: Tx, watch: Watch, date: int) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import anyio
 
-from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.scheduler import Routine, Tasks
 from dormouse.channels.watching import notes
@@ -29,7 +29,7 @@ MAX_WRITE_RELAYS = 30  # of all authors together; those that most of them use
 WRITE_RELAYS_AT_ONCE = 4
 READ_SECONDS = MINUTE  # for one relay
 SHORTEST_GAP_SECONDS, LONGEST_GAP_SECONDS = 5, 15 * MINUTE
-LISTS_FRESH_SECONDS = HOUR
+LISTS_FRESH_SECONDS = 15 * MINUTE
 
 
 class Reader:
@@ -126,6 +126,8 @@ class RelayReading:
         if self._listed_at is None or anyio.current_time() - self._listed_at > LISTS_FRESH_SECONDS:
             with suppress(RelayError):
                 self._write_relays, self._listed_at = await self._find_write_relays(), anyio.current_time()
+                in_use = {*self._write_relays, *self._identity.settings.nostr.relays}
+                await self._store.write_unsynced(notes.forget_other_relays, self._of_authors, in_use)
         await self._read(await self._readers(self._write_relays, self._of_authors))
 
     async def _find_write_relays(self) -> list[str]:

@@ -8,6 +8,8 @@ from dormouse.base.scheduler import Routine, Tasks
 from dormouse.channels.watching.feeds import FeedReading, ReadFeed
 from dormouse.channels.watching.relay_reading import RelayReading
 from dormouse.config.identity import Identity
+from dormouse.config.senders import is_watch
+from dormouse.jobs.inbox import InboxChanged
 from dormouse.relays.client import RelayClient
 from dormouse.store.database import AgentStore
 from dormouse.work.watches import batching, watches
@@ -38,6 +40,7 @@ class Watcher:
         if not self._is_started:
             self._is_started = True
             self._store.subscribe(ItemsChanged, lambda _: self._batching.wake())
+            self._store.subscribe(InboxChanged, self._note_inbox)
             self._tasks.on_close(self._stop_following)
             self._tasks.call_later(CATCH_UP_SECONDS, self._note_caught_up)
         self._updating.wake()
@@ -63,6 +66,10 @@ class Watcher:
             self._stop_following()
             self._followed, self._following = ids, self._tasks.part()
             await RelayReading(self._identity, self._store, self._relays, of_notes).start(self._following)
+
+    def _note_inbox(self, change: InboxChanged) -> None:
+        if is_watch(change.sender):  # its batch may have been dropped
+            self._batching.wake()
 
     def _stop_following(self) -> None:
         if self._following:

@@ -20,6 +20,7 @@ from dormouse.work.mind.memory import situation_for
 from dormouse.work.mind.meter import Meter
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick
+from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills.outside import OutsideTools
 from dormouse.work.skills.powers import Powers
 
@@ -33,12 +34,19 @@ def log_errors(log: logging.Logger, *runs: Run) -> None:
 
 class SkillRunner:
     def __init__(
-        self, settings: Settings, store: AgentStore, meter: Meter, toolbox: Toolbox, outside: OutsideTools
+        self,
+        settings: Settings,
+        store: AgentStore,
+        meter: Meter,
+        toolbox: Toolbox,
+        outside: OutsideTools,
+        searcher: Searcher,
     ) -> None:
         self._settings = settings
         self._store = store
         self._meter = meter
         self._toolbox = toolbox
+        self._searcher = searcher
         self.outside = outside
 
     def tick_for(self, job: Job, journal: Journal, inputs: Mapping[str, str]) -> Tick:
@@ -56,7 +64,9 @@ class SkillRunner:
         on_change: Callable[[], None] = lambda: None,
     ) -> bool:
         """Returns whether anything in the run is untrusted. `prefix` tells apart the runs of one job."""
-        powers = Powers(self._settings, self._store, self._meter, self._toolbox, self.outside, tick, library, prefix)
+        powers = Powers(
+            self._settings, self._store, self._meter, self._toolbox, self.outside, tick, library, prefix, self._searcher
+        )
         untrusted = await run_skill(run, skill, library, powers, untrusted=tick.situation.tainted, on_change=on_change)
         await self._meter.book_cut_short(tick.job)
         return untrusted

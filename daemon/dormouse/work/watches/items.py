@@ -71,7 +71,9 @@ def add(tx: Tx, watch: Watch, new: Sequence[Item], now: int) -> None:
     watches.update(tx, watch, received=watch.received + len(new))
     if now < watch.spent_until:
         return
-    if not (before := count_waiting(tx, watch)):  # else a batch, or its timer, is on the way
+    before = count_waiting(tx, watch)
+    # Those that wait already have a timer, or a batch before them whose end is news.
+    if not tx.value(f"SELECT 1 FROM watch_items WHERE {_OF_WATCH} AND job IS NULL LIMIT 1", watch=watch.id):
         tx.emit(ItemsChanged())
     for number, item in enumerate(new, watch.received + 1):
         tx.insert("watch_items", {"watch": watch.id, "number": number, "at": item.at, "item": to_json(item).decode()})

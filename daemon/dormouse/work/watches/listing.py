@@ -57,7 +57,7 @@ def problem_of(tx: Tx, watch: Watch, now: int) -> str | None:
     if watch.source_problem:
         return f"The feed cannot be read. {watch.source_problem}"
     if now < watch.spent_until:
-        return f"New notes are skipped until 00:00 UTC: {watch.last_skip}."
+        return f"New notes are skipped for now: {watch.last_skip}."
     sql = "SELECT max(skipped) FROM inbox WHERE agent = :agent AND sender = :sender AND stage = 'received'"
     reason = tx.value(sql, sender=watch.sender)
     return f"Its items wait: {reason}." if reason else None

@@ -9,6 +9,7 @@ _SHAPE = (
     'Write each watch as [[watches]] on a line, and below it do = "..." and one of hashtag, author and feed, with '
     "every or schedule, allow and daily_sats if wanted."
 )
+_SOME_MOMENT = 1_000_000_000
 _LISTS = {"hashtag": "hashtags", "hashtags": "hashtags", "author": "authors", "authors": "authors", "allow": "allow"}
 _PLAIN = {"feed": str, "do": str, "schedule": str, "every": int, "daily_sats": int}
 
@@ -33,5 +34,5 @@ def _watch(table: dict[str, Any]) -> NewWatch:
             raise UsageError(_SHAPE)
     if fields.get("allow") == []:
         fields["allow"] = ["none"]
-    checked(new := NewWatch(**fields), "UTC", 0)  # and again at spawning, when the time zone is settled
+    checked(new := NewWatch(**fields), "UTC", _SOME_MOMENT)  # and again at spawning, when the time zone is settled
     return new

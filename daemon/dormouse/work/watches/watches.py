@@ -80,8 +80,8 @@ def _essence(watch: Watch) -> tuple[object, ...]:
 
 
 def next_batch_at(watch: Watch, after: int) -> int:
-    if not watch.schedule:
-        return after + watch.every_seconds
+    if not watch.schedule:  # `after` may be almost a second ago
+        return after + watch.every_seconds + bool(watch.every_seconds)
     return parse_schedule(watch.schedule).next_after(after) or MAX_TIMESTAMP
 
 
