@@ -17,6 +17,8 @@ from tests.mind.aids import do, obedient
 from tests.support.world import NAME, in_world
 from tests.watches.aids import add, batches, counts, live, noticed, post, quiet, revive, shown
 
+pytestmark = pytest.mark.slow
+
 
 async def sender_to(world, **fields):
     hook = await add(world, hook="ci", **fields)

@@ -141,6 +141,24 @@ async def test_in_an_outage_the_newest_wait_and_the_rest_are_counted(world, outa
     assert (shown(world), counts(world, watch)) == (["nuts 0", "nuts 4", "nuts 5"], (3, 0, 3))
 
 
+@pytest.mark.parametrize("reason", ["asleep", "limits.daily_sats is used up"])
+@in_world
+async def test_a_batch_that_the_agent_cannot_afford_waits_and_nobody_is_billed(world, reason):
+    is_asleep = reason == "asleep"
+    await live(world, {"limits.daily_sats": 200, "runway.spawn_grace_seconds": 0}, funds=0 if is_asleep else 100_000)
+    for _ in range(0 if is_asleep else 2):
+        await say(world.owner, "hello")
+    watch = await add(world, hashtags=["nuts"])
+    await flood(world, 2)
+    await anyio.sleep(20)
+    assert (standing(world, watch)["problem"], world.machine.rows("outbox")) == (f"Its items wait: {reason}.", [])
+    assert [job["errors"] for job in world.machine.rows("inbox")] == [0]
+    world.wallet.receive(100_000)
+    skip_ahead(world, DAY)
+    await anyio.sleep(200)
+    assert counts(world, watch) == (2, 0, 0)
+
+
 @in_world
 async def test_a_slow_batch_holds_up_no_other_watch_and_no_heartbeat(world):
     await live(world, {"schedule.heartbeat_seconds": 30}, goals=["Tidy up"])

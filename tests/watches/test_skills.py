@@ -9,6 +9,8 @@ from tests.skills.graphs import ask, block, divide, install, skill, through
 from tests.support.world import NAME, in_world
 from tests.watches.aids import FEED, add, counts, entry, live, note, noticed, post, standing
 
+pytestmark = pytest.mark.slow
+
 SHOUT = through("shout", "post", "text", "status")
 
 

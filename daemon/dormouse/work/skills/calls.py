@@ -36,6 +36,7 @@ from dormouse.work.skills.running import SkillRunner, log_errors
 LEAST_PLAIN_DMS = 10  # an agent with no free replies must still be able to name its price
 PLAIN_DMS_LEFT = "plain DMs left"  # in the journal
 _COULD_NOT_START = "a skill that could not start"
+_TOOL_ABSENT = "a tool that it needs is absent"
 
 
 class SkillCalls(Work[SkillCall]):
@@ -98,15 +99,16 @@ class SkillCalls(Work[SkillCall]):
         skill = library.called(request.skill)
         is_stranger = rights_of(job.channel, job.sender, self._identity.settings) is STRANGER
         if skill is None or (is_stranger and not offering.is_open(skill, library)):
-            return _cannot_start(job, "That skill is no longer offered.")
+            return _cannot_start(job, "it is no longer offered", "That skill is no longer offered.")
         if is_stranger and why_broken(skill, library):
-            return _cannot_start(job, _out_of_order(skill))
+            return _cannot_start(job, "it is out of order", _out_of_order(skill))
         if is_paid(skill, library) and not job.thinks:
-            return _cannot_start(job, f"/{skill.name} has changed since you called it. Please send it again.")
+            text = f"/{skill.name} has changed since you called it. Please send it again."
+            return _cannot_start(job, "it has changed since the call", text)
         try:
             return skill, complete_inputs(skill, _given(job, request, skill))
         except UsageError as error:
-            return _cannot_start(job, f"{error} Write: {usage(skill)}")
+            return _cannot_start(job, "wrong inputs", f"{error} Write: {usage(skill)}")
 
     async def _instead_of_tools(
         self, job: Job, skill: Skill, inputs: dict[str, str], library: Library
@@ -117,14 +119,15 @@ class SkillCalls(Work[SkillCall]):
         if absent and not absent.server:
             raise MissingPluginError(absent.held_for)
         if absent and rights_of(job.channel, job.sender, self._identity.settings) is STRANGER:
-            return _cannot_start(job, _out_of_order(skill))
+            return _cannot_start(job, _TOOL_ABSENT, _out_of_order(skill))
         if absent:
-            return Outcome("refused", _COULD_NOT_START, f"/{skill.name} cannot run: {absence_of(absent)}")
+            text = f"/{skill.name} cannot run: {absence_of(absent)}"
+            return Outcome("refused", f"{_COULD_NOT_START}: {_TOOL_ABSENT}", text)
         if skill.tool and (tool := outside.find(skill.tool)) and tool.check and not job.is_begun:
             try:
                 tool.check(skill.tool.read(inputs))
             except ToolError as error:
-                return _cannot_start(job, f"{error} Write: {usage(skill)}")
+                return _cannot_start(job, "wrong inputs", f"{error} Write: {usage(skill)}")
         return None
 
     async def _past_plain_dms(self, job: Job, request: SkillCall, skill: Skill, journal: Journal) -> Outcome | None:
@@ -186,5 +189,5 @@ def _out_of_order(skill: Skill) -> str:
     return f"I cannot run /{skill.name} just now: it is out of order."
 
 
-def _cannot_start(job: Job, text: str) -> Outcome:
-    return Outcome("refused", _COULD_NOT_START, "" if job.channel is Channel.HEARTBEAT else text)
+def _cannot_start(job: Job, why: str, text: str) -> Outcome:
+    return Outcome("refused", f"{_COULD_NOT_START}: {why}", "" if job.channel is Channel.HEARTBEAT else text)
