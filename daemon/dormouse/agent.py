@@ -242,7 +242,7 @@ class Agent(ManagedAgent):
         if mcp:
             mcp.observe(Routine(self._describe_tools, self._work).wake)
         self.toolbox = toolbox = Toolbox(partial(self._built_in_tools, adapters), outside.every, self.approver)
-        self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside)
+        self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside, self.searcher)
         threads = Threads(identity, store.now, self.relays, self._lookups)
         self._thinkers = thinkers = Thinkers(
             identity,
