@@ -31,7 +31,8 @@ async def test_a_goal_with_one_time_is_worked_on_then_and_ends(world):
     assert (ticks(world), goals_of(world)[0]["status"]) == ([due], "done")
     assert "has passed" in await say(world.owner, do("reword_goal", id=1, schedule="yesterday"))
     assert "It is due once, " in await say(world.owner, do("reword_goal", id=1, schedule="tomorrow"))
-    assert goals_of(world)[0]["status"] == "active"
+    await say(world.owner, "when is that?")
+    assert f"once, {local_time(goals_of(world)[0]['due_at'], TOKYO)}" in world.model.prompts[-1][0].content
 
 
 @in_world
@@ -74,13 +75,15 @@ async def test_rewording_keeps_a_goal_private_and_forgets_that_it_read(world):
 
 
 @in_world
-async def test_a_skill_with_one_time_runs_once(world):
+async def test_a_skill_with_one_time_runs_once_and_its_answer_joins_the_conversation(world):
     world.spawn()
-    install(world, skill("once", [block("p", "post", text="tick")], "", schedule="in 10 seconds"))
+    blocks = [block("p", "post", text="tick"), block("out", "output")]
+    install(world, skill("once", blocks, "p.status>out.value", schedule="in 10 seconds"))
     world.machine.start()
     await anyio.sleep(15)
     await restart(world)
     assert (posts(world), world.machine.rows("skills")[0]["due_at"]) == (["tick"], None)
+    assert [turn["text"].splitlines()[0] for turn in world.machine.rows("turns")] == ["/once, on its schedule:"]
 
 
 def test_a_handler_takes_a_whole_date_and_nothing_that_a_restart_would_move(dormouse_agent):
