@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from dormouse.base.clock import is_past
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
 from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
@@ -43,9 +42,7 @@ def read_event(keys: Keys, event: Event, relay: str, now: int) -> Job | Zap | No
         return zap if zap.sender not in (None, keys.pubkey) else None
     is_dm = event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM)
     job = _from_dm(keys, event) if is_dm else _from_mention(event, relay)
-    if job is None or is_past(job.expires_at, now) or job.created_at > now + MAX_AHEAD_SECONDS:
-        return None  # the listener would pass it over from now on, though it may be the clock that is wrong
-    return None if job.sender == keys.pubkey else job
+    return job if job and job.sender != keys.pubkey else None
 
 
 def _from_dm(keys: Keys, event: Event) -> Job | None:
