@@ -4,13 +4,16 @@ import anyio
 
 from dormouse.host.documents import removing
 from dormouse.tools.function import tool
+from dormouse.work import documents
+from dormouse.work.documents import Document
 from dormouse.work.mind.goals import NewGoal
 from tests.documents.aids import hold
 from tests.mind.aids import SHOP, do, live, paid, posts, say, text_of
 from tests.skills.graphs import block, install, skill, through
-from tests.state.aids import plain_text, revived, run
+from tests.state.aids import noise, plain_text, revived, run
 from tests.support.world import NAME, in_world
 
+DOCUMENTS_PAST_A_HEAD = 600
 SEARCH = do("search_documents", words="hazel")
 OPEN, SECRET = "Hazel costs nine sats.", "Hazel is buried under the oak."
 
@@ -135,3 +138,19 @@ async def test_a_revived_agent_names_what_it_lacks_and_tells_its_owner_once(worl
     assert not any("missing" in warning for warning in world.status()["warnings"])
     await world.machine.stop()
     assert "papers/prices.md" in saved and "papers/prices.md" not in plain_text(world, world.relay)
+
+
+@in_world
+async def test_a_removed_name_is_taken_out_of_the_packs_on_relays(world):
+    world.spawn()
+    with world.machine.registry.changing(NAME) as tx:
+        for number in range(DOCUMENTS_PAST_A_HEAD):
+            name = f"paper-{number}.txt"
+            documents.put(tx, Document(name, name, "", noise(64), False, True, 1, 0), [("", "Hazel")])
+    await run(world.machine, 30)
+    assert "paper-0.txt" in plain_text(world, world.relay) and world.machine.rows("packs")
+
+    removing.remove(world.machine.registry, NAME, ["paper-0.txt"])
+    await world.machine.stop()
+    saved = plain_text(world, world.relay)
+    assert "paper-0.txt" not in saved and "paper-1.txt" in saved

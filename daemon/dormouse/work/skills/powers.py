@@ -47,9 +47,9 @@ class Powers:
         tick: Tick,
         library: Library,
         prefix: str,
-        searcher: Searcher | None = None,
+        searcher: Searcher,
     ) -> None:
-        self._searcher = searcher or Searcher(store)
+        self._searcher = searcher
         self._settings = settings
         self._store = store
         self._meter = meter
