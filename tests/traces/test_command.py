@@ -1,12 +1,23 @@
 """`history` and `trace`, on the home of an agent that has run on virtual time."""
 
+import subprocess
+import sys
 from unittest import mock
+
+import pytest
 
 from dormouse.host.registry import Registry
 from tests.cli.conftest import InProcess
 from tests.mind.aids import SHOP, do, live, say
 from tests.support.world import NAME, in_world
 from tests.traces.aids import ON
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_agent_does_not_import_the_recorder_by_itself():
+    code = "import sys, dormouse.agent, dormouse.cli.main; sys.exit('dormouse.work.tracing' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 @in_world

@@ -101,11 +101,13 @@ async def test_a_wait_for_a_rate_is_noted_once(world, limit, trigger):
 @in_world
 async def test_a_message_that_becomes_no_job_is_noted_once_however_often_it_is_read(world):
     await live(world)
-    await world.machine.stop()
     alice, now = world.person(), int(world.clock())
+    await world.machine.stop()
     alice.dm("gone", tags=[["expiration", str(now + 1)]], kind=kinds.LEGACY_DM)
     alice.dm("I am asleep", tags=[["automatic", "notice"]])
-    alice.dm("from the future", created_at=now + 2 * DAY)
+    world.clock.jump(2 * DAY)  # or the relay would refuse it
+    alice.dm("from the future", kind=kinds.LEGACY_DM)
+    world.clock.jump(-2 * DAY)
     alice.dm(" ")
     await anyio.sleep(2)
     world.machine.start()
