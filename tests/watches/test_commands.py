@@ -70,7 +70,7 @@ def test_a_mistake_in_a_table_is_named(tmp_path, text):
 
 
 @pytest.mark.slow
-def test_watches_and_hooks_are_added_listed_and_removed(dormouse, tmp_path):
+def test_watches_and_hooks_are_added_listed_edited_and_removed(dormouse, tmp_path):
     (file := tmp_path / "bot.toml").write_text("[[watches]]\nhashtag = ['a', '#B']\ndo = 'Greet'\nallow = 'reply'")
     dormouse.spawn("pip", "--from", file)
     dormouse.run("watch", "add", "pip", "--hashtag", "b,a", "--do", "Greet", code=5)
@@ -81,6 +81,13 @@ def test_watches_and_hooks_are_added_listed_and_removed(dormouse, tmp_path):
     assert dormouse.json("hook", "list", "pip") == [{key: hook[key] for key in hook if key != "token"}]
     [watch] = dormouse.json("watch", "list", "pip")
     assert (watch["sources"], watch["allow"], watch["every_seconds"]) == (["#a", "#b"], ["reply"], 300)
+    assert dormouse.json("watch", "edit", "pip", 1, "--daily-sats", 7) == watch | {"daily_sats": 7}
+    watch = dormouse.json("watch", "edit", "pip", 1, "--hashtag", "c", "--schedule", "daily at 8")
+    assert [watch[key] for key in ("id", "sources", "do", "allow", "daily_sats")] == [3, ["#c"], "Greet", ["reply"], 7]
+    dormouse.run("watch", "edit", "pip", 3, code=2)
+    dormouse.run("watch", "edit", "pip", 3, "--hashtag", "d", "--skill", "none", code=6)
+    assert dormouse.json("watch", "list", "pip") == [watch]
+    assert dormouse.json("hook", "edit", "pip", "ci", "--allow", "owner")["do"] == "Tell me"
     dormouse.run("watch", "remove", "pip", hook["id"], code=6)
     dormouse.run("watch", "remove", "pip", watch["id"])
     dormouse.run("hook", "remove", "pip", "ci")

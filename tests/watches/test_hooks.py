@@ -12,7 +12,8 @@ from dormouse.models.base import PromptRefusedError
 from dormouse.web import hook_routes
 from dormouse.web.public import public_app
 from dormouse.work.watches import watches
-from tests.agent.aids import outcomes, raising, restart, skip_ahead
+from dormouse.work.watches.written import NewWatch
+from tests.agent.aids import agent_of, outcomes, raising, restart, skip_ahead
 from tests.mind.aids import do, obedient
 from tests.support.world import NAME, in_world
 from tests.watches.aids import add, batches, counts, live, noticed, post, quiet, revive, shown
@@ -114,6 +115,20 @@ async def test_posts_outwait_a_pause_a_revival_and_the_budget_and_too_many_are_r
     skip_ahead(world, DAY)
     await anyio.sleep(70)
     assert (batches(world), counts(world, hook)) == ([["a"], ["b"]], (2, 0, 0))
+
+
+@in_world
+async def test_a_higher_budget_lets_a_waiting_post_through_and_the_token_stays(world):
+    await live(world)
+    hook, _, send = await sender_to(world, daily_sats=0)
+    await send("a")
+    await anyio.sleep(5)
+    with world.machine.registry.changing(NAME) as tx:
+        changes, settings = NewWatch(daily_sats=500), agent_of(world).identity.settings
+        watches.edit(tx, watches.get(tx, hook.id), changes, settings, int(world.clock()))
+    assert shown(world) == []
+    await noticed(world)
+    assert (shown(world), await send("b")) == (["a"], 202)
 
 
 @in_world

@@ -60,10 +60,12 @@ async def test_a_note_that_mentions_the_agent_is_answered_once(world):
     await live(world)
     await add(world, hashtags=["nuts"])
     item = note(world.person(), "hello", tags=[["p", world.keys.pubkey]])
-    reply = Completion("", (ToolCall("1", "post", f'{{"text": "by the watch", "reply_to": "{item.id}"}}'),))
+    post = ToolCall("1", "post", f'{{"text": "by the watch", "reply_to": "{item.id}"}}')
+    reply = Completion("", (post, ToolCall("2", "react", f'{{"note": "{item.id}"}}')))
     world.model.script = lambda messages, tools: reply if messages[-1].content.startswith("New") else "by the mention"
     await anyio.sleep(10)
     assert ([each.content for each in world.published(kinds.NOTE)], shown(world)) == (["by the mention"], ["hello"])
+    assert world.published(kinds.REACTION) == []
 
 
 @in_world
@@ -145,8 +147,8 @@ async def test_in_an_outage_the_newest_wait_and_the_rest_are_counted(world, outa
 @in_world
 async def test_a_batch_that_the_agent_cannot_afford_waits_and_nobody_is_billed(world, reason):
     is_asleep = reason == "asleep"
-    await live(world, {"limits.daily_sats": 200, "runway.spawn_grace_seconds": 0}, funds=0 if is_asleep else 100_000)
-    for _ in range(0 if is_asleep else 2):
+    await live(world, {"limits.daily_sats": 400, "runway.spawn_grace_seconds": 0}, funds=0 if is_asleep else 100_000)
+    for _ in range(0 if is_asleep else 4):
         await say(world.owner, "hello")
     watch = await add(world, hashtags=["nuts"])
     await flood(world, 2)

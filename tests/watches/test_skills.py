@@ -75,6 +75,15 @@ async def test_its_thinking_is_within_the_budget_and_it_recalls_nothing_of_the_o
 
 
 @in_world
+async def test_status_warns_of_a_watch_whose_skill_is_gone(world):
+    world.spawn()
+    install(world, SHOUT)
+    await add(world, hashtags=["nuts"], skill="shout")
+    install(world, ask(), replacing="shout")
+    assert any("no longer has the skill /shout" in warning for warning in world.status()["warnings"])
+
+
+@in_world
 async def test_a_skill_whose_inputs_no_note_can_fill_is_refused(world):
     world.spawn()
     install(world, divide())

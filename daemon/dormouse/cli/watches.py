@@ -1,8 +1,7 @@
 """Commands for an agent's watches and hooks."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,35 +9,52 @@ from dormouse.base.errors import UsageError
 from dormouse.cli import options as o
 from dormouse.cli.output import note, print_json, result, say, table
 
+if TYPE_CHECKING:
+    from dormouse.host.registry import Registry
+    from dormouse.work.watches.written import NewWatch
+
 _Do = Annotated[str | None, Option("--do", metavar="TEXT", help="What the model should do with new items.")]
 _Skill = Annotated[str | None, Option("--skill", metavar="NAME", help="A skill to run in place of the model.")]
 _Budget = Annotated[
     int | None, Option("--daily-sats", metavar="N", help="The most that it may cost in a day. Default: 5,000.")
 ]
+_Hashtags = Annotated[list[str] | None, Option("--hashtag", metavar="TAG", help="A hashtag. Repeat for more.")]
+_Authors = Annotated[list[str] | None, Option("--author", metavar="NPUB", help="A person. Repeat for more.")]
+_Feeds = Annotated[list[str] | None, Option("--feed", metavar="URL", help="An RSS, Atom or JSON feed.")]
+_Every = Annotated[
+    int | None,
+    Option("--every", metavar="SECONDS", help="The least time between batches. Default: 300, and 900 for a feed."),
+]
+_Schedule = Annotated[
+    str | None, Option("--schedule", metavar="WHEN", help='Set times for batches instead, such as "daily at 08:00".')
+]
+_WatchActs = Annotated[
+    list[str] | None,
+    Option(
+        "--allow",
+        metavar="ACTS",
+        help="Any of reply, react, repost, post, owner and read, or none. Default: all but read.",
+    ),
+]
+_HookActs = Annotated[
+    list[str] | None,
+    Option("--allow", metavar="ACTS", help="Any of post, owner and read, or none. Default: post, owner."),
+]
+_WatchId = Annotated[int, Argument(metavar="ID", help="The watch, as `watch list` shows it.", show_default=False)]
 _HookName = Annotated[str, Argument(metavar="NAME", help="The hook, such as ci.", show_default=False)]
 _COUNTS = ("HANDLED", "WAITING", "SKIPPED", "SATS TODAY")
 
 
 def add_watch(
     agent: o.AgentArgument,
-    hashtag: Annotated[list[str] | None, Option(metavar="TAG", help="A hashtag. Repeat for more.")] = None,
-    author: Annotated[list[str] | None, Option(metavar="NPUB", help="A person. Repeat for more.")] = None,
-    feed: Annotated[list[str] | None, Option(metavar="URL", help="An RSS, Atom or JSON feed.")] = None,
+    hashtag: _Hashtags = None,
+    author: _Authors = None,
+    feed: _Feeds = None,
     do: _Do = None,
     skill: _Skill = None,
-    every: Annotated[
-        int | None,
-        Option(metavar="SECONDS", help="The least time between batches. Default: 300, and 900 for a feed."),
-    ] = None,
-    schedule: Annotated[
-        str | None, Option(metavar="WHEN", help='Set times for batches instead, such as "daily at 08:00".')
-    ] = None,
-    allow: Annotated[
-        list[str] | None,
-        Option(
-            metavar="ACTS", help="Any of reply, react, repost, post, owner and read, or none. Default: all but read."
-        ),
-    ] = None,
+    every: _Every = None,
+    schedule: _Schedule = None,
+    allow: _WatchActs = None,
     daily_sats: _Budget = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
@@ -47,25 +63,62 @@ def add_watch(
 
     New items come in batches, and each batch costs a tick. A watch never pays, and sees nothing private.
     """
+    from dormouse.work.watches.written import NewWatch
+
+    new = NewWatch(hashtag or (), author or (), _only(feed), None, do, skill, allow, every, schedule, daily_sats)
+    _store_watch(o.open_to_change(home, agent), agent, None, new, as_json)
+
+
+def edit_watch(
+    agent: o.AgentArgument,
+    watch_id: _WatchId,
+    hashtag: _Hashtags = None,
+    author: _Authors = None,
+    feed: _Feeds = None,
+    do: _Do = None,
+    skill: _Skill = None,
+    every: _Every = None,
+    schedule: _Schedule = None,
+    allow: _WatchActs = None,
+    daily_sats: _Budget = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Change a watch. What you leave out stays as it is.
+
+    Sources that you give replace the old ones. It then starts afresh under a new ID, without the items that waited.
+    """
+    from dormouse.work.watches.written import NewWatch
+
+    new = NewWatch(hashtag or (), author or (), _only(feed), None, do, skill, allow, every, schedule, daily_sats)
+    _store_watch(o.open_to_change(home, agent), agent, watch_id, new, as_json)
+
+
+def _only(feeds: list[str] | None) -> str | None:
+    if len(feeds or ()) > 1:
+        raise UsageError("A watch has one feed. Add a watch for each.")
+    return feeds[0] if feeds else None
+
+
+def _store_watch(registry: "Registry", agent: str, watch_id: int | None, new: "NewWatch", as_json: bool) -> None:
     import anyio
 
     from dormouse.host import watching
     from dormouse.work.watches import listing
-    from dormouse.work.watches.written import NewWatch
 
-    if len(feed or ()) > 1:
-        raise UsageError("A watch has one feed. Add a watch for each.")
-    new = NewWatch(
-        hashtag or (), author or (), feed[0] if feed else None, None, do, skill, allow, every, schedule, daily_sats
-    )
-    registry = o.open_to_change(home, agent)
-    watch = anyio.run(partial(watching.add_watch, registry, agent, new))
+    if watch_id is None:
+        watch = anyio.run(watching.add_watch, registry, agent, new)
+    else:
+        watch = anyio.run(watching.edit_watch, registry, agent, watch_id, new)
     with registry.reading(agent) as tx:
-        added = listing.described(tx, watch, registry.now())
-    if added["problem"]:
-        note(f"Warning: {added['problem']} The daemon will keep trying.")
-    text = f"Added watch {watch.id}, of {', '.join(added['sources'])}. What is new from now on comes in a batch"
-    result(as_json, added, f"{text} {_timing(added)}.\n{_terms(added)}")
+        stored = listing.described(tx, watch, registry.now())
+    if watch.source_problem:
+        note(f"Warning: {stored['problem']} The daemon will keep trying.")
+    done = "Added" if watch_id is None else "Changed" if watch_id == watch.id else f"Replaced watch {watch_id} with"
+    text = (
+        f"{done} watch {watch.id}, of {', '.join(stored['sources'])}. What is new comes in a batch {_timing(stored)}."
+    )
+    result(as_json, stored, f"{text}\n{_terms(stored)}")
 
 
 def list_watches(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
@@ -87,7 +140,7 @@ def list_watches(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.J
 
 def remove_watch(
     agent: o.AgentArgument,
-    watch_id: Annotated[int, Argument(metavar="ID", help="The watch, as `watch list` shows it.", show_default=False)],
+    watch_id: _WatchId,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -107,9 +160,7 @@ def add_hook(
     name: _HookName,
     do: _Do = None,
     skill: _Skill = None,
-    allow: Annotated[
-        list[str] | None, Option(metavar="ACTS", help="Any of post, owner and read, or none. Default: post, owner.")
-    ] = None,
+    allow: _HookActs = None,
     daily_sats: _Budget = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
@@ -129,6 +180,30 @@ def add_hook(
         hook = watches.add(tx, new, settings, registry.now())
         added = listing.described(tx, hook, registry.now()) | {"token": watches.renew_token(tx, hook)}
     result(as_json, added, f"Added hook {added['name']}. {_terms(added)}\n\n{_how_to_call(added)}")
+
+
+def edit_hook(
+    agent: o.AgentArgument,
+    name: _HookName,
+    do: _Do = None,
+    skill: _Skill = None,
+    allow: _HookActs = None,
+    daily_sats: _Budget = None,
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Change a hook. Its token, and what you leave out, stay as they are."""
+    from dormouse.host.status import settings_of
+    from dormouse.work.watches import listing, watches
+    from dormouse.work.watches.written import NewWatch
+
+    registry = o.open_to_change(home, agent)
+    settings, _ = settings_of(registry.home, registry.get(agent))
+    changes = NewWatch(do=do, skill=skill, allow=allow, daily_sats=daily_sats)
+    with registry.changing(agent) as tx:
+        hook = watches.edit(tx, watches.get_hook(tx, name), changes, settings, registry.now())
+        changed = listing.described(tx, hook, registry.now())
+    result(as_json, changed, f"Changed {hook.label}. {_terms(changed)}")
 
 
 def token(agent: o.AgentArgument, name: _HookName, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:

@@ -66,13 +66,13 @@ class FeedReading:
         self._on_tried = on_tried
         self._sources: dict[int, _Source] = {}
         self._routines: dict[int, Routine] = {}
+        self._timings: set[tuple[int, int, str]] = set()
 
     def follow(self, some: Sequence[Watch]) -> None:
         """One that has been removed ends at its next turn."""
-        for watch in some:
-            if watch.id not in self._routines:
-                self._routines[watch.id] = Routine(partial(self._read_in_turn, watch.id), self._tasks)
-                self._routines[watch.id].wake()
+        known, self._timings = self._timings, {(watch.id, watch.every_seconds, watch.schedule) for watch in some}
+        for watch_id, *_ in sorted(self._timings - known):
+            self._routines.setdefault(watch_id, Routine(partial(self._read_in_turn, watch_id), self._tasks)).wake()
 
     def was_tried_for_turn(self, watch: Watch) -> bool:
         """Since its scheduled batch came due."""
@@ -99,7 +99,7 @@ class FeedReading:
     async def _read_in_turn(self, watch_id: int) -> None:
         if (watch := await self._store.read(watches.get, watch_id)) is None:
             self._sources.pop(watch_id, None)
-            del self._routines[watch_id]
+            self._routines.pop(watch_id, None)
             return
         source = await self.read_once(watch)
         date = self._store.clock() + gap_seconds(watch, source.failures)

@@ -12,6 +12,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, clean_text
 from dormouse.nostr.filters import Filter, matches
 from dormouse.nostr.marks import AUTOMATIC_TAG
+from dormouse.nostr.threads import parent_id
 from dormouse.store.connection import Tx
 from dormouse.work.watches import items, watches
 from dormouse.work.watches.watch import Item, Kind, Watch
@@ -48,7 +49,8 @@ def item_of(event: Event, relay: str, identity: Identity, now: int) -> Item | No
         return None
     is_heard = "mention" in settings.schedule.triggers and access.may_talk(event.pubkey, settings) is not False
     is_mention = is_heard and me in event.tag_values("p")
-    return Item(event.id, event.created_at, text, event.pubkey, relay, is_mention, event.expires_at)
+    is_reply = parent_id(event) is not None
+    return Item(event.id, event.created_at, text, event.pubkey, relay, is_mention, is_reply, event.expires_at)
 
 
 def take(

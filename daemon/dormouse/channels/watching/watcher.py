@@ -30,7 +30,7 @@ class Watcher:
         self._batching = Routine(self._begin_batches, tasks)
         self._updating = Routine(self._update, tasks)
         self._feeds = FeedReading(identity, store, tasks, read_feed, self._batching.wake)
-        self._followed: list[int] = []
+        self._followed: list[tuple[int, int]] = []
         self._following: Tasks | None = None
         self._has_caught_up = False
         self._is_started = False
@@ -62,9 +62,9 @@ class Watcher:
         self._batching.wake()
 
     async def _follow(self, of_notes: Sequence[Watch]) -> None:
-        if (ids := [watch.id for watch in of_notes]) != self._followed:
+        if (wanted := [(watch.id, watch.every_seconds) for watch in of_notes]) != self._followed:
             self._stop_following()
-            self._followed, self._following = ids, self._tasks.part()
+            self._followed, self._following = wanted, self._tasks.part()
             await RelayReading(self._identity, self._store, self._relays, of_notes).start(self._following)
 
     def _note_inbox(self, change: InboxChanged) -> None:

@@ -136,6 +136,8 @@ class Batches(Work[WatchBatch]):
 
     async def _think(self, tick: Tick, batch: Batch, agent: AgentRow) -> Outcome:
         watch, count = batch.watch, len(batch.items)
+        if not batch.job.thinks:  # it was made for a free skill, so nothing is reserved
+            return endings.skipped(batch, f"{watch.label} changed while it waited")
         prompt = prompt_for(watch, batch.items, tick.situation.rights, agent, self._settings, self._store.now())
         tick.shown += prompt.given
         thinker = self._thinkers.thinker(tick, prompt, frugal=agent.state is LifecycleState.LOW_BALANCE)

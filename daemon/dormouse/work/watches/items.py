@@ -69,7 +69,7 @@ def add(tx: Tx, watch: Watch, new: Sequence[Item], now: int) -> None:
     if not new:
         return
     watches.update(tx, watch, received=watch.received + len(new))
-    if now < watch.spent_until:
+    if watch.is_spent(now):
         return
     before = count_waiting(tx, watch)
     # Those that wait already have a timer, or a batch before them whose end is news.

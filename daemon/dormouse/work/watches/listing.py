@@ -7,6 +7,7 @@ from dormouse.books.limits import today
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
+from dormouse.work.skills import skills
 from dormouse.work.watches import items, watches
 from dormouse.work.watches.watch import Kind, Watch
 
@@ -56,7 +57,9 @@ def problem_of(tx: Tx, watch: Watch, now: int) -> str | None:
     """What is wrong at present."""
     if watch.source_problem:
         return f"The feed cannot be read. {watch.source_problem}"
-    if now < watch.spent_until:
+    if watch.skill and skills.library(tx).called(watch.skill) is None:
+        return f"The agent no longer has the skill /{watch.skill}, so what comes is skipped."
+    if watch.is_spent(now):
         return f"New notes are skipped for now: {watch.last_skip}."
     sql = "SELECT max(skipped) FROM inbox WHERE agent = :agent AND sender = :sender AND stage = 'received'"
     reason = tx.value(sql, sender=watch.sender)

@@ -15,6 +15,7 @@ def line_of(item: Item, max_chars: int | None = None) -> str:
     date = f"{datetime.fromtimestamp(item.at, UTC):%Y-%m-%d %H:%M} UTC"
     text = one_line(printable(item.text), max_chars or len(item.text))
     if item.author:
-        remark = " (it mentions you and is answered separately)" if item.is_mention else ""
+        remark = " (a reply in a thread)" * item.is_reply
+        remark += " (it mentions you and is answered separately)" * item.is_mention
         return f"- {note_id_of(item)} by {npub_of(item.author)}, {date}{remark}: {text}"
     return f"- {date}: " + " | ".join(filter(None, [printable(item.title), printable(item.link), text]))

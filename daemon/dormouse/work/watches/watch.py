@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from dormouse.base.clock import DAY
 from dormouse.config.senders import WATCH_PREFIX
 from dormouse.jobs.rights import Act, Rights
 from dormouse.nostr.keys import npub_of
@@ -57,6 +58,10 @@ class Watch:
     last_skip: str = ""  # the reason
     source_problem: str = ""
 
+    def is_spent(self, now: int) -> bool:
+        """A date further off was set by a clock that was ahead."""
+        return now < self.spent_until <= now + 2 * DAY
+
     @property
     def sender(self) -> str:
         return f"{WATCH_PREFIX}{self.id}"
@@ -83,6 +88,7 @@ class Item:
     author: str = ""  # a note's
     relay: str = ""  # where a note was found
     is_mention: bool = False  # the agent answers it as one, so the watch must not
+    is_reply: bool = False
     expires_at: int | None = None
     title: str = ""
     link: str = ""

@@ -1,4 +1,4 @@
-"""An agent's watches and hooks: adding, finding and removing them."""
+"""An agent's watches and hooks: adding, finding, changing and removing them."""
 
 import secrets
 import sqlite3
@@ -16,10 +16,11 @@ from dormouse.store.connection import Tx
 from dormouse.work.skills import skills
 from dormouse.work.watches import skill_inputs
 from dormouse.work.watches.watch import Kind, Watch
-from dormouse.work.watches.written import NewWatch, checked, hook_name
+from dormouse.work.watches.written import NewWatch, checked, hook_name, merged
 
 MAX_WATCHES = 50  # hooks included
 
+_EDITABLE = ("instruction", "skill", "every_seconds", "schedule", "daily_msat")
 _LAST_ID_KEY = "last watch"  # an id is never used again, since the books and the history go by it
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Watch))} FROM watches WHERE agent = :agent"
 
@@ -58,12 +59,7 @@ def get_hook(tx: Tx, name: str) -> Watch:
 def add(tx: Tx, new: NewWatch, settings: Settings, now: int) -> Watch:
     """It takes the notes that are dated from the next second on. A hook has no token until `renew_token`."""
     watch, others = checked(new, settings.schedule.timezone, now), every(tx)
-    if watch.skill:
-        skill_inputs.check(skills.called(tx, watch.skill), watch.kind)
-    if agents.load(tx).pubkey in watch.sources:
-        raise UsageError("An agent cannot watch its own notes.")
-    if twin := next((each for each in others if _essence(each) == _essence(watch)), None):
-        raise AlreadyExistsError(f"The agent has that already, as {twin.label}. To change it, remove it first.")
+    _check_among(tx, watch, others)
     if len(others) >= MAX_WATCHES:
         raise UsageError(f"An agent has at most {MAX_WATCHES} watches and hooks. Remove one first.")
     watch_id = (agents.get_value(tx, _LAST_ID_KEY) or 0) + 1
@@ -73,6 +69,32 @@ def add(tx: Tx, new: NewWatch, settings: Settings, now: int) -> Watch:
     tx.insert("watches", asdict(watch) | {"sources": " ".join(watch.sources), "allow": " ".join(watch.allow)})
     tx.save()
     return watch
+
+
+def edit(tx: Tx, watch: Watch, changes: NewWatch, settings: Settings, now: int) -> Watch:
+    """With other sources it is a new watch, with a new id: what those have published so far is not new."""
+    new = merged(watch, changes)
+    wanted = checked(new, settings.schedule.timezone, now)
+    if (wanted.kind, set(wanted.sources)) != (watch.kind, set(watch.sources)):
+        remove(tx, watch, settings, now)
+        return add(tx, new, settings, now)
+    _check_among(tx, wanted, [each for each in every(tx) if each.id != watch.id])
+    columns: dict[str, Any] = {name: getattr(wanted, name) for name in _EDITABLE} | {"spent_until": 0}
+    if (wanted.schedule, wanted.every_seconds) != (watch.schedule, watch.every_seconds):
+        columns["next_at"] = next_batch_at(wanted, now) if wanted.schedule else now
+    update(tx, watch, **columns, allow=" ".join(wanted.allow))
+    for job in inbox.of_sender(tx, watch.sender):  # one that waits for the budget gets another try
+        inbox.move(tx, job, job.stage, skipped=None)
+    return replace(watch, **columns, allow=wanted.allow)
+
+
+def _check_among(tx: Tx, watch: Watch, others: list[Watch]) -> None:
+    if watch.skill:
+        skill_inputs.check(skills.called(tx, watch.skill), watch.kind)
+    if agents.load(tx).pubkey in watch.sources:
+        raise UsageError("An agent cannot watch its own notes.")
+    if twin := next((each for each in others if _essence(each) == _essence(watch)), None):
+        raise AlreadyExistsError(f"The agent has that already, as {twin.label}. Edit or remove that one.")
 
 
 def _essence(watch: Watch) -> tuple[object, ...]:

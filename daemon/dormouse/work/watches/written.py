@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urldefrag, urlsplit
 
 from dormouse.base.clock import DAY, MINUTE
@@ -55,6 +55,28 @@ def checked(new: NewWatch, zone: str, now: int) -> Watch:
         raise UsageError(f"The daily budget is from 0 to {MAX_DAILY_SATS:,} sats.")
     allow = _allowed(new.allow, kind)
     return Watch(0, kind, sources, instruction, skill, allow, every_seconds, schedule, daily_sats * MSAT_PER_SAT)
+
+
+def merged(watch: Watch, changes: NewWatch) -> NewWatch:
+    """What `changes` leaves out stays as the watch has it."""
+    if changes == NewWatch():
+        raise UsageError("Say what to change, with any of the options that adding takes.")
+    new, is_hook = changes, watch.kind is Kind.HOOK
+    if not (changes.hashtags or changes.authors or changes.feed is not None):
+        new = replace(
+            new,
+            hashtags=watch.sources if watch.kind is Kind.HASHTAG else (),
+            authors=watch.sources if watch.kind is Kind.AUTHOR else (),
+            feed=watch.sources[0] if watch.kind is Kind.FEED else None,
+            hook=watch.sources[0] if is_hook else None,
+        )
+    if changes.do is None and changes.skill is None:
+        new = replace(new, do=watch.instruction, skill=watch.skill)
+    if changes.every is None and changes.schedule is None and not is_hook:
+        new = replace(new, every=None if watch.schedule else watch.every_seconds, schedule=watch.schedule)
+    if changes.allow is None:
+        new = replace(new, allow=[word for word in watch.allow if not (new.feed and word in _ON_NOTES)] or ["none"])
+    return replace(new, daily_sats=watch.daily_msat // MSAT_PER_SAT) if changes.daily_sats is None else new
 
 
 def hook_name(text: str) -> str:
