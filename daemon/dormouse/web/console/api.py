@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import anyio
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
@@ -15,6 +15,9 @@ from dormouse.web.console.backend import Backend
 
 MAX_BODY_BYTES = 2 * 1024 * 1024  # the largest skill, and room for its escapes
 BODY_SECONDS = 30
+MAX_ROWS = 1000
+
+T = TypeVar("T")
 
 Handler = Callable[[Request], Awaitable[object]]
 """Returns what becomes the JSON answer, or a Response. A DormouseError becomes a status and its sentence."""
@@ -61,15 +64,42 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Text(Body):
+    text: str
+
+
+class NumberedPath(BaseModel):
+    agent: str
+    id: int = Field(ge=1, le=2**53)
+
+
+class Page(Body):
+    """Part of a list that may be long."""
+
+    words: str = Field("", max_length=1000)
+    offset: int = Field(0, ge=0)
+    limit: int = Field(50, ge=0, le=MAX_ROWS)
+
+    def matches(self, text: str) -> bool:
+        return all(word in text.casefold() for word in self.words.casefold().split())
+
+    def of(self, found: Sequence[T]) -> Sequence[T]:
+        return found[self.offset : self.offset + self.limit]
+
+
 B = TypeVar("B", bound=BaseModel)
 
 
 async def read_body(request: Request, shape: type[B]) -> B:
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
-        raise HTTPException(415, "Send JSON, with Content-Type: application/json.")
-    content = await _receive(request)
+    _check_type(request, "JSON", "application/json")
+    content = await _receive(request, MAX_BODY_BYTES, BODY_SECONDS)
     with _explained():
         return shape.model_validate_json(content)
+
+
+async def read_file(request: Request, max_bytes: int, seconds: int) -> bytes:
+    _check_type(request, "the file's bytes", "application/octet-stream")
+    return bytes(await _receive(request, max_bytes, seconds))
 
 
 def read_query(request: Request, shape: type[B]) -> B:
@@ -92,14 +122,19 @@ def _explained() -> Iterator[None]:
         raise UsageError(f"{place}: {first['msg']}.") from None
 
 
-async def _receive(request: Request) -> bytearray:
+def _check_type(request: Request, what: str, media_type: str) -> None:
+    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != media_type:
+        raise HTTPException(415, f"Send {what}, with Content-Type: {media_type}.")
+
+
+async def _receive(request: Request, max_bytes: int, seconds: int) -> bytearray:
     content = bytearray()
     try:
-        with anyio.fail_after(BODY_SECONDS):
+        with anyio.fail_after(seconds):
             async for chunk in request.stream():
                 content += chunk
-                if len(content) > MAX_BODY_BYTES:
-                    raise HTTPException(413, f"A request may hold at most {MAX_BODY_BYTES // 2**20} MiB.")
+                if len(content) > max_bytes:
+                    raise HTTPException(413, f"A request may hold at most {max_bytes // 2**20} MiB.")
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, "The request did not arrive whole.") from None
     return content

@@ -7,11 +7,14 @@ import anyio
 
 from dormouse.agent import Agent
 from dormouse.base.errors import DormouseError
+from dormouse.config.settings import Settings
 from dormouse.host.host import Host
 from dormouse.host.registry import Registry
 from dormouse.host.skill_service import SkillService
+from dormouse.host.status import settings_of
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.work.search.searcher import Searcher
 
 T = TypeVar("T")
 
@@ -21,15 +24,20 @@ THREADS = 4
 class Backend:
     """Its transactions have connections of their own, as a command's do, so a page never holds up a tick."""
 
-    def __init__(self, host: Host, skills: SkillService) -> None:
+    def __init__(self, host: Host, skills: SkillService, hooks_url: str | None = None) -> None:
         self.host = host
         self.skills = skills
+        self.hooks_url = hooks_url  # where the daemon takes hooks' POSTs, if it does
+        self.uploading = anyio.Lock()  # one file is in memory at a time
         self.home = host.services.home
         self.registry = Registry(self.home, host.services.clock)
         self._threads = anyio.CapacityLimiter(THREADS)
 
     def now(self) -> int:
         return self.registry.now()
+
+    def settings(self, tx: Tx) -> Settings:
+        return settings_of(self.home, agents.load(tx))[0]
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(work, limiter=self._threads)
@@ -61,6 +69,13 @@ class Backend:
         if supervisor is None or supervisor.agent is None:
             raise DormouseError(f"{name} is not running in this daemon. `dormouse status {name}` may say why.")
         return supervisor.agent
+
+    async def searcher(self, agent: str) -> Searcher:
+        """The running agent's own, with its model. Any other agent is searched by words alone."""
+        row = await self.read(agent, agents.load)
+        if (supervisor := self.host.supervisor_of(row.name)) and supervisor.agent:
+            return supervisor.agent.searcher
+        return Searcher(self.host.services.store_of(row.id))
 
 
 def _check_here(agent: agents.AgentRow) -> agents.AgentRow:

@@ -18,12 +18,18 @@ _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @asynccontextmanager
-async def serve_console(host: Host, address: str, port: int, url: str | None = None) -> AsyncIterator[Login]:
-    """`url` is where a proxy serves it, if one does."""
-    shown = _LOOPBACK_OF.get(address, address)
-    origin = f"http://[{shown}]" if ":" in shown else f"http://{shown}"
+async def serve_console(
+    host: Host, address: str, port: int, url: str | None = None, *, listening: tuple[str, int] | None = None
+) -> AsyncIterator[Login]:
+    """`url` is where a proxy serves it, if one does. `listening` is the address of the daemon's public routes."""
+    hooks_url = host.services.public_url or (_url_of(*listening) if listening else None)
     async with (
         open_skill_service(host) as skills,
-        serve_http(Site(Backend(host, skills), SECTIONS), address, port) as port,
+        serve_http(Site(Backend(host, skills, hooks_url), SECTIONS), address, port) as port,
     ):
-        yield keep_login(host.services.home, url or f"{origin}:{port}")
+        yield keep_login(host.services.home, url or _url_of(address, port))
+
+
+def _url_of(address: str, port: int) -> str:
+    shown = _LOOPBACK_OF.get(address, address)
+    return f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"

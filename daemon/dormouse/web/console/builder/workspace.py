@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from dormouse.base.errors import NotFoundError, UsageError
-from dormouse.config.schedules import At, parse_schedule
+from dormouse.config.schedules import parse_schedule
 from dormouse.skills.checks import check_name, problems
 from dormouse.skills.file_format import parse_skill
 from dormouse.skills.graph import Library, Skill, plain_name
@@ -65,7 +65,7 @@ class Workspace:
             return skill == self.skill
         with suppress(UsageError):
             kept = self.skill.schedule and parse_schedule(self.skill.schedule)
-            zone = kept.zone if isinstance(kept, At) else "UTC"
+            zone = getattr(kept, "zone", "UTC")
             return kept == (skill.schedule and parse_schedule(skill.schedule, zone))
         return False
 

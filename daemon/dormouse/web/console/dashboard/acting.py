@@ -1,25 +1,21 @@
 """The calls with which the operator acts as an agent's owner."""
 
 from dataclasses import asdict
-from typing import Any
 
 import segno
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import StrictInt
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from dormouse.config.schedules import parse_schedule
 from dormouse.host import chatting, deciding
 from dormouse.host.operations import Operations, parse_amount
 from dormouse.host.play_wallet import PlayWallet, play_wallet
-from dormouse.host.status import settings_of
 from dormouse.managed import PAUSED_KEY
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.store.connection import Tx
-from dormouse.web.console.api import Body, about, read_body, read_path, read_query
+from dormouse.web.console.api import Body, Text, about, read_body, read_query
 from dormouse.web.console.backend import Backend
-from dormouse.work.mind import approving, goals
+from dormouse.work.mind import approving
 
 
 class _Amount(Body):
@@ -32,20 +28,6 @@ class _Invoice(Body):
 
 class _Patience(Body):
     wait: bool = True
-
-
-class _Text(Body):
-    text: str
-
-
-class _Goal(_Text):
-    schedule: str | None = None
-    priority: goals.Priority = goals.Priority.NORMAL
-
-
-class _GoalPath(BaseModel):
-    agent: str
-    id: int = Field(ge=1, le=2**53)
 
 
 async def fund(backend: Backend, request: Request) -> object:
@@ -87,30 +69,10 @@ async def resume(backend: Backend, request: Request) -> object:
 
 
 async def say(backend: Backend, request: Request) -> object:
-    agent, text = request.path_params["agent"], (await read_body(request, _Text)).text
+    agent, text = request.path_params["agent"], (await read_body(request, Text)).text
     with about("text"):
         said = await backend.change(agent, lambda tx: chatting.say(tx, text, backend.now()))
     return {"seq": said.seq}
-
-
-async def add_goal(backend: Backend, request: Request) -> object:
-    asked = await read_body(request, _Goal)
-
-    def add(tx: Tx) -> dict[str, Any]:
-        settings, _ = settings_of(backend.home, agents.load(tx))
-        with about("schedule"):
-            when = (asked.schedule or "").strip()
-            schedule = parse_schedule(when, settings.schedule.timezone) if when else None
-        with about("text"):
-            return asdict(goals.add(tx, asked.text, backend.now(), priority=asked.priority, schedule=schedule))
-
-    return await backend.change(request.path_params["agent"], add)
-
-
-async def remove_goal(backend: Backend, request: Request) -> object:
-    path = read_path(request, _GoalPath)
-    await backend.change(path.agent, lambda tx: goals.remove(tx, path.id))
-    return {"removed": path.id}
 
 
 async def approve(backend: Backend, request: Request) -> object:

@@ -13,16 +13,18 @@ from dormouse.host import deciding
 from dormouse.host.chart import Span, chart_of
 from dormouse.host.overview import overview
 from dormouse.host.pulse import Pulse
-from dormouse.host.status import settings_of, status_of
+from dormouse.host.status import status_of
 from dormouse.nostr.keys import npub_if_key
-from dormouse.store import agents, history
+from dormouse.store import history
 from dormouse.store.connection import Tx
-from dormouse.web.console.api import Body, read_query
+from dormouse.web.console.api import MAX_ROWS, Body, read_query
 from dormouse.web.console.backend import Backend
+from dormouse.web.console.dashboard.planning import of_goal
 from dormouse.work import chat_log
 from dormouse.work.mind import approvals, goals
+from dormouse.work.tracing import reading
+from dormouse.work.watches import watches
 
-MAX_ROWS = 1000
 DECISIONS = 10
 
 
@@ -48,6 +50,7 @@ async def one_agent(backend: Backend, request: Request) -> object:
     pulse = Pulse(run_id=host.run_id, problem=str(failure) if failure else None)
 
     def look(tx: Tx) -> dict[str, Any]:
+        settings = backend.settings(tx)
         return {
             "status": status_of(tx, backend.home, pulse, host.services.clock),
             "approvals": [
@@ -55,11 +58,10 @@ async def one_agent(backend: Backend, request: Request) -> object:
                 for each in approvals.waiting(tx, backend.now())
             ],
             "decisions": _decisions(tx, backend),
-            "goals": [asdict(goal) for goal in goals.every(tx)],
-            "history": [
-                asdict(each) | {"sender": npub_if_key(each.sender), "tools": json.loads(each.tools)}
-                for each in history.recent(tx, rows.history)
-            ],
+            "goals": [of_goal(goal, settings.schedule.timezone, backend.now()) for goal in goals.every(tx)],
+            "history": _history(tx, rows.history, backend.now()),
+            "traces": settings.log.traces,
+            "watch_labels": {watch.sender: watch.label for watch in watches.every(tx)},
             "ledger": [
                 asdict(each) | {"who": npub_if_key(each.who)}
                 for each in ledger.recent(tx, rows.ledger, moves_only=True)
@@ -70,6 +72,16 @@ async def one_agent(backend: Backend, request: Request) -> object:
     return await backend.read(request.path_params["agent"], look)
 
 
+def _history(tx: Tx, limit: int, now: int) -> list[dict[str, Any]]:
+    lines = history.recent(tx, limit)
+    traced = reading.kept(tx, [each.job_id for each in lines], now)
+    return [
+        asdict(each)
+        | {"sender": npub_if_key(each.sender), "tools": json.loads(each.tools), "has_trace": each.job_id in traced}
+        for each in lines
+    ]
+
+
 def _request(approval: approvals.Approval) -> dict[str, Any]:
     return {name: getattr(approval, name) for name in ("id", "description", "created_at", "expires_at")}
 
@@ -77,7 +89,7 @@ def _request(approval: approvals.Approval) -> dict[str, Any]:
 def _decisions(tx: Tx, backend: Backend) -> list[dict[str, Any]]:
     if not (decided := approvals.decided(tx, backend.now(), DECISIONS)):
         return []
-    settings, _ = settings_of(backend.home, agents.load(tx))
+    settings = backend.settings(tx)
     return [_request(each) | asdict(deciding.fate_of(tx, each, settings)) for each in decided]
 
 
@@ -85,10 +97,14 @@ async def chart(backend: Backend, request: Request) -> object:
     window = read_query(request, _Window)
 
     def look(tx: Tx) -> dict[str, Any]:
-        settings, _ = settings_of(backend.home, agents.load(tx))
-        return chart_of(tx, settings, backend.now(), window.span, window.utc_offset)
+        return chart_of(tx, backend.settings(tx), backend.now(), window.span, window.utc_offset)
 
     return await backend.read(request.path_params["agent"], look)
+
+
+async def trace(backend: Backend, request: Request) -> object:
+    agent, wanted = request.path_params["agent"], request.path_params["id"]
+    return await backend.read(agent, lambda tx: reading.find(tx, wanted, backend.settings(tx), backend.now()))
 
 
 async def invoice(backend: Backend, request: Request) -> object:

@@ -17,6 +17,7 @@ const BLOCKS = {
   run_skill: "M4 4h16v16H4zm6 5 5 3-5 3z",
   read_page: "M6 3h8l5 5v13H6zm4 9h5m-5 4h5",
   recall: "M10 4a6 6 0 1 0 0 12 6 6 0 0 0 0-12zm5 11 5 5",
+  search_documents: "M10 21H5V3h13v6M8 8h6M16 12a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zm2.5 6 3 3",
   remember: "M7 4h10v17l-5-4-5 4z",
   post: "M4 5h16v11h-9l-4 4v-4H4z",
 };

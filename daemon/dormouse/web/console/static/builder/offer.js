@@ -87,7 +87,7 @@ function schedule(skill, { next_at, skipped_while, last }) {
     "div",
     { class: "stack timetable" },
     h("h3", { class: "words" }, `Runs ${skill.schedule}`),
-    h("p", {}, `Next: ${moment(next_at)}`),
+    h("p", {}, next_at ? `Next: ${moment(next_at)}` : "Its time has passed."),
     skipped_while && h("p", { class: "notice warn" }, `Its turns are skipped while the agent is ${skipped_while}.`),
     h(
       "p",

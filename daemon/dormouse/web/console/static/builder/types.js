@@ -109,7 +109,7 @@
  */
 /**
  * @typedef {object} Timetable
- * @property {number} next_at
+ * @property {number | null} next_at
  * @property {string | null} skipped_while
  * @property {{ at: number, state: string, result: string } | null} last
  */

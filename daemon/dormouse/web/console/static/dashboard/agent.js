@@ -1,19 +1,24 @@
-// One agent's page: its panels, all fed from one call.
+// One agent's page: its heading, and under it one view at a time.
 
 import { watch } from "../shared/api.js";
 import { h, replace, sentence } from "../shared/dom.js";
 import { approvals } from "./approvals.js";
-import { chat } from "./chat.js";
-import { decisions } from "./decisions.js";
-import { goals } from "./goals.js";
-import { ledger } from "./ledger.js";
-import { money } from "./money.js";
-import { relays } from "./relays.js";
-import { figures, heading, warnings } from "./summary.js";
-import { ticks } from "./ticks.js";
+import { documentsView } from "./documents.js";
+import { memoryView } from "./memory.js";
+import { overview } from "./overview.js";
+import { remindersView } from "./reminders.js";
+import { heading, warnings } from "./summary.js";
+import { tabs } from "./tabs.js";
+import { watchesView } from "./watches.js";
 
 const FIRST_ROWS = { history: 50, ledger: 50, chat: 100 };
-const PANELS = [heading, warnings, approvals, figures, money, chat, ticks, ledger, goals, relays, decisions];
+const VIEWS = {
+  Overview: overview,
+  Watches: watchesView,
+  Documents: documentsView,
+  Memory: memoryView,
+  Reminders: remindersView,
+};
 
 /**
  * @param {string} name
@@ -31,7 +36,7 @@ export function agentPage(name, onChange) {
     },
   };
   /** @type {Panel[]} */
-  const panels = PANELS.map((make) => make(subject));
+  const panels = [heading(subject), warnings(), approvals(subject), tabs(subject, VIEWS)];
   const problem = h("p", { class: "notice bad", role: "alert", hidden: true });
   const grid = h(
     "div",

@@ -1,13 +1,12 @@
 // What the agent works on at its heartbeats.
 
 import { api } from "../shared/api.js";
-import { h, icon } from "../shared/dom.js";
+import { h } from "../shared/dom.js";
 import { errorBeside, refusalIn } from "../shared/forms.js";
 import { action } from "../shared/presses.js";
-import { card, rows } from "./parts.js";
+import { checkbox } from "./fields.js";
+import { badge, card, item, removeButton, rows } from "./parts.js";
 import { time } from "./words.js";
-
-const CROSS = "M6 6l12 12M18 6 6 18";
 
 /**
  * @param {Subject} subject
@@ -17,36 +16,27 @@ export function goals(subject) {
   const list = h("ul", { class: "records" });
   const hint = h("p", { class: "note" }, "No goals, so heartbeats cost nothing. With one, each costs a tick.");
   const show = rows(list, (/** @type {Goal & {isDue: boolean}} */ goal) => {
-    const onclick = action(async () => {
-      if (!confirm(`Remove this goal?\n\n${goal.text}`)) return;
+    const remove = removeButton(`Remove goal ${goal.id}`, `Remove this goal?\n\n${goal.text}`, async () => {
       await api("DELETE", `${subject.path}/goals/${goal.id}`);
       await subject.refresh();
     });
-    const when = goal.status === "done" ? "Done" : (goal.schedule ?? "each heartbeat");
-    return h(
-      "li",
-      { class: goal.status },
-      h(
-        "div",
-        {},
-        h("p", { class: "words" }, goal.text),
-        h("p", { class: "note" }, when, goal.priority !== "normal" && ` · ${goal.priority} priority`),
-        goal.status !== "done" && h("p", { class: "note" }, turns(goal)),
-        goal.progress && h("p", { class: "note words progress" }, goal.progress),
-      ),
-      h(
-        "button",
-        { id: `goal-${goal.id}`, class: "quiet small", "aria-label": `Remove goal ${goal.id}`, onclick },
-        icon(CROSS),
-      ),
-    );
+    const isDone = goal.status === "done";
+    const when = [isDone ? "Done" : goal.when, goal.priority !== "normal" && ` · ${goal.priority} priority`];
+    const lines = [
+      h("p", { class: isDone ? "words muted" : "words" }, goal.text),
+      h("p", { class: "note" }, goal.private && [badge("private", "info"), " "], when),
+      !isDone && h("p", { class: "note" }, turns(goal)),
+      goal.progress && h("p", { class: "note words progress" }, goal.progress),
+    ];
+    return item(lines, remove);
   });
 
   const text = h("input", { required: true, placeholder: "A new goal", "aria-label": "New goal" });
-  const schedule = h("input", { placeholder: "When, such as daily at 08:00", "aria-label": "When it is due" });
+  const schedule = h("input", { placeholder: "When, such as mon-fri at 9", "aria-label": "When it is due" });
+  const privately = checkbox("Private", "It sees your notes, and can write only to you.");
   const errors = { text: errorBeside(text), schedule: errorBeside(schedule) };
   const onsubmit = action(async () => {
-    const goal = { text: text.value, schedule: schedule.value };
+    const goal = { text: text.value, schedule: schedule.value, private: privately.input.checked };
     await api("POST", `${subject.path}/goals`, goal);
     for (const error of Object.values(errors)) error.show("");
     if (text.value === goal.text) form.reset(); // and not the next goal, typed meanwhile
@@ -58,7 +48,7 @@ export function goals(subject) {
     text,
     h("button", {}, "Add"),
     errors.text.element,
-    h("div", { class: "when" }, schedule, errors.schedule.element),
+    h("div", { class: "when" }, schedule, errors.schedule.element, privately.element),
   );
   const controls = h("fieldset", {}, h("div", { class: "scroll" }, hint, list), form);
   return {
@@ -73,8 +63,7 @@ export function goals(subject) {
 }
 
 /** @param {Goal & {isDue: boolean}} goal */
-function turns({ schedule, isDue, due_at, worked_at }) {
-  const next = isDue ? ["Due now"] : ["Next ", time(due_at)];
+function turns({ schedule, isDue, worked_at }) {
   const last = worked_at ? ["Last worked on ", time(worked_at)] : ["Not worked on yet"];
-  return schedule ? [...next, " · ", ...last] : last;
+  return schedule && isDue ? ["Due now · ", ...last] : last;
 }

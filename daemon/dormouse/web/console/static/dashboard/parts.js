@@ -1,10 +1,12 @@
 // What the dashboard's panels are made of.
 
 import { h, icon, replace } from "../shared/dom.js";
+import { action } from "../shared/presses.js";
 import { toast } from "../shared/shell.js";
 
 const MORE_ROWS = 100;
 export const MOST_ROWS = 1000;
+const CROSS = "M6 6l12 12M18 6 6 18";
 const COPY = "M9 9h11v11H9zM5 15H4V4h11v1";
 
 /**
@@ -72,6 +74,41 @@ export function copyButton(what, text) {
   const label = `Copy the ${what}`;
   return h("button", { class: "quiet small", type: "button", title: label, "aria-label": label, onclick }, icon(COPY));
 }
+
+/**
+ * @param {string} label
+ * @param {string} question
+ * @param {() => unknown} remove called if the operator says yes
+ */
+export function removeButton(label, question, remove) {
+  const onclick = action(() => confirm(question) && remove());
+  return iconButton(label, CROSS, onclick);
+}
+
+/**
+ * Its label is also its id, by which `rows` gives it back the focus.
+ * @param {string} label
+ * @param {string} path
+ * @param {(event: Event) => unknown} onclick
+ */
+export function iconButton(label, path, onclick) {
+  const id = encodeURIComponent(label);
+  return h("button", { id, class: "quiet small", title: label, "aria-label": label, onclick }, icon(path));
+}
+
+/**
+ * A row of a list: its lines, and its buttons beside them.
+ * @param {import("../shared/dom.js").Child[]} lines
+ * @param {HTMLElement[]} buttons
+ */
+export const item = (lines, ...buttons) => h("li", { class: "item" }, h("div", {}, lines), buttons);
+
+/**
+ * @param {string} text
+ * @param {string} [tone]
+ * @param {string} [title]
+ */
+export const badge = (text, tone = "plain", title) => h("span", { class: `badge ${tone}`, title }, text);
 
 /**
  * The end of a list of records: a word if it is empty, a button if there may be more.

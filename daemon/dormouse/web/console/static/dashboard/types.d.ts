@@ -64,6 +64,8 @@ interface Goal {
   schedule: string | null;
   due_at: number;
   worked_at: number;
+  private: boolean;
+  when: string;
 }
 
 interface HistoryEntry {
@@ -75,7 +77,10 @@ interface HistoryEntry {
   cost_msat: number;
   trace_id: string;
   steps: number;
-  tools: { name: string; outcome: string }[];
+  tools: { name: string; outcome: string; reason?: string }[];
+  job_id: string;
+  times: number;
+  has_trace: boolean;
 }
 
 interface Entry {
@@ -102,6 +107,8 @@ interface Agent {
   decisions: Decision[];
   goals: Goal[];
   history: HistoryEntry[];
+  traces: boolean;
+  watch_labels: Record<string, string>;
   ledger: Entry[];
   chat: ChatLine[];
 }
@@ -133,6 +140,86 @@ interface Invoice {
   qr: string[];
 }
 
+/** What watches and hooks have in common. */
+interface Watched {
+  id: number;
+  kind: string;
+  do: string | null;
+  skill: string | null;
+  allow: string[];
+  daily_sats: number;
+  spent_today_sats: number;
+  handled: number;
+  waiting: number;
+  skipped: number;
+  last_skip: string | null;
+  problem: string | null;
+}
+
+interface Watch extends Watched {
+  sources: string[];
+  every_seconds: number | null;
+  when: string | null;
+}
+
+interface Hook extends Watched {
+  name: string;
+  path: string;
+}
+
+interface Watches {
+  watches: Watch[];
+  hooks: Hook[];
+  hooks_url: string | null;
+  skills: string[];
+  defaults: { daily_sats: number; every_seconds: Record<string, number> };
+}
+
+interface HeldDocument {
+  source: string;
+  path: string | null;
+  public: boolean;
+  trusted: boolean;
+  passages: number;
+  added_at: number;
+  missing: boolean;
+}
+
+interface Note {
+  id: string;
+  text: string;
+  at: number;
+  untrusted: boolean;
+  expires_at: number | null;
+  whose: string;
+  public: boolean;
+}
+
+interface Reminder {
+  id: number;
+  text: string;
+  when: string;
+  untrusted: boolean;
+}
+
+interface Trace {
+  trigger: string;
+  sender: string;
+  state: string;
+  outcome: string | null;
+  detail: string;
+  began_at: number;
+  seconds: number;
+  expires_at: number;
+  cost_msat: number;
+  paid_msat: number;
+  entries: TraceEntry[];
+  entries_left_out: number;
+}
+
+/** Its other fields depend on its type. */
+type TraceEntry = { at: number; type: string } & Record<string, any>;
+
 /** What the parts of one agent's page share. */
 interface Subject {
   name: string;
@@ -146,4 +233,10 @@ interface Panel {
   element: HTMLElement;
   show(agent: Agent): void;
   stop?(): void;
+}
+
+/** What a tab holds. */
+interface View extends Panel {
+  /** It has come into sight, or gone out of it. */
+  setShown?(isShown: boolean): void;
 }

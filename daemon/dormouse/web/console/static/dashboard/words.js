@@ -30,6 +30,31 @@ export const OUTCOMES = {
   expired: { label: "Expired", tone: "warn" },
 };
 
+/** @type {Record<string, string>} by the outcome of a job or a tool call */
+export const TONES = {
+  answered: "good",
+  acted: "good",
+  done: "good",
+  settled: "good",
+  "needs approval": "warn",
+  open: "warn",
+  skipped: "warn",
+  refused: "warn",
+  dropped: "bad",
+  failed: "bad",
+  parked: "bad",
+  undelivered: "bad",
+};
+
+/** @type {Record<string, string>} */
+const TRIGGERS = { dm: "DM", oversize: "Oversize DM", lifecycle: "New state" };
+
+/** @param {string} text */
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** @param {string} trigger */
+export const titleOf = (trigger) => TRIGGERS[trigger] ?? capitalized(trigger);
+
 export const exact = EXACT.format;
 export const signed = SIGNED.format;
 export const compact = COMPACT.format;

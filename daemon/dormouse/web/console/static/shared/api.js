@@ -3,6 +3,7 @@
 const LONGEST_WAIT_MS = 10_000;
 const ANSWER_MS = 15_000;
 const ACT_MS = 120_000; // an approved payment waits for a wallet
+const UPLOAD_MS = 900_000; // a large file has to arrive, wait its turn and be parsed
 
 export const daemon = new EventTarget();
 
@@ -23,7 +24,7 @@ export class ApiError extends Error {
  * Gives the JSON answer, or throws ApiError.
  * @param {"GET" | "POST" | "PUT" | "DELETE"} method
  * @param {string} path under /api
- * @param {unknown} [body]
+ * @param {unknown} [body] a file goes as it is, and anything else as JSON
  * @returns {Promise<any>}
  */
 export async function api(method, path, body) {
@@ -102,10 +103,11 @@ export function watch(path, show, { everyMs = 1000, onError } = {}) {
  */
 async function exchange(method, path, body, tag, token = localStorage.getItem("token") ?? "") {
   const headers = new Headers({ Authorization: `Bearer ${token}` });
-  if (body !== undefined) headers.set("Content-Type", "application/json");
+  const isFile = body instanceof Blob;
+  if (body !== undefined) headers.set("Content-Type", isFile ? "application/octet-stream" : "application/json");
   if (tag) headers.set("If-None-Match", tag);
-  const signal = AbortSignal.timeout(method === "GET" ? ANSWER_MS : ACT_MS);
-  const request = new Request(`/api${path}`, { method, headers, body: JSON.stringify(body), signal });
+  const signal = AbortSignal.timeout(method === "GET" ? ANSWER_MS : isFile ? UPLOAD_MS : ACT_MS);
+  const request = new Request(`/api${path}`, { method, headers, body: isFile ? body : JSON.stringify(body), signal });
   let response;
   let answer;
   try {
