@@ -44,7 +44,10 @@ export function documentsView(subject) {
     adding.setLimit(max_upload_bytes);
     write(count, total ? exact(total) : "");
     write(hint, isNarrowed ? "No document has such a name." : "No documents. Add some, and answers draw on them.");
-    write(lack, `Missing since the revival, as relays hold only names: ${counted(missing, "document")}. Add them again.`);
+    write(
+      lack,
+      `Missing since the revival, as relays hold only names: ${counted(missing, "document")}. Add them again.`,
+    );
     hint.hidden = total > 0;
     lack.hidden = missing === 0;
     paging.search.hidden = search.element.hidden = total === 0 && !isNarrowed;
@@ -81,11 +84,19 @@ function passageSearch(subject) {
     const found = await api("GET", `${subject.path}/passages?${query}`);
     const passages = found.map(({ source, place, text }) =>
       item([
-        h("p", { class: "name" }, h("bdi", {}, source), place && h("span", { class: "note" }, " · ", h("bdi", {}, place))),
+        h(
+          "p",
+          { class: "name" },
+          h("bdi", {}, source),
+          place && h("span", { class: "note" }, " · ", h("bdi", {}, place)),
+        ),
         h("p", { class: "words passage", tabindex: 0 }, text),
       ]),
     );
-    replace(results, found.length ? h("ol", { class: "records" }, passages) : h("p", { class: "muted" }, "No passage matches."));
+    replace(
+      results,
+      found.length ? h("ol", { class: "records" }, passages) : h("p", { class: "muted" }, "No passage matches."),
+    );
   });
   const entry = h("div", { class: "entry" }, words, h("button", {}, "Search"));
   const form = h("form", { class: "stack", onsubmit }, entry, asStranger.element);

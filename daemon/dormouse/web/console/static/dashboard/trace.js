@@ -9,7 +9,6 @@ import { capitalized, counted, exact, person, TONES, time, titleOf } from "./wor
 const EVERY_MS = 3000;
 
 /** @typedef {import("../shared/dom.js").Child} Child */
-/** @typedef {{name: string, arguments: string}} ToolCall */
 
 /**
  * It follows a job that is still running, and is emptied if the trace is erased meanwhile.
@@ -92,7 +91,7 @@ function withoutRepeats(entries) {
  */
 function told(entry, money) {
   const { at, type, ...fields } = entry;
-  switch (type) {
+  switch (entry.type) {
     case "prompt":
       return [`Prompt to ${entry.model}`, ...promptOf(entry)];
     case "answer":
@@ -115,19 +114,17 @@ function told(entry, money) {
   }
 }
 
-/** @param {TraceEntry} entry */
-function promptOf({ same, messages, tools }) {
-  /** @type {{name: string, description: string, parameters: unknown}[]} */
-  const offered = tools;
-  const described = offered.map((each) => quote(each.name, `${each.description}\n${JSON.stringify(each.parameters)}`));
+/** @param {Prompt} prompt */
+function promptOf({ same = 0, messages, tools }) {
+  const described = tools.map((each) => quote(each.name, `${each.description}\n${JSON.stringify(each.parameters)}`));
   return [
     same > 0 && note([`The ${counted(same, "message")} of the last prompt, and then:`]),
     ...messages.map(message),
-    offered.length > 0 && fold(`${counted(offered.length, "tool")} offered`, described),
+    tools.length > 0 && fold(`${counted(tools.length, "tool")} offered`, described),
   ];
 }
 
-/** @param {{role: string, content: string, tool_calls: ToolCall[], pictures: {media_type: string, bytes: number}[]}} one */
+/** @param {PromptMessage} one */
 function message({ role, content, tool_calls, pictures }) {
   if (role === "system") return fold(`System prompt, ${counted(content.length, "character")}`, [quote(role, content)]);
   const shown = pictures.map((each) => note([`A picture: ${each.media_type}, ${counted(each.bytes, "byte")}`]));
@@ -135,7 +132,7 @@ function message({ role, content, tool_calls, pictures }) {
 }
 
 /**
- * @param {TraceEntry} answer
+ * @param {ModelAnswer} answer
  * @param {string} money
  */
 function measures({ seconds, prompt_tokens, completion_tokens, cost_msat, cut_off }, money) {
@@ -162,5 +159,7 @@ const fold = (title, body) => h("details", {}, h("summary", {}, title), body);
  * @param {string} text
  */
 function quote(label, text) {
-  return Boolean(text) && h("figure", {}, h("figcaption", { class: "note words" }, label), h("p", { class: "words" }, text));
+  return (
+    Boolean(text) && h("figure", {}, h("figcaption", { class: "note words" }, label), h("p", { class: "words" }, text))
+  );
 }

@@ -217,8 +217,56 @@ interface Trace {
   entries_left_out: number;
 }
 
-/** Its other fields depend on its type. */
-type TraceEntry = { at: number; type: string } & Record<string, any>;
+type TraceEntry = { at: number } & (
+  | Prompt
+  | ModelAnswer
+  | {
+      type: "tool";
+      name: string;
+      arguments: string;
+      result: string;
+      untrusted: boolean;
+      outcome: string;
+      reason: string | null;
+      seconds: number;
+    }
+  | { type: "event"; id: string; kind: number; to: string }
+  | { type: "attempt"; trace_id: string }
+  | { type: "end"; outcome: string | null; text: string }
+  | { type: "request" | "no answer" }
+);
+
+interface ToolCall {
+  name: string;
+  arguments: string;
+}
+
+interface PromptMessage {
+  role: string;
+  content: string;
+  tool_calls: ToolCall[];
+  pictures: { media_type: string; bytes: number }[];
+}
+
+interface Prompt {
+  type: "prompt";
+  model: string;
+  messages: PromptMessage[];
+  tools: { name: string; description: string; parameters: unknown }[];
+  /** How many first messages the page has left out, since the prompt before had them. */
+  same?: number;
+}
+
+interface ModelAnswer {
+  type: "answer";
+  text: string;
+  tool_calls: ToolCall[];
+  seconds: number;
+  prompt_tokens: number;
+  completion_tokens: number;
+  cost_msat: number | null;
+  cut_off: boolean;
+}
 
 /** What the parts of one agent's page share. */
 interface Subject {

@@ -80,6 +80,7 @@ export function hookForm(known, send) {
 function taskFields({ skills, defaults }) {
   const instruction = h("textarea", { required: true, rows: 3, placeholder: "What to do with new items" });
   const instructionField = labelled("Instruction", instruction);
+  /** @type {HTMLSelectElement} */
   const skill = h(
     "select",
     { onchange: () => offer(instructionField, !skill.value) },
