@@ -124,7 +124,7 @@ def test_approvals_and_goals_by_keyboard_and_others_markup_as_text(console, visi
 
     asked = panel(page, "Ticks").locator("details", has_text="needs approval").first
     asked.locator("summary").press("Enter")
-    expect(asked.get_by_role("list", name="Tool calls")).to_have_text("pay needs approval")
+    expect(asked.get_by_role("list", name="Tool calls")).to_have_text(re.compile("pay needs approval.*supervised"))
 
     page.get_by_label("New goal").fill("Count the nuts")
     page.get_by_role("checkbox", name="Private").check()

@@ -130,7 +130,7 @@ def test_documents_notes_and_reminders_are_kept_and_fetched_only_in_sight(consol
     with console.registry.changing("pip") as tx:
         tx.execute("DELETE FROM passages")
     poll(page)
-    expect(panel(page, "Documents")).to_contain_text(re.compile("Missing since the revival.*missingpublic"))
+    expect(panel(page, "Documents")).to_contain_text("missingpublicAdd it again")
     fits(page, "documents")
     press(page, "Remove <b>50% & more?.md", confirming=True)
     expect(held).to_have_count(0)

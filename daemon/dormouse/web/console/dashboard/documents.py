@@ -36,12 +36,11 @@ async def every(backend: Backend, request: Request) -> object:
     page = read_query(request, Page)
 
     def look(tx: Tx) -> dict[str, Any]:
-        held = documents.every(tx)
-        found = sorted((each for each in held if page.matches(each.source)), key=lambda each: not each.missing)
+        found = [each for each in documents.every(tx) if page.matches(each.source)]
+        found.sort(key=lambda each: not each.missing)
         return {
             "documents": [views.of_document(each) for each in page.of(found)],
             "total": len(found),
-            "missing": sum(each.missing for each in held),
             "max_upload_bytes": MAX_UPLOAD_BYTES,
         }
 

@@ -16,7 +16,6 @@ import { counted, exact, time } from "./words.js";
 export function documentsView(subject) {
   const paging = pages("Find by name", () => view.refresh());
   const count = h("span", { class: "note" });
-  const lack = h("p", { class: "notice warn" });
   const hint = h("p", { class: "empty" });
   const list = h("ul", { class: "records" });
   const search = passageSearch(subject);
@@ -36,25 +35,20 @@ export function documentsView(subject) {
     return item(lines(held), remove);
   });
 
-  /** @param {{documents: HeldDocument[], total: number, missing: number, max_upload_bytes: number}} answer */
-  function draw({ documents, total, missing, max_upload_bytes }) {
+  /** @param {{documents: HeldDocument[], total: number, max_upload_bytes: number}} answer */
+  function draw({ documents, total, max_upload_bytes }) {
     const isNarrowed = Boolean(paging.search.value);
     show(documents);
     paging.show(total);
     adding.setLimit(max_upload_bytes);
     write(count, total ? exact(total) : "");
     write(hint, isNarrowed ? "No document has such a name." : "No documents. Add some, and answers draw on them.");
-    write(
-      lack,
-      `Missing since the revival, as relays hold only names: ${counted(missing, "document")}. Add them again.`,
-    );
     hint.hidden = total > 0;
-    lack.hidden = missing === 0;
     paging.search.hidden = search.element.hidden = total === 0 && !isNarrowed;
   }
 
-  const held = card("Documents", count, lack, paging.search, hint, h("fieldset", {}, list), paging.turner);
-  const content = h("div", { class: "split" }, h("div", { class: "stack" }, adding.element, search.element), held);
+  const held = card("Documents", count, paging.search, hint, h("fieldset", {}, list), paging.turner);
+  const content = h("div", { class: "split" }, adding.element, h("div", { class: "stack" }, search.element, held));
   const view = liveView(() => `${subject.path}/documents?${paging.query()}`, draw, content);
   return view;
 }
@@ -66,7 +60,7 @@ function lines(held) {
     held.public ? badge("public", "warn", "Anyone's answers draw on it") : badge("private"),
     held.trusted && badge("trusted", "info", "It counts as the owner's own words"),
   ];
-  const size = held.missing ? "No text" : counted(held.passages, "passage");
+  const size = held.missing ? "Add it again: a revival brings only its name" : counted(held.passages, "passage");
   return [
     h("p", { class: "name marked" }, h("bdi", {}, held.source), marks),
     h("p", { class: "note words" }, `${size} · `, time(held.added_at), " · ", h("bdi", {}, held.path ?? "an upload")),

@@ -69,7 +69,7 @@ export function memoryView(subject) {
   const content = h(
     "div",
     { class: "split" },
-    card("Add a note", null, h("fieldset", {}, form)),
+    card("Add to its notes", null, h("fieldset", {}, form)),
     card("Memory", count, finder, hint, h("fieldset", {}, list), paging.turner),
   );
   const view = liveView(() => `${subject.path}/notes?${paging.query()}&own=${own.input.checked}`, draw, content);

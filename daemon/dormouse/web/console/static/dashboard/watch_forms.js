@@ -8,7 +8,7 @@ import { write } from "./parts.js";
 const SOURCES = {
   hashtag: { label: "Hashtags", example: "nostr, bitcoin", key: "hashtags" },
   author: { label: "Authors", example: "npub1…, npub1…", key: "authors" },
-  feed: { label: "Feed", example: "https://example.com/feed.xml", key: "feed" },
+  feed: { label: "Feed", example: "example.com/feed.xml", key: "feed" },
 };
 const ACTS = {
   reply: "Reply",

@@ -40,6 +40,8 @@ export const TONES = {
   open: "warn",
   skipped: "warn",
   refused: "warn",
+  ignored: "warn",
+  delayed: "warn",
   dropped: "bad",
   failed: "bad",
   parked: "bad",
@@ -119,8 +121,9 @@ export function time(at) {
   return h("time", { datetime: when.toISOString(), title: when.toLocaleString() }, moment(at));
 }
 
-/** @param {string} who an npub, an address or "operator" */
+/** @param {string} who an npub, an address, a watch or "operator" */
 export function person(who) {
-  const shown = who === "operator" ? "you" : who.replace(/^(npub1\w{4})\w{50}(\w{4})$/, "$1…$2");
+  const shown =
+    who === "operator" ? "you" : who.replace(/^(npub1\w{4})\w{50}(\w{4})$/, "$1…$2").replace(/^watch:/, "watch ");
   return h("bdi", { title: who }, shown);
 }
