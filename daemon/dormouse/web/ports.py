@@ -58,6 +58,7 @@ class Ports:
 
 @asynccontextmanager
 async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
+    listening = None
     async with AsyncExitStack() as stack:
         if ports.public:
             from dormouse.host.storefront import HostStorefront
@@ -65,6 +66,7 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
 
             app = public_app(HostStorefront(host), ports.public_url, host=host)
             port = await stack.enter_async_context(serve_http(app, *ports.public))
+            listening = ports.public[0], port
             what = (
                 f"hooks, and Lightning addresses for {ports.public_url}"
                 if ports.public_url
@@ -79,7 +81,8 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
         if ports.console:
             from dormouse.web.console.serving import serve_console
 
-            login = await stack.enter_async_context(serve_console(host, *ports.console, ports.console_url))
+            serving = serve_console(host, *ports.console, ports.console_url, listening=listening)
+            login = await stack.enter_async_context(serving)
             log.info("The console is at %s/; `dormouse console` prints a link that logs you in", login.url)
             if not (is_loopback(ports.console[0]) or login.url.startswith("https:")):
                 log.warning("The console listens beyond this machine, unencrypted. Reach it through SSH or TLS only")
