@@ -18,7 +18,7 @@ def test_commands_options_agents_settings_and_choices(dormouse, elsewhere):
     dormouse.spawn("pip")
     elsewhere.spawn("ada")
     expected = {
-        "doc": ["doctor"],
+        "doc": ["doctor", "docs"],
         "run --met": ["--metrics"],
         "status ": ["pip"],
         "goal list p": ["pip"],

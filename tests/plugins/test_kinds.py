@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -51,8 +52,11 @@ def acme(wallet=None, model=None):
     return load([wallet_kind("acme")(lambda setup: wallet), model_kind("acme")(lambda setup: model)])
 
 
+NO_SEARCH = SimpleNamespace(of=lambda settings: None)
+
+
 def adapters_of(plugins):
-    return _RealAdapters(None, HttpClients(), None, plugins, {}, None, None)
+    return _RealAdapters(None, HttpClients(), None, plugins, {}, None, NO_SEARCH)
 
 
 def identity_of(changes=None, **secrets):

@@ -10,6 +10,7 @@ import pytest
 from dormouse.models.base import Completion, ModelError, ToolCall
 from dormouse.nostr import kinds
 from dormouse.skills.graph import COMMANDS
+from dormouse.work.requests import LATER_COMMANDS
 from tests.agent.aids import RICH, raising
 from tests.money.aids import assert_books_agree, open_node
 from tests.skills.graphs import ask, block, divide, fan, install, skill, through
@@ -113,7 +114,7 @@ async def test_no_skill_can_take_the_name_of_a_command(world):
     *answers, listed = world.owner.texts()
 
     assert ["do not know that command" in text for text in answers] == [False] * len(COMMANDS) + [True]
-    assert set(re.findall(r"/([a-z]+)", listed)) <= COMMANDS
+    assert set(re.findall(r"/([a-z]+)", listed)) <= COMMANDS | LATER_COMMANDS
 
 
 @in_world

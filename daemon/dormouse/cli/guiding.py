@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 SECTIONS = {
     "Starting": "demo spawn fund run console",
     "Looking": "list status history trace ledger doctor health",
-    "As its owner": "chat goal memory watch hook skill plugin approve deny",
+    "As its owner": "chat goal reminder memory docs watch hook skill plugin approve deny",
     "Money": "pay settle release",
     "Changing": "config secret pause resume retry delete",
     "Moving and backing up": "key handover revive export import",
