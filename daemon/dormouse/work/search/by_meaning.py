@@ -10,7 +10,7 @@ from dormouse.store.database import AgentStore
 from dormouse.work.search import vector_rows, vectors
 from dormouse.work.search.shelves import Shelf
 
-SHORTLIST = 1000  # passages that their sketches put first, and that are then compared in full
+SHORTLIST = 600  # passages that their sketches put first, and that are then compared in full
 READ_AT_ONCE = 4000
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 CANDIDATES = 50  # from each way of searching
 WORDS_WEIGHT = 0.5  # of the best match by words, beside a cosine
 LEAST_SIMILARITY = 0.3
-SURE_SIMILARITY = 0.35
+SURE_SIMILARITY = 0.35  # enough to risk the taint of an untrusted text
 
 
 def ranked(by_words: Mapping[int, float], similarities: Mapping[int, float]) -> list[int]:
@@ -22,8 +22,8 @@ def ranked(by_words: Mapping[int, float], similarities: Mapping[int, float]) -> 
     return sorted({*by_words, *similar}, key=score, reverse=True)
 
 
-def is_sure(similarity: float | None, shared_words: int, words: int) -> bool:
-    """Whether a match is more than chance. Words have to show more where the meaning speaks against them."""
-    if similarity is None:
-        return shared_words >= 3 or 4 * shared_words >= words > 0
-    return similarity >= SURE_SIMILARITY or 2 * shared_words >= words > 0
+def shares_enough(shared_words: int, words: int, *, is_unlike: bool) -> bool:
+    """Whether a match by words is more than chance. They have to show more where the meaning speaks against them."""
+    if is_unlike:
+        return 2 * shared_words >= words > 0
+    return shared_words >= 3 or 4 * shared_words >= words > 0

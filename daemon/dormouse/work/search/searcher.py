@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dormouse.base.text import encodable
-from dormouse.base.words import MAX_QUERY_CHARS, Query, query_of
+from dormouse.base.words import query_of
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.search import by_words, ranking, shelves, vector_rows
@@ -16,6 +16,8 @@ from dormouse.work.search.shelves import Scope, Shelf
 
 if TYPE_CHECKING:
     from dormouse.work.search.by_meaning import Nearest
+
+MAX_EMBEDDED_CHARS = 500  # of a question; the time grows with its length
 
 
 class Searcher:
@@ -46,32 +48,42 @@ class Searcher:
         return [Passage(**row) for row in await self._search(shelves.of_passages(private=private), text, limit, wary)]
 
     async def _search(self, shelf: Shelf, text: str, limit: int, wary: bool) -> list[dict[str, Any]]:
-        question = None
-        if self.indexer and text.strip():
-            is_empty, is_behind = await self._store.read(_take_stock, shelf)
-            if is_empty:
-                return []
-            if is_behind or not self.indexer.encoder:
-                await self.indexer.wait()
-            question = await _embedded(self.indexer, text)
-            if question and not shelf.holds_notes:
-                await self._nearest.refresh()
-        return await self._store.read(self._find, shelf, query_of(text), question, limit, wary)
+        question = await self._embedded(self.indexer, shelf, text) if self.indexer and text.strip() else None
+        return await self._store.read(self._find, shelf, text, question, limit, wary)
+
+    async def _embedded(self, indexer: Indexer, shelf: Shelf, text: str) -> bytes | None:
+        """None if there is nothing to search, or no model yet, or the model cannot read the text."""
+        is_empty, is_behind = await self._store.read(_take_stock, shelf)
+        if is_empty:
+            return None
+        if is_behind or not indexer.encoder:
+            await indexer.wait()
+        if not indexer.encoder:
+            return None
+        try:
+            vector = await indexer.model.embed_question(indexer.encoder, encodable(text[:MAX_EMBEDDED_CHARS]))
+        except SearchModelError as error:
+            indexer.fail(error)
+            return None
+        if not shelf.holds_notes:
+            await self._nearest.refresh()
+        return vector if any(vector) else None
 
     def _find(
-        self, tx: Tx, shelf: Shelf, query: Query, question: bytes | None, limit: int, wary: bool
+        self, tx: Tx, shelf: Shelf, text: str, question: bytes | None, limit: int, wary: bool
     ) -> list[dict[str, Any]]:
-        most = max(limit, ranking.CANDIDATES)
+        if shelves.is_empty(tx, shelf):
+            return []
+        query, most = query_of(text), max(limit, ranking.CANDIDATES)
         scores = by_words.find(tx, shelf, query, most)
         similarities = self._nearest.find(tx, shelf, question, most, scores) if question else {}
-        if not (keys := ranking.ranked(scores, similarities)):
-            return []
-        rows = shelves.take(tx, shelf, keys[: 2 * limit])  # some may have gone since their sketches were read
+        keys = ranking.ranked(scores, similarities)
+        rows = shelves.take(tx, shelf, keys[: 2 * limit])  # some may be hidden since their sketches were read
 
         def is_shown(key: int) -> bool:
-            if wary and rows[key]["untrusted"]:
-                return ranking.is_sure(similarities.get(key), *by_words.shared(tx, shelf, query, key))
-            return True
+            if not (wary and rows[key]["untrusted"]) or similarities.get(key, 0) >= ranking.SURE_SIMILARITY:
+                return True
+            return ranking.shares_enough(*by_words.shared(tx, shelf, query, key), is_unlike=key in similarities)
 
         best = [key for key in keys if key in rows][:limit]
         return [rows[key] | {"untrusted": bool(rows[key]["untrusted"])} for key in best if is_shown(key)]
@@ -87,15 +99,3 @@ def _take_stock(tx: Tx, shelf: Shelf) -> tuple[bool, bool]:
     if shelves.is_empty(tx, shelf):
         return True, False
     return False, bool(vector_rows.lacking(tx, 1))
-
-
-async def _embedded(indexer: Indexer, text: str) -> bytes | None:
-    """None if there is no model yet, or it cannot read the text."""
-    if indexer.encoder is None:
-        return None
-    try:
-        vector = await indexer.model.embed_question(indexer.encoder, encodable(text[:MAX_QUERY_CHARS]))
-    except SearchModelError as error:
-        indexer.fail(error)
-        return None
-    return vector if any(vector) else None

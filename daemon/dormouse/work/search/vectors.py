@@ -36,6 +36,10 @@ class Sketches:
     def last_key(self) -> int:
         return int(self._keys[-1]) if len(self._keys) else 0
 
+    @property
+    def size_bytes(self) -> int:
+        return self._keys.nbytes + self._is_public.nbytes + self._bits.nbytes
+
     def extend(self, rows: Sequence[Sequence[Any]]) -> None:
         """Each row is a key, whether it is public, and a vector."""
         keys, is_public, vectors = zip(*rows, strict=True)
