@@ -23,7 +23,7 @@ class _Memo(Arguments):
 
 
 class _Query(Arguments):
-    words: str = Field(min_length=1, max_length=500)
+    words: str = Field("", max_length=500)
 
 
 class _Id(Arguments):
@@ -55,9 +55,12 @@ class MemoryTools:
             text = "Noted." + await self._ask_about_alike(tick, note)
         return Result(text, effect=lambda tx: notes.add(tx, scope, note, keep=keep, replaces=old.id if old else ""))
 
-    @built_in(Act.USE_OWN_MEMORY, _Query, "Search the notes that you kept.")
+    @built_in(Act.USE_OWN_MEMORY, _Query, "Search the notes that you kept. With no words, the latest.")
     async def recall(self, tick: Tick, arguments: _Query) -> Result:
-        found = await self._searcher.notes(arguments.words, tick.scope, wary=not tick.situation.tainted)
+        if arguments.words.strip("* "):
+            found = await self._searcher.notes(arguments.words, tick.scope, wary=not tick.situation.tainted)
+        else:
+            found = await self._store.read(notes.latest, tick.scope, self._store.now())
         return Result(self._lines(found) or "No note matches.", untrusted=any(note.untrusted for note in found))
 
     @built_in(Act.USE_OWN_MEMORY, _Id, "Delete a memory note that is wrong or unwanted.", most_per_tick=5)

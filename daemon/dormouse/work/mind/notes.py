@@ -2,17 +2,21 @@
 
 from dataclasses import asdict
 from datetime import datetime
+from itertools import accumulate
 from zoneinfo import ZoneInfo
 
 from dormouse.base.words import words_in
 from dormouse.store import agents, word_index
 from dormouse.store.connection import Tx
 from dormouse.work.mind.scopes import Scope
+from dormouse.work.search import shelves
 from dormouse.work.search.found import Note as Note
 
 MAX_NOTE_CHARS = 1000
 NOTES_FOR_A_STRANGER = 50
 NOTES_OF_ITS_OWN = 2000  # for the heartbeat, and for the owner
+LATEST_NOTES = 25
+LATEST_CHARS = 3000
 
 _OF_CONVERSATION = "agent = :agent AND person = :person AND public = :public"
 _MADE_IN_SCOPE = f"{_OF_CONVERSATION} AND goal = :goal"
@@ -41,6 +45,15 @@ def is_alike(one: Note, other: Note) -> bool:
     """Whether they share half their words. That may be a changed fact or a second one, so only the model can judge."""
     words, others = set(words_in(one.text)), set(words_in(other.text))
     return words != others and 2 * len(words & others) >= max(min(len(words), len(others)), 3)
+
+
+def latest(tx: Tx, scope: Scope, now: int) -> list[Note]:
+    """The newest first, as many as a tool's result should hold."""
+    shelf = shelves.of_notes(scope, now)
+    sql = f"SELECT {shelf.columns} FROM notes WHERE {shelf.condition} ORDER BY seq DESC LIMIT {LATEST_NOTES}"
+    found = [Note(*row) for row in tx.rows(sql, **shelf.values)]
+    ends = accumulate(len(note.text) for note in found)
+    return [note for note, end in zip(found, ends, strict=True) if end <= LATEST_CHARS]
 
 
 def made_in(tx: Tx, scope: Scope, note_id: str) -> Note | None:

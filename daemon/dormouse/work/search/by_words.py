@@ -12,7 +12,8 @@ from dormouse.store.functions import terms
 from dormouse.work.search.shelves import Shelf
 
 MAX_WORDS = 32
-MAX_COMMON_WORDS = 3  # BM25 counts every row that holds one
+MAX_COMMON_WORDS = 5  # BM25 counts every row that holds one
+COUNTED_TO = 12_000  # rows, past which all words are taken to be as common
 
 
 def find(tx: Tx, shelf: Shelf, query: Query, limit: int) -> dict[int, float]:
@@ -51,7 +52,7 @@ def _by_rarity(tx: Tx, shelf: Shelf, phrases: Sequence[str]) -> tuple[list[str],
     sql = f"SELECT count(*) FROM (SELECT 1 FROM {index} WHERE {index} MATCH :phrase AND {shelf.word_rows} LIMIT :limit)"
     rare: list[str] = []
     common: list[str] = []
-    for count, phrase in sorted((tx.value(sql, phrase=phrase, limit=most + 1), phrase) for phrase in phrases):
+    for count, phrase in sorted((tx.value(sql, phrase=phrase, limit=COUNTED_TO), phrase) for phrase in phrases):
         if count:
             most -= count
             (rare if most >= 0 else common).append(phrase)

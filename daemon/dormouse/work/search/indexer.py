@@ -30,7 +30,7 @@ class Indexer:
     ) -> None:
         """Unless the `tasks` are open, as in a daemon, the work is done by whoever waits for it."""
         self.model = model
-        self.encoder: Encoder | None = None  # once the agent's vectors are known to be its
+        self.encoder: Encoder | None = None
         self._policy = policy
         self._log = log
         self._store = store
@@ -69,9 +69,11 @@ class Indexer:
             return self._note(None)
         try:
             encoder = self.encoder or await self._open()
+            await store.write_unsynced(vector_rows.begin, encoder.identity)
             while rows := await store.read(vector_rows.lacking, ROWS_AT_ONCE):
                 vectors = await self.model.embed_rows(encoder, [row.text for row in rows])
-                await store.write_unsynced(vector_rows.keep, encoder.identity, rows, vectors)
+                if not await store.write_unsynced(vector_rows.keep, encoder.identity, rows, vectors):
+                    break
         except SearchModelError as error:
             return self.fail(error)
         return self._note(None)
@@ -96,9 +98,7 @@ class Indexer:
     async def _open(self) -> Encoder:
         self._is_opening = True
         self._store.emit(HealthChanged())
-        encoder = await self.model.open(self._policy)
-        await self._store.write_unsynced(vector_rows.begin, encoder.identity)
-        self.encoder = encoder
+        self.encoder = encoder = await self.model.open(self._policy)
         self._note(None)
         return encoder
 

@@ -74,5 +74,7 @@ class SearchModel:
             with anyio.CancelScope(shield=True):  # a process that ends while onnxruntime works is aborted
                 result = await in_thread(work, "search model")
         except Exception as error:  # neither library has a class for all its errors. Their words may quote a text
-            raise SearchModelError(f"the model in {self._folder} does not work ({type(error).__name__})") from None
+            problem = f"the model in {self._folder} does not work ({type(error).__name__})"
+            cure = "" if self.name.startswith("/") else "; delete that folder to have it fetched again"
+            raise SearchModelError(problem + cure) from None
         return result

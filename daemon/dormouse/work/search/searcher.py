@@ -11,6 +11,7 @@ from dormouse.work.search import by_words, ranking, shelves, vector_rows
 from dormouse.work.search.found import Note as Note
 from dormouse.work.search.found import Passage as Passage
 from dormouse.work.search.indexer import Indexer
+from dormouse.work.search.model import Encoder
 from dormouse.work.search.model_files import SearchModelError
 from dormouse.work.search.shelves import Scope, Shelf
 
@@ -53,10 +54,10 @@ class Searcher:
 
     async def _embedded(self, indexer: Indexer, shelf: Shelf, text: str) -> bytes | None:
         """None if there is nothing to search, or no model yet, or the model cannot read the text."""
-        is_empty, is_behind = await self._store.read(_take_stock, shelf)
+        is_empty, is_behind = await self._store.read(_take_stock, shelf, indexer.encoder)
         if is_empty:
             return None
-        if is_behind or not indexer.encoder:
+        if is_behind:
             await indexer.wait()
         if not indexer.encoder:
             return None
@@ -76,7 +77,9 @@ class Searcher:
             return []
         query, most = query_of(text), max(limit, ranking.CANDIDATES)
         scores = by_words.find(tx, shelf, query, most)
-        similarities = self._nearest.find(tx, shelf, question, most, scores) if question else {}
+        similarities = {}
+        if question and self.indexer and _is_in_use(tx, self.indexer.encoder):
+            similarities = self._nearest.find(tx, shelf, question, most, scores)
         keys = ranking.ranked(scores, similarities)
         rows = shelves.take(tx, shelf, keys[: 2 * limit])  # some may be hidden since their sketches were read
 
@@ -95,7 +98,12 @@ class Searcher:
         return Nearest(self._store)
 
 
-def _take_stock(tx: Tx, shelf: Shelf) -> tuple[bool, bool]:
+def _is_in_use(tx: Tx, encoder: Encoder | None) -> bool:
+    """A command that runs on other settings may have put another model's vectors in its place."""
+    return encoder is not None and vector_rows.model_of(tx) == encoder.identity
+
+
+def _take_stock(tx: Tx, shelf: Shelf, encoder: Encoder | None) -> tuple[bool, bool]:
     if shelves.is_empty(tx, shelf):
         return True, False
-    return False, bool(vector_rows.lacking(tx, 1))
+    return False, not _is_in_use(tx, encoder) or bool(vector_rows.lacking(tx, 1))

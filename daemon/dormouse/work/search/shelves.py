@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from dormouse.store.connection import Tx
 from dormouse.store.format_3.memory import PRIVATE_ROWS
 
-MOST_PASSAGES_SCORED = 2000
+MOST_PASSAGES_SCORED = 3000
 
 
 class Scope(Protocol):

@@ -54,10 +54,10 @@ def count_lacking(tx: Tx) -> int:
     return sum(tx.value(f"SELECT count(*) FROM {rows}") for rows in (_NOTES_WITHOUT, _PASSAGES_WITHOUT))
 
 
-def keep(tx: Tx, model: str, rows: Sequence[Lacking], vectors: Sequence[bytes]) -> None:
-    """A row may have gone since it was read, and a note's `seq` may be another's by now."""
+def keep(tx: Tx, model: str, rows: Sequence[Lacking], vectors: Sequence[bytes]) -> bool:
+    """False if another process has changed the model. A row may have gone, and a note's `seq` be another's by now."""
     if model_of(tx) != model:
-        return
+        return False
     for row, vector in zip(rows, vectors, strict=True):
         sql = (
             "note_vectors SELECT seq, :vector FROM notes WHERE seq = :key AND text = :text"
@@ -66,6 +66,7 @@ def keep(tx: Tx, model: str, rows: Sequence[Lacking], vectors: Sequence[bytes]) 
             "FROM passages JOIN documents USING (agent, source) WHERE id = :key"
         )
         tx.execute(f"INSERT OR IGNORE INTO {sql}", key=row.key, text=row.text, vector=vector)
+    return True
 
 
 def of_notes(tx: Tx, shelf: Shelf) -> dict[int, bytes]:
