@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-UNANSWERABLE = 5  # a category of question
+ADVERSARIAL = 5  # a category of question that rests on a false premise
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def _conversation(data: dict) -> Conversation:
 
     turns = [turn for session in parts(r"session_\d+") for turn in session]
     facts = [fact for session in parts(r"session_\d+_observation") for some in session.values() for fact in some]
-    questions = [_text(each["question"], each["evidence"]) for each in data["qa"] if each["category"] != UNANSWERABLE]
+    questions = [_text(each["question"], each["evidence"]) for each in data["qa"] if each["category"] != ADVERSARIAL]
     return Conversation(
         [_text(f"{turn['speaker']}: {turn['text']}", turn["dia_id"]) for turn in turns],
         [_text(*fact) for fact in facts],

@@ -44,7 +44,7 @@ async def test_the_model_is_loaded_for_the_first_note_whose_vector_is_made_again
 async def test_without_the_model_it_goes_by_words_says_so_and_tries_again(world):
     model = give_model(world, Topics())
     model.is_away = True
-    await live(world)
+    await live(world, look_seconds=3)
     await say(world.owner, "/memory add Drives a blue Volvo")
     assert await is_reminded(world, world.owner, "blue") and not await is_reminded(world, world.owner, "car")
     assert "Search goes by words alone for now: the hub is away." in world.status()["warnings"] and model.loads == 1
@@ -56,7 +56,7 @@ async def test_without_the_model_it_goes_by_words_says_so_and_tries_again(world)
 @in_world
 async def test_a_slow_download_holds_up_only_the_first_answer_and_only_briefly(world):
     give_model(world, Topics())._load = lambda policy: anyio.sleep_forever()
-    await live(world)
+    await live(world, look_seconds=3)
     await say(world.owner, "/memory add Drives a blue Volvo")
     world.owner.dm("blue")
     await anyio.sleep(12)

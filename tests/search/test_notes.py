@@ -1,5 +1,6 @@
 """Notes are dated, replaced and deleted: by the model within its rights, and by the owner anywhere."""
 
+import random
 import re
 
 import anyio
@@ -75,13 +76,16 @@ async def test_the_owner_lists_corrects_and_deletes_by_dm_and_the_old_words_leav
     alice = world.person()
     with world.machine.registry.changing(NAME) as tx:
         for person, text in ((alice.pubkey, "quokka"), (world.owner.pubkey, "wombat")):
-            notes.add(tx, notes.Scope(person), Note(text, int(world.clock()), untrusted=True), keep=9)
+            notes.add(tx, notes.Scope(person), Note(text, int(world.clock()), untrusted=True), keep=999)
+        for _ in range(120):  # so that they leave the head for a pack
+            notes.add(tx, notes.Scope("f" * 64), Note(random.randbytes(400).hex(), 0, untrusted=False), keep=99)
     ids = kept(world)
     assert await say(alice, f"/memory remove {ids['wombat']}") == "Only my owner can use that command."
     listed = await say(world.owner, "/memory")
     assert f'{ids["wombat"]} (2027-01-15, untrusted): "wombat"' in listed and "quokka" not in listed
-    assert re.search(rf"{ids['quokka']} \(2027-01-15, npub1\w+, untrusted\)", await say(world.owner, "/Memory ALL"))
+    assert re.search(rf"{ids['quokka']} \(2027-01-15, npub1\w+, untrusted\)", await say(world.owner, "/Memory ALL 7"))
     assert "quokka" in snapshot_text(world) and "wombat" in snapshot_text(world)
+    assert all(row["pack"] > 0 for row in world.machine.rows("saved_rows") if row["name"] == "notes" and row["b"] <= 2)
 
     assert "No note has the id" in await say(world.owner, f"/memory remove {ids['quokka']} nonesuch")
     assert "Nothing has changed" in await say(world.owner, f"/memory edit {ids['wombat']}")

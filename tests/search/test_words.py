@@ -80,6 +80,8 @@ async def test_a_stranger_finds_a_document_only_while_it_is_public(tmp_path, mon
         assert await pip.passages("what is on the menu?") == ["acorns on toast"]
         await pip.shelve("menu.md", None)
         assert await pip.passages("acorns", private=False) == await pop.passages("acorns") == []
+        for asker, private in ((pip, False), (pop, True)):  # whatever an index proposes
+            assert await asker.store.read(shelves.take, shelves.of_passages(private=private), range(30)) == {}
         await pip.shelve("diary.md", None, public=True)
         assert await pip.passages("acorns", private=False, limit=2) == ["acorns"] * 2
 
