@@ -62,6 +62,7 @@ class Powers:
         fixed = [block.config.get("url", "") for skill in library.values() for block in skill.blocks]
         self._shown = [*tick.shown, *filter(None, fixed)]
         self._has_found_private = False
+        self.obstacle: UnaffordableError | ModelError | None = None  # what a block met, if it may pass
 
     async def __call__(self, request: Request) -> Value:
         tick, key = self._tick, self._prefix + request.key
@@ -138,6 +139,7 @@ class Powers:
         except (UnaffordableError, ModelError) as error:
             if isinstance(error, UnaffordableError) and error.refusal.needs_funds and self._tick.job.price_msat:
                 raise  # a run that was paid for waits, as it would have before its first block
+            self.obstacle = self.obstacle if isinstance(error, PromptRefusedError) else error
             raise _explain(error) from None
 
     async def _call_tool(self, request: Request, key: str, counts: dict[str, int]) -> Result:
