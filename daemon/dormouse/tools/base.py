@@ -16,10 +16,12 @@ MAX_RESULT_CHARS = 100_000
 class ToolError(DormouseError):
     """A call failed. The model is shown the message, and may repeat it to whoever it is talking to."""
 
-    def __init__(self, message: str = "", *, reason: str = "") -> None:
-        super().__init__(message)
+    reason = ""
+    """For the history, so it quotes no argument, message or page."""
+
+    def __init__(self, *args: object, reason: str = "") -> None:
+        super().__init__(*args)
         self.reason = reason
-        """For the history, so it quotes no argument, message or page."""
 
     @classmethod
     def fixed(cls, message: str) -> Self:
