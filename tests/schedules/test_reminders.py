@@ -6,6 +6,7 @@ import pytest
 from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.base.errors import UsageError
 from dormouse.config.zones import local_time
+from dormouse.jobs import notices
 from dormouse.nostr import kinds
 from dormouse.tools.base import ToolError
 from dormouse.work import remind_command
@@ -13,7 +14,7 @@ from dormouse.work.mind import reminders
 from tests.agent.aids import history_of, restart, skip_ahead
 from tests.mind.aids import PAGE, calls, do, live, say, text_of
 from tests.state.aids import state_refused
-from tests.support.world import in_world
+from tests.support.world import NAME, in_world
 
 TOKYO = "Asia/Tokyo"
 SETTINGS = {"schedule.timezone": TOKYO, "schedule.heartbeat_seconds": DAY}
@@ -156,6 +157,33 @@ async def test_a_page_can_neither_cancel_nor_move_one_unseen_nor_ring_often(worl
     told = await say(world.owner, do("read_page", url=PAGE))
     assert 'Reminder 1 is cancelled. It was "rent" (monthly' in told and 'It was "dentist" (monthly' in told
     assert (calls(world)[-1], waiting(world)) == (("set_reminder", "failed"), {2: "dentist"})
+
+
+@in_world
+async def test_reminders_do_not_keep_a_conversation_tainted(world):
+    await live(world, SETTINGS)
+    await say(world.owner, "/remind tea | in 4 hours")
+    await taint(world)
+    await skip_to(world, due_at(world))
+    await skip_to(world, world.clock() + 3 * HOUR)
+    assert "The goal is saved" in await say(world.owner, do("add_goal", text="x", schedule="monthly"))
+    assert "Reminder 1: tea" in text_of(world.model.prompts[-1])
+
+
+@in_world
+async def test_an_alert_joins_the_owners_conversation_once_and_a_strangers_notice_joins_none(world):
+    await live(world, SETTINGS)
+    stranger = world.person()
+    await say(stranger, "/ping")
+    with world.machine.registry.changing(NAME) as tx:
+        notices.tell(tx, world.owner.keys.pubkey, "My funds are low.", int(world.clock()))
+        notices.tell(tx, stranger.keys.pubkey, "Your message is kept.", int(world.clock()))
+    await restart(world)
+    await restart(world)
+    assert "Your message is kept." in stranger.texts()
+    assert [turn["text"] for turn in world.machine.rows("turns")] == ["My funds are low."]
+    assert "The goal is saved" in await say(world.owner, do("add_goal", text="x", schedule="monthly"))
+    assert "My funds are low." in text_of(world.model.prompts[-1])
 
 
 @in_world

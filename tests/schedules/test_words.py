@@ -105,6 +105,8 @@ def test_common_words_and_stored_dates_load_no_library():
     [
         ("friday at 5", "fri at 05:00", "2026-03-27 17:00"),
         ("friday at 05:00", "fri at 05:00", "2026-03-27 05:00"),
+        ("tomorrow at 5", "2026-03-26 17:00", "2026-03-26 17:00"),
+        ("2026-04-02 5:30", "2026-04-02 05:30", "2026-04-02 05:30"),
         ("on the 1st", "monthly on the 1st at 09:00", "2026-04-01 09:00"),
         ("fridays at 5pm", "fri at 17:00", "fri at 17:00"),
         ("every friday at 5pm", "fri at 17:00", "fri at 17:00"),

@@ -35,7 +35,7 @@ MAX_AHEAD_SECONDS = ignoring.MAX_AHEAD_SECONDS
 MAX_QUOTES = 2  # of one mention, shown to the model
 
 
-def read_event(keys: Keys, event: Event, relay: str, now: int) -> Job | Zap | None:
+def read_event(keys: Keys, event: Event, relay: str, now: int = 0) -> Job | Zap | None:
     """None if it calls for nothing. Raises InvalidEventError if it is forged or broken."""
     if event.kind == kinds.ZAP_RECEIPT:
         zap = read_receipt(event, keys.pubkey)

@@ -17,7 +17,7 @@ MONTH = (
 )
 _DAY = r"(?:the )?[0-9]{1,2}(?:st|nd|rd|th|\.)?"
 _WRITTEN = rf"(?P<day_and_month>{_DAY}[ -]?(?:of )?{MONTH}|{MONTH} ?{_DAY})(?:[ -](?P<year>[0-9]{{4}}))?"
-_YEAR_FIRST = r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})"
+YEAR_FIRST = r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})"
 _YEAR_LAST = r"([0-9]{1,2})(?:[-/]|\.(?=[0-9]+\.))([0-9]{1,2})(?:[-/.]([0-9]{4}|[0-9]{2})|\.)?"
 _DAYS_AHEAD = {"yesterday": -1, "today": 0, "tomorrow": 1, "tmrw": 1, "day after tomorrow": 2, "next week": 7}
 _DIGIT = "one|two|three|four|five|six|seven|eight|nine"
@@ -114,7 +114,7 @@ def _unit_of(word: str) -> str:
 
 def _read_date(words: str, today: date | None) -> date | None:
     """Raises ValueError for a date that does not exist."""
-    if found := re.fullmatch(_YEAR_FIRST, words):
+    if found := re.fullmatch(YEAR_FIRST, words):
         return date(*map(int, found.groups()))
     if found := re.fullmatch(_YEAR_LAST, words):
         month, day = sorted((int(found[1]), int(found[2])))

@@ -52,7 +52,7 @@ def parse_schedule(
 ) -> Schedule:
     """Given `now`, it refuses a time that has passed. Without, it reads only what means the same at any time.
 
-    `for_reminder` reads "friday at 5" as a person means it there: once, and in the afternoon.
+    `for_reminder` reads "friday" and "20 minutes" as a person means them there: as one time.
     """
     if len(written := " ".join(text.split()).strip("\ufeff\"'`\u201c\u201d !")) > MAX_SCHEDULE_CHARS:
         raise NoScheduleError(f"A schedule has at most {MAX_SCHEDULE_CHARS} characters. Write one like {EXAMPLES}.")
@@ -155,7 +155,7 @@ class _Reader:
 
     def _once(self, days: str, clock: Clock | None) -> Once | None:
         days = days.removeprefix("on ")
-        if clock and clock.may_be_afternoon and self.for_reminder:
+        if clock and clock.may_be_afternoon and not re.fullmatch(date_words.YEAR_FIRST, days):
             clock = Clock(clock.time.replace(hour=clock.time.hour + 12))
         if day := date_words.read_day(days, self.today):
             return self._on(day, clock or _USUAL_CLOCK)

@@ -17,7 +17,7 @@ from dormouse.store.connection import Effect, Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.mind import agenda, goals
 from dormouse.work.mind.goals import Goal
-from dormouse.work.mind.thinking import WANTS_TO_READ, MadeCall, Thought, latest_time
+from dormouse.work.mind.thinking import WANTS_TO_READ, MadeCall, Thinker, Thought, latest_time
 from dormouse.work.mind.toolkit import Tick
 from dormouse.work.thinkers import Thinkers, outcome_of
 
@@ -33,7 +33,7 @@ class Beats(Work[DueGoals]):
 
     async def prepare(self, job: Job, request: DueGoals, journal: Journal) -> Outcome | None:
         if not journal.recorded:
-            outcome, apart = await self._store.read(self._plan, request)
+            outcome, apart = await self._store.read(self._plan, request, journal)
             if apart:
                 await self._store.write(agenda.add_jobs, job, apart, request, self._store.now())
             if outcome:
@@ -44,7 +44,7 @@ class Beats(Work[DueGoals]):
     async def run(self, job: Job, request: DueGoals, journal: Journal) -> Outcome:
         thinker = await self._thinkers.begin(job, request, journal)
         thought = await thinker.think()
-        outcome = replace(outcome_of(thought, ""), effect=self._end(thinker.tick, thought, frugal=thinker.is_frugal))
+        outcome = replace(outcome_of(thought, ""), effect=self._end(thinker, request, thought))
         return await self._thinkers.reported(thinker, outcome)
 
     def give_up(self, tx: Tx, job: Job, journal: Journal) -> None:
@@ -53,10 +53,10 @@ class Beats(Work[DueGoals]):
         if isinstance(job.request, DueGoals) and (has_asked or payments.spent_by(tx, job.id)):
             now = self._store.now()
             due_by = latest_time(journal, now)
-            tried = [goal.id for goal in agenda.meant_by(job.request, goals.active(tx)) if goal.is_due(due_by)]
+            tried = [goal.id for goal in agenda.meant_by(job.request, journal, goals.active(tx)) if goal.is_due(due_by)]
             goals.mark_worked(tx, tried, due_by, now)
 
-    def _plan(self, tx: Tx, request: DueGoals) -> tuple[Outcome | None, list[Goal]]:
+    def _plan(self, tx: Tx, request: DueGoals, journal: Journal) -> tuple[Outcome | None, list[Goal]]:
         """What ends the job with no tick, if anything does, and the goals that need a job of their own."""
         agent = agents.load(tx)
         if not agent.state.is_awake or agents.is_paused(tx):  # its admission will say so
@@ -66,31 +66,40 @@ class Beats(Work[DueGoals]):
         if self._thinkers.model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
             return Outcome("skipped", "the model cannot use tools"), []
         apart = [] if request.goal else list(filter(agenda.is_apart, due))
-        return None if agenda.meant_by(request, due) else Outcome(None), apart
+        return None if agenda.meant_by(request, journal, due) else Outcome(None), apart
 
-    def _end(self, tick: Tick, thought: Thought, *, frugal: bool) -> Effect:
+    def _end(self, thinker: Thinker, request: DueGoals, thought: Thought) -> Effect:
         if thought.lacks_tools:  # its goals stay due for a model that can work on them
-            name = self._thinkers.model_name(frugal=frugal)
+            name = self._thinkers.model_name(frugal=thinker.is_frugal)
             self._without_tools += (name,)
             text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
             topic = "model without tools"
             return lambda tx: notices.tell_owner_once(tx, self._identity, topic, name, text, self._store.now())
-        acts = {made.act for made in thought.calls}
+        tick, acts = thinker.tick, {made.act for made in thought.calls}
 
         def end(tx: Tx) -> None:
-            now, worked = self._store.now(), set(tick.goal_ids)
-            if thought.ended_by == WANTS_TO_READ:
-                left = worked - _goals_updated(thought.calls)
-                worked -= left
-                again = DueGoals(done=list(map(_told_later, thought.calls)), has_paid=Act.PAY in acts)
-                agenda.add_jobs(tx, tick.job, [goal for goal in goals.active(tx) if goal.id in left], again, now)
-            elif thought.tainted or acts & READING_ACTS:
+            now = self._store.now()
+            left = _split(tx, tick, request, thought.calls, now) if thought.ended_by == WANTS_TO_READ else set()
+            worked = set(tick.goal_ids) - left
+            if thought.tainted or acts & READING_ACTS:
                 agenda.note_reading(tx, worked)
+            agenda.note_payments(tx, unfinished=left if Act.PAY in acts else set(), finished=worked)
             goals.mark_worked(tx, list(worked), latest_time(tick.journal, now), now)
             # Or a revived agent would find the goal still due, and post again.
             tx.save(at_once=any(made.act in PUBLIC_ACTS and made.outcome == "done" for made in thought.calls))
 
         return end
+
+
+def _split(tx: Tx, tick: Tick, request: DueGoals, calls: Sequence[MadeCall], now: int) -> set[int]:
+    """Gives a job to each goal that may be the one that asked to read, and returns them."""
+    given = set(tick.goal_ids)
+    left = given - _goals_updated(calls) or given
+    if len(given) == 1:
+        agenda.note_reading(tx, given)
+    again = DueGoals(done=[*request.done, *map(_told_later, calls)], is_split=len(given) > 1)
+    agenda.add_jobs(tx, tick.job, [goal for goal in goals.active(tx) if goal.id in left], again, now)
+    return left
 
 
 def _goals_updated(calls: Sequence[MadeCall]) -> set[int]:

@@ -2,7 +2,7 @@
 
 A page can have a tick post its prompt, and puts that tick's payments behind approval. So goals share a tick only while
 none of them reads outside text. One that is known to read gets a job of its own. If a shared tick asks to read, it ends
-there, and each goal that it has not dealt with gets one.
+there, and each goal that it has not dealt with is tried alone, still unable to read, which shows the one that asked.
 """
 
 from collections.abc import Collection, Iterable
@@ -11,12 +11,15 @@ from dataclasses import replace
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox
 from dormouse.jobs.job import DueGoals, Job, Stage
+from dormouse.jobs.journal import Journal
 from dormouse.lifecycle import LifecycleState
 from dormouse.store import agents
 from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx
 from dormouse.work.mind import goals
 from dormouse.work.mind.goals import Goal, Priority
+
+_MAY_BE_PAID = "goals that may be paid for"
 
 
 def is_apart(goal: Goal) -> bool:
@@ -29,8 +32,19 @@ def due(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> list[Goal]:
     return [goal for goal in goals.active(tx) if goal.is_due(now) and not (is_frugal and goal.priority == Priority.LOW)]
 
 
-def meant_by(request: DueGoals, among: Iterable[Goal]) -> list[Goal]:
+def meant_by(request: DueGoals, journal: Journal, among: Iterable[Goal]) -> list[Goal]:
+    """A tick that has begun keeps its goals, whatever it has done to them. One made private since needs a new job."""
+    among = [goal for goal in among if goal.private == request.is_private]
+    if first := journal.recorded.get("model/0"):  # the first release recorded no goals, and took all
+        return [goal for goal in among if "goals" not in first or goal.id in first["goals"]]
     return [goal for goal in among if (goal.id == request.goal if request.goal else not is_apart(goal))]
+
+
+def is_shared(request: DueGoals, journal: Journal, *, is_only_goal: bool) -> bool:
+    """Whether the tick may hold the words of several goals. One that has begun stays as it began."""
+    if first := journal.recorded.get("model/0"):
+        return bool(first.get("shared"))
+    return not (request.goal_apart or is_only_goal)
 
 
 def has_had_several(tx: Tx) -> bool:
@@ -45,6 +59,17 @@ def add_jobs(tx: Tx, beat: Job, apart: Iterable[Goal], request: DueGoals, now: i
         job = replace(beat, id=f"{beat.id}-goal-{goal.id}", request=alone, stage=Stage.RECEIVED, errors=0)
         if not inbox.has(tx, job.id):
             inbox.add(tx, job, now)
+
+
+def may_be_paid(tx: Tx, goal_ids: Collection[int]) -> bool:
+    return any(goal_id in goal_ids for goal_id in agents.get_value(tx, _MAY_BE_PAID) or ())
+
+
+def note_payments(tx: Tx, *, unfinished: set[int], finished: set[int]) -> None:
+    """A tick has paid, and left these goals due. Their jobs cannot carry that, since a pause or a limit skips a job."""
+    before = set(agents.get_value(tx, _MAY_BE_PAID) or ())
+    if (after := (before | unfinished) - finished) != before:
+        agents.set_value(tx, _MAY_BE_PAID, [goal.id for goal in goals.active(tx) if goal.id in after])
 
 
 def note_reading(tx: Tx, goal_ids: Collection[int]) -> None:

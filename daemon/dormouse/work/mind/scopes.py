@@ -14,10 +14,15 @@ class Scope:
     goal: int = 0  # of a heartbeat for one goal alone
     with_heartbeats: bool = False  # it sees their notes too, as the owner does
     trusted_only: bool = False
+    is_only_goal: bool = False  # so all that heartbeats have noted or asked for is its own
 
     @property
     def asker(self) -> str:
         return f"goal {self.goal}" if self.goal else self.person
+
+    @property
+    def askers_seen(self) -> list[str]:
+        return [self.asker, *[self.person] * self.is_only_goal]
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -30,13 +35,15 @@ class Scope:
         own = "notes.person = :person AND notes.goal = :goal"
         if self.with_heartbeats:
             own = "notes.person IN (:person, '')"
-        elif self.goal:  # also what an earlier release noted from outside text, for no goal in particular
-            own = "notes.person = :person AND (notes.goal = :goal OR notes.goal = 0 AND notes.untrusted)"
+        elif self.is_only_goal:
+            own = "notes.person = :person"
         return f"{own} AND notes.public = :public" + (" AND NOT notes.untrusted" if self.trusted_only else "")
 
 
-def scope_of(job: Job, person: str, rights: Rights, reading_goal: int = 0) -> Scope:
+def scope_of(job: Job, person: str, rights: Rights, reading_goal: int = 0, *, is_only_goal: bool = False) -> Scope:
     """A goal that reads outside text has notes of its own, so that it can neither post nor taint the others'."""
     if rights is HEARTBEAT and isinstance(job.request, DueGoals):
-        return Scope(person, goal=reading_goal, trusted_only=not reading_goal)
+        if reading_goal:
+            return Scope(person, goal=reading_goal, is_only_goal=is_only_goal)
+        return Scope(person, trusted_only=True)
     return Scope(person, job.is_public, with_heartbeats=rights.sees_private)
