@@ -105,8 +105,8 @@ async def test_older_turns_become_a_summary_and_a_failed_one_loses_nothing(world
     await say(alice, "and so on", kind=LEGACY)
     await say(alice, "who am I?", kind=LEGACY)
     system, *turns = world.model.prompts[-1]
-    assert system.content.endswith("Earlier in this conversation:\nThey: I am Alice")
-    assert [turn.content for turn in turns] == ["and so on", "ok", "who am I?"]
+    assert system.content.endswith("Earlier in this conversation:\n[Fri 2027-01-15 08:00] They: I am Alice")
+    assert [turn.content.removeprefix("[Fri 2027-01-15 08:00] ") for turn in turns] == ["and so on", "ok", "who am I?"]
 
 
 @in_world

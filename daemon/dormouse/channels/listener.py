@@ -157,7 +157,6 @@ class Listener:
             self._store.emit(HealthChanged())
 
     async def _open(self, events: list[Event], url: str) -> dict[str, Job | Zap]:
-        now = self._store.now()
         arrivals: dict[str, Job | Zap] = {}
         for event in events:
             # The signer is looked at first, because reading a receipt's invoice takes milliseconds.
@@ -166,7 +165,7 @@ class Listener:
                 self.invalid_events += 1
             elif event.id not in self._recent:
                 try:
-                    if arrival := intake.read_event(self._identity.keys, event, url, now):
+                    if arrival := intake.read_event(self._identity.keys, event, url):
                         arrivals[event.id] = arrival
                 except InvalidEventError:
                     self.invalid_events += 1

@@ -42,7 +42,11 @@ class DueGoals:
     goal: int = 0
     is_private: bool = False
     done: list[str] = field(default_factory=list)  # by a tick that it shared until that wanted to read
-    has_paid: bool = False  # or asked to, in that tick
+    is_split: bool = False  # from that tick, whose notes it keeps, since its goal is not yet known to read
+
+    @property
+    def goal_apart(self) -> int:
+        return 0 if self.is_split else self.goal
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,7 +119,7 @@ def _reason(situation: Situation, action: Action) -> str:
         repeat = "its cause dates from before my revival, so it may be paid already: look at /ledger"
         return f"{outside}, and {repeat}" if situation.tainted else repeat
     if situation.tried_already and action.act is Act.PAY:
-        tried = "a payment was made or asked for earlier in this heartbeat, perhaps for this goal: look at /ledger"
+        tried = "a payment was made or asked for in an earlier tick, perhaps for this goal: look at /ledger"
         return f"{outside}, and {tried}" if situation.tainted else tried
     if situation.tainted and situation.rights is OWNER:
         return f"{outside}. /new starts a clean conversation, which ends such questions"

@@ -109,5 +109,6 @@ def after_a_pause(turns: Sequence[Turn], now: int) -> list[Turn]:
     start, later = len(turns), now
     while start and later - turns[start - 1].at < PAUSE_SECONDS:
         start -= 1
-        later = turns[start].at
+        if turns[start].role == "user" or turns[start].untrusted:  # a reminder or an alert does not end a pause
+            later = turns[start].at
     return [*map(without_outside_text, turns[:start]), *turns[start:]]

@@ -48,7 +48,7 @@ class Memory:
         is_private = isinstance(request, DueGoals) and request.is_private
         rights = PRIVATE_GOAL if is_private else rights_of(job.channel, job.sender, settings)
         person = person_of(OPERATOR if is_private else job.sender, settings)
-        agent, scope, known = await self._store.read(_recollect, job, request, person, rights, settings, now)
+        agent, scope, known = await self._store.read(_recollect, job, request, journal, person, rights, settings, now)
         if isinstance(request, DueGoals):  # documents would taint it, so it has to ask for them
             known = replace(
                 known, notes=await self._searcher.notes(" ".join(g.text for g in known.goals), scope, wary=True)
@@ -69,21 +69,31 @@ class Memory:
         situation = situation_of(job, rights, prompt, agent, settings)
         situation = replace(situation, lacks_documents=not known.has_documents)
         tick = Tick(job, journal, person, situation, [*prompt.given], [goal.id for goal in prompt.goals])
-        if isinstance(request, DueGoals) and not request.goal:
-            tick.is_shared = await self._store.read(agenda.has_had_several)
+        if isinstance(request, DueGoals):
+            tick.is_only_goal = not await self._store.read(agenda.has_had_several)
+            tick.is_shared = agenda.is_shared(request, journal, is_only_goal=tick.is_only_goal)
+            tick.situation = replace(situation, tried_already=await self._store.read(agenda.may_be_paid, tick.goal_ids))
         return tick, prompt, agent
 
 
 def _recollect(
-    tx: Tx, job: Job, request: Message | DueGoals, person: str, rights: Rights, settings: Settings, now: int
+    tx: Tx,
+    job: Job,
+    request: Message | DueGoals,
+    journal: Journal,
+    person: str,
+    rights: Rights,
+    settings: Settings,
+    now: int,
 ) -> tuple[AgentRow, Scope, Recollection]:
     """All but what has to be searched for."""
     agent, public = agents.load(tx), job.is_public
     has_documents = documents.any_visible(tx, private=rights.sees_private)
     if isinstance(request, DueGoals):
-        due = agenda.meant_by(request, agenda.due(tx, agent, settings, now))
-        scope = scope_of(job, person, rights, request.goal)
-        requests = () if request.is_private else approving.reminders(tx, scope.asker, now)
+        due = agenda.meant_by(request, journal, agenda.due(tx, agent, settings, now))
+        scope = scope_of(job, person, rights, request.goal_apart, is_only_goal=not agenda.has_had_several(tx))
+        askers = () if request.is_private else scope.askers_seen
+        requests = [line for asker in askers for line in approving.reminders(tx, asker, now)]
         posts = () if request.is_private else deeds.recent(tx)
         return agent, scope, Recollection(due, posts=posts, requests=requests, has_documents=has_documents)
     known = Recollection(
@@ -113,5 +123,4 @@ def situation_of(job: Job, rights: Rights, prompt: Prompt, agent: AgentRow, sett
         situation_for(rights, settings),
         tainted=prompt.tainted,
         may_be_repeat=min([job.created_at, *dates]) <= (agent.revived_at or -1),
-        tried_already=isinstance(job.request, DueGoals) and job.request.has_paid,
     )

@@ -56,7 +56,7 @@ class Situation:
     has_browsed: bool = False  # this very tick has read a page, Nostr or an untrusted note, unseen by the owner
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
     lacks_documents: bool = False  # there is none that its rights let it see
-    tried_already: bool = False  # an earlier tick of this heartbeat has paid, perhaps for the same goal
+    tried_already: bool = False  # a tick that ended early has paid, perhaps for the same goal
 
 
 def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
@@ -97,7 +97,7 @@ def _why_asked(act: Act, situation: Situation, tick_payments_msat: int) -> str:
             causes = {
                 _TAINTED: situation.tainted,
                 "its cause dates from before a revival, so it may be paid already": situation.may_be_repeat,
-                "an earlier tick of this heartbeat has paid": situation.tried_already,
+                "an earlier tick may have paid for the same goal": situation.tried_already,
                 _SUPERVISED: supervised,
                 "the tick's payments would pass owner.approval_above_sats": by_itself and is_large,
             }

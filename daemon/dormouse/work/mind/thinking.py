@@ -132,7 +132,6 @@ class Thinker:
                 return self._thought("", error.refusal if isinstance(error, UnaffordableError) else CONTEXT_FULL)
             self._steps += 1
             self._taint(step["tainted"])
-            self.tick.is_shared |= step.get("shared", False)  # though some of its goals are done by now
             if self.tick.is_shared and any(self._act_of(call["name"]) in READING_ACTS for call in step["calls"]):
                 return self._thought("", WANTS_TO_READ)
             if not step["calls"]:
@@ -204,7 +203,7 @@ class Thinker:
         fault = CALL_AS_TEXT if prose != completion.text else OUT_OF_TOKENS if completion.cut_off and not text else ""
         self._lacks_tools |= completion.lacks_tools
         step = {"text": text, "fault": fault, "tainted": self.tick.situation.tainted, "at": now}
-        step["shared"] = self.tick.is_shared
+        step |= {"shared": self.tick.is_shared, "goals": list(self.tick.goal_ids)}
         return Step(step | {"calls": calls, "attached": completion.attached if calls else ""})
 
     def _calls_of(self, completion: Completion, offered: Sequence[ToolSpec]) -> Sequence[ToolCall]:

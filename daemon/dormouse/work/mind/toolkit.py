@@ -32,13 +32,14 @@ class Tick:
     counts: dict[str, int] = field(default_factory=dict)
     note_relays: Mapping[str, str] = field(default_factory=dict)  # by id, where each note that it was given came from
     is_shared: bool = False  # it may hold the words of several goals, so it may read no outside text
+    is_only_goal: bool = False  # the agent has had no other
 
     @property
     def scope(self) -> Scope:
         request = self.job.request
-        is_apart = self.situation.tainted or (isinstance(request, DueGoals) and request.goal)
+        is_apart = self.situation.tainted or (isinstance(request, DueGoals) and request.goal_apart)
         reading_goal = next(iter(self.goal_ids), 0) if is_apart else 0
-        return scope_of(self.job, self.person, self.situation.rights, reading_goal)
+        return scope_of(self.job, self.person, self.situation.rights, reading_goal, is_only_goal=self.is_only_goal)
 
     @property
     def asker(self) -> str:
