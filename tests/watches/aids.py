@@ -15,6 +15,9 @@ from tests.mind import aids
 from tests.support.world import NAME
 
 FEED = "https://news.example/feed"
+METERED = {"model.url": "https://model.example/v1", "model.name": "m"} | {
+    f"model.{side}_sats_per_million": 10_000 for side in ("input", "output")
+}
 
 
 def quiet(messages, tools):
@@ -35,6 +38,14 @@ async def add(world, **fields):
         watch = watches.add(tx, NewWatch(**defaults | fields), settings, registry.now())
     await noticed(world)
     return watch
+
+
+async def edit(world, watch, **changes):
+    registry = world.machine.registry
+    with registry.changing(NAME) as tx:
+        settings = agent_of(world).identity.settings
+        watches.edit(tx, watches.get(tx, watch.id), NewWatch(**changes), settings, registry.now())
+    await noticed(world)
 
 
 async def noticed(world):

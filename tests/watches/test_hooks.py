@@ -6,17 +6,18 @@ import pytest
 
 from dormouse.base.clock import DAY
 from dormouse.channels.watching import hooks
+from dormouse.host.pulse import hold_home
+from dormouse.host.status import every_status
 from dormouse.host.storefront import HostStorefront
 from dormouse.jobs import inbox
-from dormouse.models.base import PromptRefusedError
+from dormouse.models.base import Completion, PromptRefusedError, ToolCall
 from dormouse.web import hook_routes
 from dormouse.web.public import public_app
 from dormouse.work.watches import watches
-from dormouse.work.watches.written import NewWatch
-from tests.agent.aids import agent_of, outcomes, raising, restart, skip_ahead
+from tests.agent.aids import outcomes, raising, restart, skip_ahead
 from tests.mind.aids import do, obedient
 from tests.support.world import NAME, in_world
-from tests.watches.aids import add, batches, counts, live, noticed, post, quiet, revive, shown
+from tests.watches.aids import METERED, add, batches, counts, edit, live, noticed, post, quiet, revive, shown
 
 pytestmark = pytest.mark.slow
 
@@ -123,11 +124,8 @@ async def test_a_higher_budget_lets_a_waiting_post_through_and_the_token_stays(w
     hook, _, send = await sender_to(world, daily_sats=0)
     await send("a")
     await anyio.sleep(5)
-    with world.machine.registry.changing(NAME) as tx:
-        changes, settings = NewWatch(daily_sats=500), agent_of(world).identity.settings
-        watches.edit(tx, watches.get(tx, hook.id), changes, settings, int(world.clock()))
     assert shown(world) == []
-    await noticed(world)
+    await edit(world, hook, daily_sats=500)
     assert (shown(world), await send("b")) == (["a"], 202)
 
 
@@ -169,3 +167,40 @@ async def test_an_agent_that_is_stopping_takes_no_post(world):
     world.machine.host.stop()
     await anyio.sleep(1)
     assert await send() == 503
+
+
+@in_world
+async def test_a_post_whose_budget_ends_before_it_is_acted_on_goes_on_later(world):
+    def reads_first(messages, tools):
+        calls = [ToolCall("1", "read_hashtag", '{"hashtag": "ci"}'), ToolCall("2", "message_owner", '{"text": "Red"}')]
+        return Completion("", tuple(calls[len(messages) // 2 - 1 :][:1]), prompt_tokens=3000, completion_tokens=100)
+
+    await live(world, METERED, script=reads_first)
+    hook = await add(world, hook="ci", allow=["read", "owner"], daily_sats=50)
+    await post(world, hook, "a")
+    await anyio.sleep(3)
+    assert (len(world.model.prompts), counts(world, hook)) == (1, (0, 1, 0))
+    await edit(world, hook, daily_sats=1000)
+    assert (len(world.model.prompts), counts(world, hook)) == (3, (1, 0, 0))
+    assert sum(text.startswith("Red") for text in world.owner.texts()) == 1
+
+
+@in_world
+async def test_the_owner_hears_of_a_post_on_which_the_model_ran_out_of_tokens(world):
+    await live(world, script=lambda messages, tools: Completion("", cut_off=True))
+    hook = await add(world, hook="ci")
+    await post(world, hook, "The build failed")
+    await anyio.sleep(3)
+    [told] = world.owner.texts()
+    assert "model.max_tokens" in told and "The build failed" in told and counts(world, hook) == (0, 0, 1)
+
+
+@in_world
+async def test_status_warns_of_a_hook_that_the_daemon_does_not_serve(world):
+    world.spawn()
+    await add(world, hook="ci")
+    home = world.machine.home
+    for is_listening in (False, True):
+        with hold_home(home, is_listening=is_listening):
+            [status] = every_status(home)
+        assert any("--listen" in warning for warning in status["warnings"] if "hook" in warning) != is_listening

@@ -7,11 +7,12 @@ from dormouse.base.clock import DAY
 from dormouse.books import watch_budgets
 from dormouse.models.base import Completion, PromptRefusedError, ToolCall
 from dormouse.nostr import kinds
+from dormouse.work.mind import approving
 from dormouse.work.watches import items
 from tests.agent.aids import raising, skip_ahead
-from tests.mind.aids import SHOP, do, goals_of, obedient, paid, say, text_of
+from tests.mind.aids import SHOP, do, goals_of, obedient, paid, say, text_of, zap
 from tests.support.world import NAME, in_world
-from tests.watches.aids import add, batches, counts, live, note, noticed, quiet, shown, standing
+from tests.watches.aids import METERED, add, batches, counts, live, note, noticed, post, quiet, shown, standing
 
 
 async def flood(world, count, tag="nuts"):
@@ -60,8 +61,8 @@ async def test_a_note_that_mentions_the_agent_is_answered_once(world):
     await live(world)
     await add(world, hashtags=["nuts"])
     item = note(world.person(), "hello", tags=[["p", world.keys.pubkey]])
-    post = ToolCall("1", "post", f'{{"text": "by the watch", "reply_to": "{item.id}"}}')
-    reply = Completion("", (post, ToolCall("2", "react", f'{{"note": "{item.id}"}}')))
+    answer = ToolCall("1", "post", f'{{"text": "by the watch", "reply_to": "{item.id}"}}')
+    reply = Completion("", (answer, ToolCall("2", "react", f'{{"note": "{item.id}"}}')))
     world.model.script = lambda messages, tools: reply if messages[-1].content.startswith("New") else "by the mention"
     await anyio.sleep(10)
     assert ([each.content for each in world.published(kinds.NOTE)], shown(world)) == (["by the mention"], ["hello"])
@@ -96,8 +97,7 @@ async def test_a_metered_model_that_takes_many_steps_stays_within_the_budget(wor
         call = ToolCall(str(len(messages)), "react", f'{{"note": "{len(messages)}"}}')
         return Completion("", (call,), prompt_tokens=1000, completion_tokens=100)
 
-    prices = {"model.input_sats_per_million": 10_000, "model.output_sats_per_million": 10_000}
-    await live(world, {"model.url": "https://model.example/v1", "model.name": "m", **prices}, script=busy)
+    await live(world, METERED, script=busy)
     watch = await add(world, hashtags=["nuts"], daily_sats=150)
     await flood(world, 6)
     assert 6 < len(world.model.prompts) == standing(world, watch)["spent_today_sats"] / 11 <= 150 / 11
@@ -183,3 +183,37 @@ async def test_a_note_that_makes_its_batch_fail_is_counted_and_the_watch_goes_on
     world.model.script = quiet
     await flood(world, 1, "nuts")
     assert (counts(world, watch), world.machine.rows("inbox"), world.machine.rows("outbox")) == ((1, 0, 1), [], [])
+
+
+@in_world
+async def test_a_flooded_hashtag_leaves_a_small_wallets_hook_its_turn_and_funds_bring_more(world):
+    await live(world, {"schedule.heartbeat_seconds": DAY}, funds=1600)
+    await add(world, hashtags=["nuts"])
+    hook = await add(world, hook="ci")
+    await flood(world, 5)
+    for body in "ab":
+        await post(world, hook, body)
+        await anyio.sleep(2)
+    assert counts(world, hook) == (1, 1, 0)
+    zap(world.owner, 10_000)
+    await anyio.sleep(20)
+    assert counts(world, hook) == (2, 0, 0)
+
+
+@in_world
+async def test_a_flood_leaves_room_for_the_owners_own_approvals(world, monkeypatch):
+    monkeypatch.setattr(approving, "MAX_WAITING", 2)
+    await live(world, {"owner.autonomy": "supervised"}, script=obedient)
+    await add(world, hashtags=["nuts"])
+    note(world.person(), do("post", text="a") + do("post", text="b"))
+    await anyio.sleep(3)
+    assert "/approve" in await say(world.owner, do("pay", to=SHOP, sats=5))
+
+
+@in_world
+async def test_a_poor_agent_is_not_told_to_beg_of_people_who_did_not_ask(world):
+    await live(world, funds=10_000)
+    await add(world, hashtags=["nuts"])
+    await flood(world, 1)
+    await say(world.person(), "hello")
+    assert ["zaps" in text_of(prompt) for prompt in world.model.prompts] == [False, True]

@@ -7,7 +7,7 @@ from dormouse.base.errors import UsageError
 from tests.mind.aids import do, obedient, posts, say
 from tests.skills.graphs import ask, block, divide, install, skill, through
 from tests.support.world import NAME, in_world
-from tests.watches.aids import FEED, add, counts, entry, live, note, noticed, post, standing
+from tests.watches.aids import FEED, METERED, add, counts, edit, entry, live, note, noticed, post, standing
 
 pytestmark = pytest.mark.slow
 
@@ -89,3 +89,19 @@ async def test_a_skill_whose_inputs_no_note_can_fill_is_refused(world):
     install(world, divide())
     with pytest.raises(UsageError, match="needs a, b"):
         await add(world, hashtags=["nuts"], skill="divide")
+
+
+@pytest.mark.parametrize("obstacle", ["outage", "budget"])
+@in_world
+async def test_a_post_outwaits_what_stops_its_skills_call_to_the_model(world, obstacle):
+    await live(world, METERED)
+    install(world, ask())
+    hook = await add(world, hook="ci", skill="ask", daily_sats=1 if obstacle == "budget" else 1000)
+    world.model.is_down = obstacle == "outage"
+    await post(world, hook, "Why?")
+    await anyio.sleep(3)
+    assert counts(world, hook) == (0, 1, 0)
+    world.model.is_down = False
+    await edit(world, hook, daily_sats=2000)
+    await anyio.sleep(20)
+    assert counts(world, hook) == (1, 0, 0)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import anyio
 import pytest
 
+import dormouse
 from dormouse.base.clock import DAY
 from dormouse.base.errors import DormouseError
 from dormouse.jobs.job import Channel, DueGoals, Job
@@ -13,7 +14,10 @@ from dormouse.jobs.journal import Journal
 from dormouse.jobs.rights import HEARTBEAT, Act
 from dormouse.models.base import ToolCall
 from dormouse.nostr import kinds
+from dormouse.nostr.events import sign_event
+from dormouse.nostr.keys import Keys
 from dormouse.nostr.references import code_of
+from dormouse.testing.relays import MemoryRelay
 from dormouse.work.mind.actions import load_action
 from dormouse.work.mind.policy import Situation
 from dormouse.work.mind.publishing import deeds
@@ -40,15 +44,16 @@ def counts(world):
     return [len(world.published(kind)) for kind in KINDS]
 
 
-async def call(world, tool, arguments, rights=HEARTBEAT):
+async def call(world, tool, arguments, rights=HEARTBEAT, *, tainted=False):
     """The result of a call by a tick with those rights. Nothing is committed."""
     journal = Journal(agent_of(world).store, "job", {})
-    tick = Tick(Job("job", Channel.HEARTBEAT, "", 0, DueGoals()), journal, "", Situation(rights, "bounded", 0), [])
+    situation = Situation(rights, agent_of(world).identity.settings.owner.autonomy, 0, tainted)
+    tick = Tick(Job("job", Channel.HEARTBEAT, "", 0, DueGoals()), journal, "", situation, [])
     return await agent_of(world).toolbox.call(tick, ToolCall("", tool, json.dumps(arguments)), "key")
 
 
-async def done(world, tool, arguments, rights=HEARTBEAT):
-    result = await call(world, tool, arguments, rights)
+async def done(world, tool, arguments, rights=HEARTBEAT, *, tainted=False):
+    result = await call(world, tool, arguments, rights, tainted=tainted)
     if result.effect:
         await agent_of(world).store.write(result.effect)
     return result.text
@@ -210,3 +215,37 @@ async def test_a_tick_is_held_to_its_acts_and_its_notes_on_every_path(world):
 )
 def test_approvals_of_earlier_releases_load(stored, act):
     assert load_action(json.dumps(stored)).act is act
+
+
+@in_world
+async def test_outside_text_erases_nothing_without_the_owners_word(world):
+    await live(world, {"owner.autonomy": "autonomous"})
+    elsewhere = sign_event(world.keys, kinds.ARTICLE, "By another client", [["d", "old"]], int(world.clock()))
+    world.relay.add(elsewhere)
+    assert "Published" in await done(world, "publish_article", {"title": "T", "markdown": "One"}, tainted=True)
+    erasures = [
+        ("publish_article", {"title": "t", "markdown": "Two"}),
+        ("publish_article", {"title": "U", "markdown": "Two", "identifier": "old"}),
+        ("delete_note", {"note": elsewhere.id}),
+    ]
+    for tainted, outcome in ((False, "done"), (True, "needs approval")):
+        assert [(await call(world, *each, tainted=tainted)).outcome for each in erasures] == [outcome] * 3
+    await done(world, *erasures[0], tainted=True)
+    await anyio.sleep(2)
+    [request] = world.owner.texts()
+    assert "outside text" in request and await say(world.owner, f"/approve {code_in(request)}") == "Updated."
+
+
+def test_a_revival_with_handlers_keeps_no_id_of_a_message_that_is_ignored_for_its_date(dormouse_agent, monkeypatch):
+    monkeypatch.setattr(MemoryRelay, "_refusal", lambda *_: None)
+
+    @dormouse.on_message
+    async def greet(message):
+        return "Hello"
+
+    agent = dormouse_agent(greet)
+    world, date = agent._world, int(agent.now.timestamp()) + 400 * DAY
+    event = sign_event(Keys.generate(), kinds.NOTE, "Hi", [["p", world.keys.pubkey]], date)
+    agent._stage.call(lambda: world.relay.add(event), then_wait=True)
+    agent.revive()
+    assert not any(date in row.values() for row in world.machine.rows("seen"))

@@ -15,6 +15,7 @@ from dormouse.store.connection import Tx
 WATCHES = "watches"  # their common tally
 SHARE_OF_DAILY_LIMIT = 0.5
 SHARE_OF_BALANCE = 0.25  # of the day's highest
+SHARE_FOR_HASHTAGS = 0.75  # of the allowance, if other watches need the rest
 MAX_JOBS_PER_DAY = 2000  # of one watch, since a skill or a local model may cost nothing
 
 
@@ -35,6 +36,7 @@ def refusal_of_more(tx: Tx, who: str, more_msat: int, agent: AgentRow, settings:
         return None
     if ledger.spent(tx, day, who).msat + more_msat > watches.daily_msat(tx, who):
         return Refusal.WATCH_BUDGET
-    if ledger.spent(tx, day, WATCHES).msat + more_msat > allowance_msat(agent, settings):
+    share = SHARE_FOR_HASHTAGS if watches.could_crowd_out(tx, who) else 1
+    if ledger.spent(tx, day, WATCHES).msat + more_msat > share * allowance_msat(agent, settings):
         return Refusal.WATCHES_LIMIT
     return None

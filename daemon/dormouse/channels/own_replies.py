@@ -16,7 +16,7 @@ from dormouse.base.retry import retry_seconds
 from dormouse.base.waiting import Changes, Observable
 from dormouse.books import reservations
 from dormouse.books.reservations import Reservation
-from dormouse.channels import intake
+from dormouse.channels import ignoring, intake
 from dormouse.channels.replies import MAX_LEAD_SECONDS, Answered, answered, send
 from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
@@ -202,7 +202,7 @@ class OwnReplies:
             arrival = intake.read_event(self._identity.keys, event, url, self._store.now())
         except InvalidEventError:
             return None
-        return arrival if isinstance(arrival, Job) else None
+        return arrival if isinstance(arrival, Job) and not ignoring.why_ignored(arrival, self._store.now()) else None
 
     def _from_owner(self, event: Event) -> DirectMessage | None:
         if not self._identity.settings.owner.pubkey or event.kind not in (kinds.GIFT_WRAP, kinds.LEGACY_DM):
@@ -211,7 +211,7 @@ class OwnReplies:
             message = open_dm(self._identity.keys, event)
         except InvalidEventError:
             return None
-        is_taken = message and message.created_at <= self._store.now() + intake.MAX_AHEAD_SECONDS
+        is_taken = message and message.created_at <= self._store.now() + ignoring.MAX_AHEAD_SECONDS
         return message if message and is_taken and message.sender == self._identity.settings.owner.pubkey else None
 
     def _started_dm(self, event: Event) -> list[Deed]:

@@ -137,13 +137,17 @@ class WritingTools:
         title, markdown = " ".join(argument_text(arguments.title).split()), arguments.markdown
         if not (title and markdown.strip()):
             raise ToolError.fixed("An article needs a title and a text.")
-        identifier = self._identifier_in(arguments.identifier) if arguments.identifier else None
+        if arguments.identifier:
+            identifier = self._identifier_in(arguments.identifier)
+        else:
+            identifier = await self._store.read(articles.identifier_for, title)
         return Article(
-            identifier=await self._store.read(articles.identifier_for, title) if identifier is None else identifier,
+            identifier=identifier,
             title=title,
             summary=argument_text(arguments.summary),
             markdown=markdown,
             untrusted=tick.situation.tainted,
+            overwrites=await self._has_article(identifier),
         )
 
     @built_in(Act.MANAGE_ACCOUNT, _Note, "Delete your own note or article.", most_per_tick=3)
@@ -171,6 +175,12 @@ class WritingTools:
 
     def _following(self, npub: str, *, stop: bool) -> Follow:
         return Follow(pubkey=parse_pubkey(npub), stop=stop, sets_access=self._identity.settings.access.who == "follows")
+
+    async def _has_article(self, identifier: str) -> bool:
+        """Relays know of one that another client wrote."""
+        if await self._store.read(deeds.get, Verb.ARTICLE, articles.address_of(self._me, identifier)):
+            return True
+        return bool(await self._lookups.find({"kinds": [kinds.ARTICLE], "authors": [self._me], "#d": [identifier]}))
 
     def _identifier_in(self, text: str) -> str:
         if tidy_key_text(text).startswith("naddr1") and (address := parse_note(text).address):

@@ -13,6 +13,7 @@ from dormouse.config.senders import OPERATOR
 from dormouse.jobs import inbox
 from dormouse.jobs.job import Job, WatchBatch
 from dormouse.jobs.journal import Journal, Step
+from dormouse.jobs.rights import READING_ACTS
 from dormouse.jobs.seams import Outcome, Work
 from dormouse.lifecycle import LifecycleState
 from dormouse.models.base import ContextOverflowError
@@ -144,6 +145,11 @@ class Batches(Work[WatchBatch]):
         thought = await thinker.think()
         if thought.lacks_tools:
             return endings.skipped(batch, "the model cannot use tools")
+        if thought.ended_by and all(made.act in READING_ACTS for made in thought.calls):  # cut off before any act
+            if isinstance(thought.ended_by, Refusal):
+                raise UnaffordableError(thought.ended_by)
+            skipped = endings.skipped(batch, f"the tick ended early: {thought.ended_by}")
+            return replace(skipped, steps=thought.steps, tools=thought.tools)
         outcome = outcome_of(thought, "")
         detail = f"{watch.label}, {count} item{'s' * (count != 1)}, {outcome.detail}"
         return await self._thinkers.reported(thinker, replace(outcome, detail=detail, effect=endings.handled(batch)))

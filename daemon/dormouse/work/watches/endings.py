@@ -75,7 +75,8 @@ def failed(tx: Tx, job: Job, watch: Watch, identity: Identity, now: int) -> None
 
 
 def tell_of_wait(tx: Tx, watch: Watch, refusal: Refusal, identity: Identity, now: int) -> None:
-    text = f"POSTs to {watch.label} wait, because {refusal}. They are kept, and I go on at 00:00 UTC."
+    cure = "its --daily-sats" if refusal is Refusal.WATCH_BUDGET else "my balance or limits.daily_sats"
+    text = f"POSTs to {watch.label} wait, because {refusal}. I try again at 00:00 UTC, or when you raise {cure}."
     notices.tell_owner_once(tx, identity, "hook budget", str(now // DAY), text, now)
 
 

@@ -1,5 +1,6 @@
 """How an agent's watches and hooks stand, for commands, the console and `status`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from dormouse.books import ledger
@@ -66,6 +67,11 @@ def problem_of(tx: Tx, watch: Watch, now: int) -> str | None:
     return f"Its items wait: {reason}." if reason else None
 
 
-def problems(tx: Tx, now: int) -> list[str]:
-    found = ((watch, problem_of(tx, watch, now)) for watch in watches.every(tx))
-    return [f"{watch.label.capitalize()}: {problem}" for watch, problem in found if problem]
+def problems(tx: Tx, now: int, *, is_listening: bool | None) -> Iterator[str]:
+    """`is_listening` is None if no daemon runs."""
+    every = watches.every(tx)
+    if is_listening is False and any(watch.kind is Kind.HOOK for watch in every):
+        yield "No POST can reach its hooks. Start the daemon with --listen, such as --listen 127.0.0.1:8080."
+    for watch in every:
+        if problem := problem_of(tx, watch, now):
+            yield f"{watch.label.capitalize()}: {problem}"

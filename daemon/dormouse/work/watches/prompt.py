@@ -28,7 +28,8 @@ _HOW = {
 def prompt_for(
     watch: Watch, batch: Sequence[Item], rights: Rights, agent: AgentRow, settings: Settings, now: int
 ) -> Prompt:
-    system = Message("system", system_lines(agent, settings, rights, _occasion(watch), now))
+    # Its replies go to people who did not ask, and begging there is spam.
+    system = Message("system", system_lines(agent, settings, rights, _occasion(watch), now, asks_for_zaps=False))
     whole, squeezed = (
         Message("user", "\n".join([_heading(watch), *(line_of(item, most) for item in batch)]))
         for most in (None, SQUEEZED_CHARS // len(batch))

@@ -98,13 +98,17 @@ class Repost(BaseAction):
 
 
 class Article(BaseAction):
-    act: ClassVar[Act] = Act.MANAGE_ACCOUNT
     kind: Literal["article"] = "article"
     identifier: str
     title: str
     summary: str
     markdown: str
     untrusted: bool
+    overwrites: bool = False
+
+    @property
+    def act(self) -> Act:
+        return Act.ERASE if self.overwrites else Act.MANAGE_ACCOUNT
 
     def describe(self, settings: Settings) -> str:
         return (
@@ -117,7 +121,7 @@ class Article(BaseAction):
 
 
 class Delete(BaseAction):
-    act: ClassVar[Act] = Act.MANAGE_ACCOUNT
+    act: ClassVar[Act] = Act.ERASE
     kind: Literal["delete"] = "delete"
     note: Note
     created_at: int
