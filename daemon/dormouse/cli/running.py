@@ -123,7 +123,7 @@ def run(
             async with open_ports(ports, host):
                 await serve(host, services.database, lock, once=once)
 
-    with hold_home(registry.home) as lock:
+    with hold_home(registry.home, is_listening=bool(ports.public)) as lock:
         note_named(registry.home, plugin_names)
         if plugins.names:
             log.info("Plug-ins loaded: %s", ", ".join(plugins.names))

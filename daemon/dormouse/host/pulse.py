@@ -27,6 +27,7 @@ class Pulse:
     run_id: str = ""
     at: float = field(default_factory=time.monotonic)  # on the machine's monotonic clock, which every process shares
     problem: str | None = None
+    is_listening: bool | None = None  # on a public port, if that is known
 
     @property
     def is_fresh(self) -> bool:
@@ -38,18 +39,19 @@ class Pulse:
 
 
 class DaemonLock:
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, *, is_listening: bool) -> None:
         self._descriptor = descriptor
+        self._is_listening = is_listening
         self.run_id = secrets.token_hex(8)
 
     def beat(self, problem: str | None = None) -> None:
-        pulse = Pulse(os.getpid(), self.run_id, time.monotonic(), problem and problem[:300])
+        pulse = Pulse(os.getpid(), self.run_id, time.monotonic(), problem and problem[:300], self._is_listening)
         with suppress(OSError):  # a pulse that cannot be written goes stale, which says as much
             os.pwrite(self._descriptor, json.dumps(asdict(pulse)).encode().ljust(_PULSE_BYTES), 0)
 
 
 @contextmanager
-def hold_home(home: Home) -> Iterator[DaemonLock]:
+def hold_home(home: Home, *, is_listening: bool = False) -> Iterator[DaemonLock]:
     descriptor = os.open(home.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         for _ in range(_LOCK_ATTEMPTS):
@@ -61,7 +63,7 @@ def hold_home(home: Home) -> Iterator[DaemonLock]:
             raise AlreadyExistsError(
                 f"A daemon is already running on {home.path} (process {pid}). Stop it, or use another --home."
             )
-        lock = DaemonLock(descriptor)
+        lock = DaemonLock(descriptor, is_listening=is_listening)
         lock.beat()
         yield lock
     finally:

@@ -117,7 +117,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     if watches.has_any(tx):
         from dormouse.work.watches import listing
 
-        problems += listing.problems(tx, now)
+        problems += listing.problems(tx, now, is_listening=pulse.is_listening if pulse else None)
     held = {str(MissingPluginError(plugin["name"])) for plugin in status["plugins"]}
     if failed := [job for job in status["parked"] if job["error"] not in held]:
         problems.append(

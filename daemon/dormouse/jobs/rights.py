@@ -21,6 +21,7 @@ class Act(Enum):
     REACT = auto()
     REPOST = auto()
     MANAGE_ACCOUNT = auto()  # articles, follows and deletions
+    ERASE = auto()  # the part of those that cannot be undone: a deletion, or a new text in place of an article's
     SEND_DM = auto()  # to anyone but the owner
     REMIND = auto()
     WRITE_GOAL = auto()

@@ -10,7 +10,7 @@ from dormouse.books import payments, purchases
 from dormouse.books.payments import Purpose
 from dormouse.books.purchases import Purchase
 from dormouse.config.identity import Identity
-from dormouse.config.senders import OPERATOR
+from dormouse.config.senders import OPERATOR, is_watch
 from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act
 from dormouse.jobs.seams import Messenger
 from dormouse.store import agents
@@ -91,7 +91,7 @@ class Approver:
         told = "It has not happened. The owner is asked, and it will be done if they approve; do not ask again."
         if any(approval.action == encoded for approval in waiting):
             return Result(told, outcome="needs approval")
-        if len(waiting) >= MAX_WAITING:
+        if len(waiting) >= (MAX_WAITING // 2 if is_watch(tick.job.sender) else MAX_WAITING):  # strangers cause those
             return _refusal("too many approvals are waiting already")
         if len(description := action.describe(settings)) > MAX_DESCRIPTION_CHARS:
             return _refusal("it needs approval, and is too long to show the owner")

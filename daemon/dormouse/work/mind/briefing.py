@@ -29,9 +29,11 @@ def stamp(moment: int, zone: str) -> str:
     return f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%a %Y-%m-%d %H:%M}"
 
 
-def system_lines(agent: AgentRow, settings: Settings, rights: Rights, occasion: str, now: int) -> str:
+def system_lines(
+    agent: AgentRow, settings: Settings, rights: Rights, occasion: str, now: int, *, asks_for_zaps: bool = True
+) -> str:
     """What changes least comes first, so that a provider can cache it."""
-    is_low = agent.state is LifecycleState.LOW_BALANCE
+    is_low = agent.state is LifecycleState.LOW_BALANCE and asks_for_zaps
     may_tell = settings.access.show_balance or rights is OWNER
     left = f" ({wording.what_is_left(agent, settings)})" if is_low and may_tell else ""
     zone = settings.schedule.timezone

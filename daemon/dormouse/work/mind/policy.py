@@ -27,6 +27,7 @@ _RIGHTS = {
     Act.REACT: "reacting",
     Act.REPOST: "reposting",
     Act.MANAGE_ACCOUNT: "articles, follows and deletions",
+    Act.ERASE: "deleting and overwriting",
     Act.SEND_DM: "sending DMs",
     Act.REMIND: "reminders",
     Act.WRITE_GOAL: "writing goals",
@@ -103,6 +104,8 @@ def _why_asked(act: Act, situation: Situation, tick_payments_msat: int) -> str:
             }
         case Act.WRITE_GOAL:
             causes = {_TAINTED: situation.tainted}
+        case Act.ERASE:
+            causes = {_TAINTED: situation.tainted, _SUPERVISED: supervised and by_itself}
         case Act.SEND_DM:
             causes = {"the owner did not ask for the DM": by_itself, _TAINTED: situation.tainted}
         case _ if act in PUBLIC_ACTS:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from dormouse.books import reservations
 from dormouse.config.settings import Settings
-from dormouse.jobs.job import Job
+from dormouse.jobs.job import Channel, Job
 from dormouse.jobs.journal import Journal
 from dormouse.jobs.rights import rights_of
 from dormouse.jobs.seams import ANSWERED, Outcome
@@ -69,6 +69,8 @@ class SkillRunner:
         )
         untrusted = await run_skill(run, skill, library, powers, untrusted=tick.situation.tainted, on_change=on_change)
         await self._meter.book_cut_short(tick.job)
+        if powers.obstacle and tick.job.channel is Channel.WATCH:  # nobody would send its items again, so it waits
+            raise powers.obstacle
         return untrusted
 
     async def close(self, job: Job, run: Run, text: str, effect: Effect) -> Outcome:
