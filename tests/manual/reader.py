@@ -20,7 +20,7 @@ from tests.manual.pages import INTERRUPT, Pay, Run, Save, Script, Talk, shows, s
 from tests.model import services
 from tests.support.command import PATIENCE_SECONDS, PROGRAM, Command, wait_until
 from tests.support.real.server import free_port
-from tests.support.real.tools import bare_environment
+from tests.support.real.tools import absent, bare_environment
 from tests.support.scripted_http import scripted_server
 
 ROOT = Path(__file__).parents[2]
@@ -28,6 +28,7 @@ _DAEMON = re.compile(r"\bdormouse run\b(?!.*--(once|help))")
 _ONLY_LOOKS = re.compile(r"dormouse (status|list|ledger|history|health|doctor)\b")
 _ADDRESS = re.compile(r"\b(?:wss?|https?|socks5h?)://[^\s/\"'`)]+|\b[\w.-]+@[\w-]+\.[\w.]+")
 _INVOICE = re.compile(r"\bln(?:bc|tb)\w{100,}")
+_TOKEN = re.compile(r"token is shown only this once:\s+(\w+)")
 # Each command has a shell of its own, which takes up the folder and the variables that the one before it left.
 _SHELL = """set -eo pipefail
 [ ! -e ~/.shell ] || source ~/.shell
@@ -72,6 +73,8 @@ class Reader(ExitStack):
                     self._lnbits().pay(payer, self._invoice)
 
     def _set_up(self, markdown):
+        if "curl " in markdown and not shutil.which("curl", path=os.defpath):
+            absent("curl is missing")
         self._portal = self.enter_context(start_blocking_portal())
         self._relay = EmbeddedRelay(system_clock)
         self._relay_url = self._serve(serve_relay(self._relay))
@@ -111,7 +114,9 @@ class Reader(ExitStack):
         return text
 
     def _as_written(self, printed):
-        """Also notes the latest invoice."""
+        """Also notes the latest invoice, and a hook's token."""
+        if token := _TOKEN.search(printed):
+            self._stand_ins["YOUR_TOKEN"] = token[1]
         self._invoice = [self._invoice, *_INVOICE.findall(printed)][-1]
         written = {real: shown for shown, real in self._stand_ins.items() if "://" in real or real.isdigit()}
         return _replaced(printed.replace(str(self._folder / "you"), "/home/you"), written)
