@@ -54,8 +54,8 @@ def call(name, **arguments):
 class ScriptedMind:
     """`script(step)` gives a text or a list of calls."""
 
-    def __init__(self, script):
-        self._script = script
+    def __init__(self):
+        self.script = None
         self._stalls_at = None
         self.steps = []
         self.options = []  # for `spawn`
@@ -67,7 +67,7 @@ class ScriptedMind:
         if self._stalls_at and self._stalls_at(step):
             self._stalls_at = None
             return HANG
-        if isinstance(said := self._script(step), str):
+        if isinstance(said := self.script(step), str):
             return Answer({"choices": [{"message": {"content": said}}]})
         calls = [{"id": f"call-{len(self.steps)}-{n}", "function": each} for n, each in enumerate(said)]
         return Answer({"choices": [{"message": {"tool_calls": calls}}]})
@@ -82,8 +82,8 @@ class ScriptedMind:
 
 
 @contextmanager
-def scripted_mind(script):
-    mind = ScriptedMind(script)
+def scripted_mind():
+    mind = ScriptedMind()
     with in_background(scripted_server(mind.answer)) as server:
         mind.options = ["--model-url", f"{server.url}/v1", "--model", "scripted"]
         yield mind

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.documents.aids import pdf
-from tests.e2e.scripted_mind import ask, call, scripted_mind
+from tests.e2e.scripted_mind import ask, call
 
 pytestmark = pytest.mark.real
 
@@ -16,15 +16,10 @@ def expert(step):
     return "My documents do not say." if step.results else [call("search_documents", words="nest box supplier")]
 
 
-@pytest.fixture
-def mind():
-    with scripted_mind(expert) as mind:
-        yield mind
-
-
 def test_it_answers_from_public_documents_with_their_source_and_is_paid_once_through_a_kill(
     dormouse, mind, start_relay, nostr_tools, tmp_path
 ):
+    mind.script = expert
     relay = start_relay("rust-nostr", fast=True)
     owner, alice = nostr_tools(relay.url), nostr_tools(relay.url)
     alice.publish(0, '{"name": "Alice"}')

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.e2e.scripted_mind import ask, call, scripted_mind
+from tests.e2e.scripted_mind import ask, call
 from tests.pictures.aids import CAT, encrypted
 from tests.support.command import in_background
 from tests.support.pages import web_site
@@ -38,15 +38,10 @@ def look_ahead(step):
     return "" if len(step.results) > 1 else [call("message_owner", text=f"Coming up:\n{step.results[0]}")]
 
 
-@pytest.fixture
-def mind():
-    with scripted_mind(assistant) as mind:
-        yield mind
-
-
 def test_it_remembers_reminds_through_a_kill_reads_papers_and_pictures_and_hears_only_its_owner(
     dormouse, mind, start_relay, nostr_tools, tmp_path
 ):
+    mind.script = assistant
     relay = start_relay("rust-nostr", fast=True)
     owner, stranger = nostr_tools(relay.url), nostr_tools(relay.url)
     (tmp_path / "lease.md").write_text("The lease ends on 30 June.\n")

@@ -6,7 +6,7 @@ import time
 import httpx
 import pytest
 
-from tests.e2e.scripted_mind import ask, call, scripted_mind
+from tests.e2e.scripted_mind import ask, call
 from tests.support.real.server import free_port
 
 pytestmark = pytest.mark.real
@@ -53,15 +53,10 @@ def write_the_article(step):
     return [call("publish_article", title="This week in #dormice", markdown=f"## Built\n\nnostr:{best}")]
 
 
-@pytest.fixture
-def mind():
-    with scripted_mind(host) as mind:
-        yield mind
-
-
 def test_it_tends_a_hashtag_through_a_kill_makes_an_announcement_and_writes_up_the_week(
     dormouse, mind, start_relay, nostr_tools, tmp_path
 ):
+    mind.script = host
     relay, port = start_relay("rust-nostr", fast=True), free_port()
     owner, newcomer, asker, maker, crook = (nostr_tools(relay.url) for _ in range(5))
     (tmp_path / "faq.md").write_text("# Meetings\n\nWe meet on Tuesdays in the old barn.\n")
