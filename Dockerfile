@@ -8,7 +8,7 @@ RUN python -m venv /build/tools \
     && /build/tools/bin/pip --python /opt/dormouse/bin/python install --require-hashes -r requirements/runtime.txt
 COPY pyproject.toml README.md ./
 COPY daemon daemon
-COPY config/answers.toml config/assistant.toml config/digest.toml config/
+COPY config/answers.toml config/assistant.toml config/community.toml config/digest.toml config/
 RUN /build/tools/bin/python -m hatchling build --target wheel \
     && /build/tools/bin/pip --python /opt/dormouse/bin/python install --no-deps --no-index dist/*.whl
 COPY deploy/run-or-wait.sh /opt/dormouse/bin/dormouse-run-or-wait

@@ -5,6 +5,7 @@ import pytest
 from dormouse.base.clock import system_clock
 from dormouse.sandbox.relay import EmbeddedRelay, serve_relay
 from tests.e2e.aids import EchoModel
+from tests.e2e.scripted_mind import scripted_mind
 from tests.support.command import Command, in_background
 
 
@@ -31,4 +32,10 @@ def relay_url():
 @pytest.fixture
 def model():
     with EchoModel() as server:
+        yield server
+
+
+@pytest.fixture
+def mind():
+    with scripted_mind() as server:
         yield server

@@ -61,7 +61,9 @@ def test_the_shipped_agents_are_found_from_any_folder(dormouse, tmp_path, monkey
     for name, source in (("one", "Digest"), ("two", "config/digest.toml")):
         dormouse.spawn(name, "--from", source)
         assert "Post a digest" in dormouse.json("watch", "list", name)[0]["do"]
-    assert "answers, assistant, digest" in dormouse.run("spawn", "three", "--from", "digets", code=2).err
+    card = dormouse.run("spawn", "host", "--from", "community", "--play-money", "--relay", "ws://127.0.0.1:9").out
+    assert "goal list host" in card and "watch list host" in card
+    assert "answers, assistant, community, digest" in dormouse.run("spawn", "three", "--from", "digets", code=2).err
 
 
 def test_goals_are_added_listed_and_removed(dormouse):
@@ -74,7 +76,7 @@ def test_goals_are_added_listed_and_removed(dormouse):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["digest", "answers", "assistant"])
+@pytest.mark.parametrize("name", ["digest", "answers", "assistant", "community"])
 def test_each_shipped_agent_spawns_and_answers_in_its_own_voice(dormouse, relay_url, model_server, name):
     model = ("--model-url", model_server.url, "--model", "m")
     dormouse.spawn(name, "--from", CONFIG / f"{name}.toml", *model, relay=relay_url)

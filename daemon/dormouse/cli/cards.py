@@ -11,6 +11,7 @@ from dormouse.host.pulse import read_pulse
 from dormouse.host.registry import Registry
 from dormouse.host.status import settings_of, status_of
 from dormouse.lifecycle import LifecycleState
+from dormouse.store import watches
 from dormouse.store.agents import AgentRow
 
 Status = dict[str, Any]
@@ -115,10 +116,13 @@ def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool, plugin
     unlocks = "also unlocks the wallet" if settings.state.include_wallet else "does not bring back the wallet's key"
     builtin = "\n  Its model is a rule-based stand-in; set model.url and model.name for a real one."
     sharing = f"\n\n! {wording.shared_wallet(now['shares_wallet_with'])}" if now["shares_wallet_with"] else ""
+    work = f"\n  It will work on goals by itself:  {command} goal list {name}" * bool(now["goals"])
+    with registry.reading(name) as tx:
+        work += f"\n  It will act on what it watches:  {command} watch list {name}" * watches.has_any(tx)
     return f"""\
 {state_text(now)}: {name} waits for its first funds.
   {now["npub"]}
-  Settings: {registry.home.settings_file(name)}{builtin if now["model"] == "builtin" else ""}
+  Settings: {registry.home.settings_file(name)}{builtin if now["model"] == "builtin" else ""}{work}
 
 What it costs
   Each tick that calls the model: {sats(settings.runway.cost_per_tick_sats)}.

@@ -17,10 +17,12 @@ from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 
 SILENCE = "[silent]"
 LATE_SECONDS = 10 * MINUTE  # from then on, "in an hour" and "today" may mean something else
+WORDS_PER_TOKEN = 0.5  # with room for links and the call around them: a call that is cut off is lost whole
 
 _BEAT = (
-    "Nobody has written, and nobody reads your text: act through the tools. Work on the goals that are due, and then "
-    "record your progress, mark one done, or put it off. Doing nothing is fine."
+    "Nobody has written, and nobody reads your text: act through the tools. Work on the goals that are due, and "
+    "record any progress that you will need. A goal that repeats comes again by itself; any other you may mark done or "
+    "put off. Doing nothing is fine."
 )
 _PRIVATE_BEAT = "This goal is private: you see your owner's notes, and can write only to your owner."
 
@@ -36,14 +38,14 @@ def system_lines(
     is_low = agent.state is LifecycleState.LOW_BALANCE and asks_for_zaps
     may_tell = settings.access.show_balance or rights is OWNER
     left = f" ({wording.what_is_left(agent, settings)})" if is_low and may_tell else ""
-    zone = settings.schedule.timezone
+    zone, words = settings.schedule.timezone, int(settings.model.max_tokens * WORDS_PER_TOKEN)
     lines = [
         f"You are {agent.name}, an AI agent on Nostr that pays for its own thinking.",
         f"Your npub is {npub_of(agent.pubkey)}",
         settings.mind.persona or settings.profile.about,
         settings.mind.instructions,
-        "Notes and messages show no Markdown: write them as plain text, and keep them short."
-        + " Write an article in Markdown." * (Act.MANAGE_ACCOUNT in rights.acts),
+        "Posts and messages show no Markdown: write them as plain text, and keep them short."
+        + f" Write an article in Markdown. At most {words} words fit." * (Act.MANAGE_ACCOUNT in rights.acts),
         occasion,
         f"Your funds are low{left}. Where it fits, ask for zaps." if is_low else "",
         f"It is {datetime.fromtimestamp(now, ZoneInfo(zone)):%A %Y-%m-%d %H:%M} ({zone}).",
@@ -72,12 +74,14 @@ def occasion_of(
         where = "in public, where you were mentioned" if job.is_public else "a private message"
         why = f"You are answering {where}. If it needs no answer, write only {SILENCE}"
     lines = [why, _sender(job, rights, profile)]
-    if credit_msat is not None:
-        credit, price = credit_msat // MSAT_PER_SAT, limits.reply_price_sats(agent, settings)
+    if rights is not OWNER:
+        price = wording.sats(limits.reply_price_sats(agent, settings), settings)
         lines.append(
-            f"Their credit with you is {wording.sats(credit, settings)}. "
-            f"A reply beyond the day's free ones takes {wording.sats(price, settings)} of it."
+            f"Free replies for each person in a day: {settings.limits.sender_ticks_per_day}. "
+            f"Any further one takes {price}. This one is covered already."
         )
+    if credit_msat is not None:
+        lines.append(f"Their credit with you is {wording.sats(credit_msat // MSAT_PER_SAT, settings)}.")
     if now - job.created_at > LATE_SECONDS:
         lines.append(f"Their message has waited since {stamp(job.created_at, settings.schedule.timezone)}.")
     return "\n".join(lines)

@@ -95,7 +95,7 @@ def build_prompt(
     sections = [
         "" if is_beat else goal_lines,
         _section("You asked your owner to approve:", _fitting(known.requests, str, budget * REQUESTS_SHARE)),
-        _section("Your latest posts:", _fitting(map(partial(_post_line, zone=zone), known.posts), str, posts_room)),
+        _section("Your latest posts:", _fitting(_post_lines(known.posts, zone), str, posts_room)),
         _section("Your notes:", map(note_line, notes)),
         _section(
             "Earlier in this conversation:", [_cut(known.summary.text, budget * SUMMARY_SHARE)] if known.summary else ()
@@ -151,10 +151,14 @@ def _history(turns: Sequence[Turn], zone: str) -> list[Message]:
     return messages
 
 
-def _post_line(post: Deed, zone: str) -> str:
+def _post_lines(posts: Sequence[Deed], zone: str) -> list[str]:
     """Words that a page may have chosen would taint the tick, and carry from one goal to another."""
-    words = "(list_posts shows its words)" if post.untrusted else shortened(post.text, 120)
-    return f"- {post.verb} {stamp(post.at, zone)}: {words}"
+    lines = [
+        f"- {each.verb} {stamp(each.at, zone)}: {shortened(each.text, 120)}" for each in posts if not each.untrusted
+    ]
+    if hidden := [each.at for each in posts if each.untrusted]:
+        lines.append(f"- {len(hidden)} that only list_posts shows, the latest from {stamp(max(hidden), zone)}")
+    return lines
 
 
 def _passage_line(passage: Passage) -> str:

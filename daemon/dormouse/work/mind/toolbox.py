@@ -91,7 +91,7 @@ class Toolbox:
     async def _use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         if tool is None or not tool.is_offered(tick.situation):
             reason = (tool and why(tool.act, tick.situation)) or "the agent has no such tool"
-            text = "Refused: no such tool is available now. Answer in plain text."
+            text = "Refused: no such tool is available now. Go on without it."
             return Result(text, outcome="refused", reason=reason)
         if tick.counts.get(tool.name, 0) >= tool.most_per_tick:
             reason = f"used too often: the limit for one tick is {tool.most_per_tick}"
