@@ -81,7 +81,7 @@ def _line(note: Event, done: Sequence[str]) -> str:
 
 
 def _date(at: int) -> str:
-    return f"{datetime.fromtimestamp(min(at, 2**33), UTC):%Y-%m-%d %H:%M}"
+    return f"{datetime.fromtimestamp(min(at, 2**33), UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _place(note: Event) -> tuple[int, str]:

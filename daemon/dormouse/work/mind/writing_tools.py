@@ -150,7 +150,7 @@ class WritingTools:
             overwrites=await self._has_article(identifier),
         )
 
-    @built_in(Act.MANAGE_ACCOUNT, _Note, "Delete your own note or article.", most_per_tick=3)
+    @built_in(Act.MANAGE_ACCOUNT, _Note, "Delete your own public post or article.", most_per_tick=3)
     async def delete_note(self, tick: Tick, arguments: _Note) -> Action:
         event, note = await self._find(tick, arguments.note)
         if event.pubkey != self._me:
