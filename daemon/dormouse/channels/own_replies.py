@@ -199,7 +199,7 @@ class OwnReplies:
 
     def _as_job(self, event: Event, url: str) -> Job | None:
         try:
-            arrival = intake.read_event(self._identity.keys, event, url, self._store.now())
+            arrival = intake.read_event(self._identity.keys, event, url)
         except InvalidEventError:
             return None
         return arrival if isinstance(arrival, Job) and not ignoring.why_ignored(arrival, self._store.now()) else None
