@@ -7,9 +7,8 @@ After `make tools`, run from the repository's root: .venv/bin/python -m docs.pic
 import random
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
-
-from agentlib import agentmanager
 
 from dormouse.base.clock import DAY, HOUR
 from dormouse.host.logs import start_logging
@@ -37,7 +36,7 @@ class HastyClock:
         return time.time() - self.behind
 
 
-@agentmanager
+@contextmanager
 def a_week_lived():
     clock, chance = HastyClock(), random.Random(7)
     with tempfile.TemporaryDirectory() as folder, Console(Path(folder), clock) as console:

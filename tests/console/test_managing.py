@@ -36,9 +36,11 @@ def test_watches_and_hooks_are_added_once_and_a_token_is_given_once(console):
     first = api.post("/agents/pip/hooks", json={"name": "CI", "do": "Tell me"}).json()
     second = api.post("/agents/pip/hooks/ci/token").json()
     assert first["token"] != second["token"] and second["token"] in second["curl"]
+    assert api.put("/agents/pip/hooks/ci", json={"allow": ["none"]}).json()["do"] == "Tell me"
     shown = api.get("/agents/pip/watches")
     assert first["token"] not in shown.text and second["token"] not in shown.text
     [watch], [hook] = shown.json()["watches"], shown.json()["hooks"]
+    assert hook["allow"] == []
     assert (watch["allow"], watch["daily_sats"], hook["path"]) == (["reply"], 300, "/hooks/pip/ci")
 
     assert api.delete(f"/agents/pip/watches/{hook['id']}").status_code == 404

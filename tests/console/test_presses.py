@@ -5,8 +5,9 @@ from playwright.sync_api import expect
 
 from tests.console.aids import SUPERVISED, ask_to_pay, look, obedient_model, spawn_on_fake_wallet
 from tests.console.test_dashboard import button, panel
+from tests.support.command import wait_until
 from tests.support.fakes import FakeWallet
-from tests.support.real.chromium import in_both_browsers, settled
+from tests.support.real.chromium import in_both_browsers
 
 pytestmark = pytest.mark.real
 
@@ -24,9 +25,9 @@ def hasty(page):
 
 
 def look_again(page):
+    """A refresh can take a busy button away before its action has ended, so time may have to pass again."""
     expect(page.locator("[aria-busy]")).to_have_count(0)
-    page.evaluate("letTimePass()")
-    settled(page)
+    wait_until(lambda: page.evaluate("letTimePass(), !document.documentElement.hasAttribute('data-held')"), seconds=30)
 
 
 def middle(control):

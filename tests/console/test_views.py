@@ -72,6 +72,11 @@ def test_a_watch_and_a_hook_are_added_and_the_hook_s_command_works_as_pasted(con
         [f"#nuts watch 1{MARKUP}at most every 2 minutes · allowed: reply, react, post, owner0 handled"]
     )
 
+    press(page, "Edit watch 1")
+    page.get_by_label("Sats a day").fill("300")
+    press(page, "Save")
+    expect(watches).to_contain_text(re.compile("watch 1.*bold.*2 minutes · allowed: reply, react, post, owner.*of 300"))
+
     press(page, "Add a hook")
     page.get_by_label("Name").fill("ci")
     page.get_by_label("Instruction", exact=True).fill("Tell me if a build has failed")

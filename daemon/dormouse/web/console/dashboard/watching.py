@@ -7,7 +7,7 @@ from pydantic import StrictInt
 from starlette.requests import Request
 
 from dormouse.config.schedules import timing
-from dormouse.host.watching import add_watch as add_from_outside
+from dormouse.host import watching
 from dormouse.store.connection import Tx
 from dormouse.web.console.api import Body, NumberedPath, about, read_body, read_path
 from dormouse.web.console.backend import Backend
@@ -59,7 +59,14 @@ def _with_time(watch: dict[str, Any], zone: str) -> dict[str, Any]:
 async def add_watch(backend: Backend, request: Request) -> object:
     new = NewWatch(**dict(await read_body(request, _Watch)))
     agent = (await backend.here(request.path_params["agent"])).name
-    watch = await add_from_outside(backend.registry, agent, new)
+    watch = await watching.add_watch(backend.registry, agent, new)
+    return await backend.read(agent, lambda tx: listing.described(tx, watch, backend.now()))
+
+
+async def edit_watch(backend: Backend, request: Request) -> object:
+    path, changes = read_path(request, NumberedPath), NewWatch(**dict(await read_body(request, _Watch)))
+    agent = (await backend.here(path.agent)).name
+    watch = await watching.edit_watch(backend.registry, agent, path.id, changes)
     return await backend.read(agent, lambda tx: listing.described(tx, watch, backend.now()))
 
 
@@ -79,6 +86,16 @@ async def add_hook(backend: Backend, request: Request) -> object:
         return _with_new_token(backend, tx, hook)
 
     return await backend.change(request.path_params["agent"], add)
+
+
+async def edit_hook(backend: Backend, request: Request) -> object:
+    changes = NewWatch(**dict(await read_body(request, _Task)))
+
+    def edit(tx: Tx) -> dict[str, Any]:
+        hook, now = watches.get_hook(tx, request.path_params["name"]), backend.now()
+        return listing.described(tx, watches.edit(tx, hook, changes, backend.settings(tx), now), now)
+
+    return await backend.change(request.path_params["agent"], edit)
 
 
 async def renew_token(backend: Backend, request: Request) -> object:

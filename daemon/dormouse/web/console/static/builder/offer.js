@@ -73,21 +73,17 @@ function summary({ skill, workspace, agent, unit }) {
       : h("p", { class: "muted" }, `${AUDIENCES[in_force?.audience ?? "owner"]} can run it in a DM to ${agent}:`),
     !in_force?.broken && h("p", {}, h("code", {}, usage)),
     skill.default && h("p", { class: "muted" }, "It also answers plain DMs."),
-    timetable && schedule(skill, timetable),
+    timetable && schedule(timetable),
   ];
 }
 
-/**
- * @param {Skill} skill
- * @param {Timetable} timetable
- */
-function schedule(skill, { next_at, skipped_while, last }) {
+/** @param {Timetable} timetable */
+function schedule({ when, skipped_while, last }) {
   const hasFailed = last?.state === "error";
   return h(
     "div",
     { class: "stack timetable" },
-    h("h3", { class: "words" }, `Runs ${skill.schedule}`),
-    h("p", {}, next_at ? `Next: ${moment(next_at)}` : "Its time has passed."),
+    h("h3", { class: "words" }, `Runs ${when}`),
     skipped_while && h("p", { class: "notice warn" }, `Its turns are skipped while the agent is ${skipped_while}.`),
     h(
       "p",

@@ -109,7 +109,7 @@
  */
 /**
  * @typedef {object} Timetable
- * @property {number | null} next_at
+ * @property {string} when its schedule and next time, in the owner's zone
  * @property {string | null} skipped_while
  * @property {{ at: number, state: string, result: string } | null} last
  */

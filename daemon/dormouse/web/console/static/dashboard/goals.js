@@ -42,13 +42,15 @@ export function goals(subject) {
     if (text.value === goal.text) form.reset(); // and not the next goal, typed meanwhile
     await subject.refresh();
   }, refusalIn(errors));
+  // Once shown it stays, since the page would otherwise move under the next click.
+  const details = h("div", { class: "when", hidden: true }, schedule, errors.schedule.element, privately.element);
   const form = h(
     "form",
-    { class: "entry", onsubmit },
+    { class: "entry", onsubmit, onfocusin: () => details.toggleAttribute("hidden", false) },
     text,
     h("button", {}, "Add"),
     errors.text.element,
-    h("div", { class: "when" }, schedule, errors.schedule.element, privately.element),
+    details,
   );
   const controls = h("fieldset", {}, h("div", { class: "scroll" }, hint, list), form);
   return {

@@ -25,9 +25,9 @@ export function ledger(subject) {
   const show = rows(list, row);
   return {
     element: card("Ledger", money, h("div", { class: "scroll", tabindex: 0 }, list, end.element)),
-    show({ ledger, status }) {
+    show({ ledger, status, watch_labels }) {
       write(money, `in ${unit(status)}`);
-      show(ledger.toReversed());
+      show(ledger.toReversed().map((entry) => ({ ...entry, who: watch_labels[entry.who] ?? entry.who })));
       end.show(ledger.length);
     },
   };

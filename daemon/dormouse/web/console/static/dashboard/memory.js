@@ -6,10 +6,9 @@ import { errorBeside, refusalIn } from "../shared/forms.js";
 import { action } from "../shared/presses.js";
 import { checkbox, dialogForm, labelled, openDialog } from "./fields.js";
 import { liveView, pages } from "./live.js";
-import { badge, card, iconButton, item, removeButton, rows, write } from "./parts.js";
+import { badge, card, iconButton, item, PENCIL, removeButton, rows, write } from "./parts.js";
 import { counted, person, time } from "./words.js";
 
-const PENCIL = "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3";
 const NO_NOTES = "No notes. The agent makes one when it is told something worth remembering.";
 
 /**

@@ -7,6 +7,7 @@ import { toast } from "../shared/shell.js";
 const MORE_ROWS = 100;
 export const MOST_ROWS = 1000;
 const CROSS = "M6 6l12 12M18 6 6 18";
+export const PENCIL = "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3";
 const COPY = "M9 9h11v11H9zM5 15H4V4h11v1";
 
 /**

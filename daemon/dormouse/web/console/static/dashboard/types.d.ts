@@ -159,6 +159,7 @@ interface Watched {
 interface Watch extends Watched {
   sources: string[];
   every_seconds: number | null;
+  schedule: string | null;
   when: string | null;
 }
 

@@ -1,4 +1,4 @@
-// The forms for a new watch and a new hook.
+// The forms for a watch and a hook, new or to be edited.
 
 import { h } from "../shared/dom.js";
 import { checkbox, dialogForm, labelled, options } from "./fields.js";
@@ -24,8 +24,9 @@ const AT_SET_TIMES = "schedule";
 /**
  * @param {Watches} known
  * @param {(wanted: object) => Promise<void>} send
+ * @param {Watch} [old]
  */
-export function watchForm(known, send) {
+export function watchForm(known, send, old) {
   const kinds = Object.entries(SOURCES).map(([value, { label }]) => h("option", { value }, label));
   const kind = h("select", { onchange: adapt }, kinds);
   const source = h("input", { required: true, autocapitalize: "none", spellcheck: "false" });
@@ -34,7 +35,14 @@ export function watchForm(known, send) {
   const every = h("input", { type: "number", min: 1 });
   const schedule = h("input", { required: true, placeholder: "daily at 08:00" });
   const [everyField, scheduleField] = [labelled("Seconds apart, at least", every), labelled("When", schedule)];
-  const task = taskFields(known);
+  const task = taskFields(known, old);
+  if (old) {
+    kind.value = old.kind;
+    source.value = old.sources.join(", ");
+    pace.value = old.schedule ? AT_SET_TIMES : "every";
+    every.value = `${old.every_seconds ?? ""}`;
+    schedule.value = old.schedule ?? "";
+  }
 
   function adapt() {
     write(sourceField.children[0], SOURCES[kind.value].label);
@@ -52,7 +60,7 @@ export function watchForm(known, send) {
     h("div", { class: "pair" }, labelled("Batches", pace), everyField, scheduleField),
     task.budget,
   ];
-  return dialogForm(fields, "Add the watch", () =>
+  return dialogForm(fields, old ? "Save" : "Add the watch", () =>
     send({
       [SOURCES[kind.value].key]: kind.value === "feed" ? source.value : [source.value],
       ...(pace.value === AT_SET_TIMES ? { schedule: schedule.value } : { every: numberIn(every) }),
@@ -64,20 +72,26 @@ export function watchForm(known, send) {
 /**
  * @param {Watches} known
  * @param {(wanted: object) => Promise<void>} send
+ * @param {Hook} [old]
  */
-export function hookForm(known, send) {
+export function hookForm(known, send, old) {
   const name = h("input", { required: true, placeholder: "ci", autocapitalize: "none", spellcheck: "false" });
-  const task = taskFields(known);
+  const task = taskFields(known, old);
   task.offerNotes(false);
-  const fields = [labelled("Name", name), ...task.elements, task.budget];
-  return dialogForm(fields, "Add the hook", () => send({ name: name.value, ...task.read() }));
+  const fields = [...task.elements, task.budget];
+  if (old) return dialogForm(fields, "Save", () => send(task.read()));
+  return dialogForm([labelled("Name", name), ...fields], "Add the hook", () =>
+    send({ name: name.value, ...task.read() }),
+  );
 }
 
 /**
  * What is done with new items, with which rights and for how much.
  * @param {Watches} known
+ * @param {Watched} [old]
  */
-function taskFields({ skills, defaults }) {
+function taskFields(known, old) {
+  const skills = [...new Set([...known.skills, ...(old?.skill ? [old.skill] : [])])];
   const instruction = h("textarea", { required: true, rows: 3, placeholder: "What to do with new items" });
   const instructionField = labelled("Instruction", instruction);
   /** @type {HTMLSelectElement} */
@@ -91,7 +105,7 @@ function taskFields({ skills, defaults }) {
   skillField.hidden = skills.length === 0;
   const acts = Object.entries(ACTS).map(([word, label]) => ({ word, ...checkbox(label) }));
   // Reading can carry an item's words out in an address, so it has to be asked for.
-  for (const { word, input } of acts) input.checked = word !== "read";
+  for (const { word, input } of acts) input.checked = old ? old.allow.includes(word) : word !== "read";
   const rights = h(
     "fieldset",
     { class: "rights" },
@@ -99,7 +113,10 @@ function taskFields({ skills, defaults }) {
     acts.map(({ element }) => element),
     h("p", { class: "note" }, "It can never pay or set a goal, and it sees nothing private."),
   );
-  const budget = h("input", { type: "number", min: 0, placeholder: defaults.daily_sats });
+  const budget = h("input", { type: "number", min: 0, placeholder: known.defaults.daily_sats, value: old?.daily_sats });
+  instruction.value = old?.do ?? "";
+  skill.value = old?.skill ?? "";
+  offer(instructionField, !skill.value);
   return {
     elements: [skillField, instructionField, rights],
     budget: labelled("Sats a day, at most", budget),
@@ -128,5 +145,5 @@ function offer(field, applies) {
   field.querySelector("input, textarea")?.toggleAttribute("disabled", !applies);
 }
 
-/** @param {HTMLInputElement} field empty for the default */
-const numberIn = (field) => (field.value ? field.valueAsNumber : null);
+/** @param {HTMLInputElement} field empty for the default, which its placeholder shows */
+const numberIn = (field) => Number(field.value || field.placeholder);

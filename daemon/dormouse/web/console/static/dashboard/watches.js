@@ -6,7 +6,7 @@ import { action } from "../shared/presses.js";
 import { toast } from "../shared/shell.js";
 import { closeButton, openDialog } from "./fields.js";
 import { liveView } from "./live.js";
-import { badge, card, copyButton, iconButton, item, removeButton, rows } from "./parts.js";
+import { badge, card, copyButton, iconButton, item, PENCIL, removeButton, rows } from "./parts.js";
 import { hookForm, watchForm } from "./watch_forms.js";
 import { counted, exact, person, unit } from "./words.js";
 
@@ -54,20 +54,39 @@ export function watchesView(subject) {
       await view.refresh();
     });
 
+  /**
+   * @param {string} what
+   * @param {string} path
+   * @param {(save: (wanted: object) => Promise<void>) => HTMLFormElement} makeForm
+   */
+  function editor(what, path, makeForm) {
+    /** @param {object} wanted */
+    async function save(wanted) {
+      await api("PUT", `${subject.path}/${path}`, wanted);
+      await view.refresh();
+    }
+    const open = action(() => openDialog(`Edit ${what}`, makeForm(save)));
+    return iconButton(`Edit ${what}`, PENCIL, open);
+  }
+
   const showWatches = rows(watches.list, (/** @type {Watch} */ watch) => {
     const name = h("p", { class: "name" }, sourcesOf(watch), " ", badge(`watch ${watch.id}`));
     const pace = watch.when ?? `at most every ${interval(watch.every_seconds ?? 0)}`;
-    return item([name, ...standing(watch, pace, money)], remover(`watch ${watch.id}`, `watches/${watch.id}`));
+    const [what, path] = [`watch ${watch.id}`, `watches/${watch.id}`];
+    const edit = editor(what, path, (save) => watchForm(known, save, watch));
+    return item([name, ...standing(watch, pace, money)], edit, remover(what, path));
   });
   const showHooks = rows(hooks.list, (/** @type {Hook} */ hook) => {
+    const [what, path] = [`hook ${hook.name}`, `hooks/${hook.name}`];
     const renew = action(async () => {
-      if (!confirm(`Give hook ${hook.name} a new token? The old one stops working.`)) return;
-      showToken(await api("POST", `${subject.path}/hooks/${hook.name}/token`), known);
+      if (!confirm(`Give ${what} a new token? The old one stops working.`)) return;
+      showToken(await api("POST", `${subject.path}/${path}/token`), known);
     });
     return item(
       [h("p", { class: "name" }, hook.name), ...standing(hook, `POST ${hook.path}`, money)],
-      iconButton(`New token for hook ${hook.name}`, KEY, renew),
-      remover(`hook ${hook.name}`, `hooks/${hook.name}`),
+      iconButton(`New token for ${what}`, KEY, renew),
+      editor(what, path, (save) => hookForm(known, save, hook)),
+      remover(what, path),
     );
   });
 
