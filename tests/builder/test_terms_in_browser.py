@@ -118,7 +118,7 @@ def test_a_schedule_and_a_draft_to_delete_on_a_screen_of_320_pixels(console, vis
 
     builder.click(page.locator(".entry"))
     timetable = page.locator(".timetable")
-    expect(timetable).to_contain_text("Next: ")
+    expect(timetable).to_contain_text("Runs every 6 hours, next ")
     with console.registry.changing("pip") as tx:
         [name] = skills.library(tx)
         skills.set_due(tx, name, console.registry.now())
