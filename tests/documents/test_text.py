@@ -108,3 +108,39 @@ def test_no_text_is_lost_or_repeated_and_no_passage_is_too_long(parts):
     pieces = [piece.text for piece in split_by_heading(markdown_lines(text))]
     assert "".join("".join(pieces).split()) == "".join(text.split())
     assert all(0 < len(piece) <= MAX_PASSAGE_CHARS for piece in pieces)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        *(
+            ("cp1252", text)
+            for text in (
+                "It\u2019s £5. It\u2019s £6. Don\u2019t pay £7.",
+                "£2 £3 ¥4 café ½ ° ©",
+                "naïve",
+                "Café",
+                "§ 5 µg",
+            )
+        ),
+        ("cp1250", "Łódź leży w środkowej Polsce, a jej mieszkańcy żyją głównie z przemysłu włókienniczego."),
+        ("cp1254", "Değişiklik için öğleden önce şirkete geliniz, teşekkür ederiz."),
+        ("cp1251", "Жёлудь стоит 5 рублей"),
+        ("gbk", "我们的办公室在北京"),
+        ("shift_jis", "東京でラーメンを食べました"),
+    ],
+)
+def test_an_old_encoding_is_guessed_and_named(encoding, text):
+    found, warning = read_file("a.txt", text.encode(encoding))
+    assert found == [("", text)] and "It was read as" in warning
+
+
+@pytest.mark.parametrize("name", ["a.md", "a.html"])
+def test_utf8_is_read_as_such_whatever_a_tag_in_it_says(name):
+    [(_, text)], warning = read_file(name, '<meta charset="iso-8859-1">Crème'.encode())
+    assert text.endswith("Crème") and not warning
+
+
+def test_one_stray_byte_does_not_garble_the_rest():
+    [(_, text)], warning = read_file("a.txt", MENU.encode() * 3 + b"\x92 End.")
+    assert text.count("crème brûlée") == 3 and "not valid" in warning

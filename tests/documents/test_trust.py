@@ -12,6 +12,7 @@ from tests.mind.aids import SHOP, do, live, paid, posts, say, text_of
 from tests.skills.graphs import block, install, skill, through
 from tests.state.aids import noise, plain_text, revived, run
 from tests.support.world import NAME, in_world
+from tests.watches.aids import add, note
 
 DOCUMENTS_PAST_A_HEAD = 600
 SEARCH = do("search_documents", words="hazel")
@@ -154,3 +155,17 @@ async def test_a_removed_name_is_taken_out_of_the_packs_on_relays(world):
     await world.machine.stop()
     saved = plain_text(world, world.relay)
     assert "paper-0.txt" not in saved and "paper-1.txt" in saved
+
+
+@in_world
+async def test_a_watch_finds_only_public_ones_by_tool_or_block(world):
+    await with_both(world)
+    blocks = [block("q", "input"), block("x", "search_documents"), block("y", "ai_text"), block("out", "output")]
+    install(world, skill("find", blocks, "q.value>x.words x.text>y.prompt y.text>out.value"))
+    await add(world, hashtags=["nuts"])
+    await add(world, hashtags=["seeds"], skill="find")
+    note(world.owner, SEARCH)
+    note(world.owner, "hazel", tag="seeds")
+    await anyio.sleep(5)
+    shown_by = [prompt[-1].role for prompt in world.model.prompts if OPEN in prompt[-1].content]
+    assert sorted(shown_by) == ["tool", "user"] and not secret_was_shown(world)

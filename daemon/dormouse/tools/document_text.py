@@ -1,8 +1,10 @@
 """From a file's bytes to its passages. The parsers are imported and run only in the child process."""
 
+import codecs
 import re
 import unicodedata
 from collections.abc import Callable
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -23,6 +25,11 @@ _PLAINER = {
     **dict.fromkeys(map(ord, "\u00ad\ufeff\ufffe"), ""),  # PDFium puts the last where it has joined a split word
 }
 _UNSPACED = "[\u0e01-\u0e4e\u3041-\u9fff\uac00-\ud7a3]+"
+_LETTERS_PER_FAULT = 10  # outside ASCII; text in another encoding has far more faults as UTF-8
+# Within a word, and neither a curly quote nor a dash.
+_ACCENT = re.compile(rb"(?<=[A-Za-z\x80-\xff])[\xa1-\xff]|[\xa1-\xff](?=[A-Za-z\x80-\xff])")
+_FEW_ACCENTS = 2  # from so few, a guess takes £ for Ł
+_WESTERN = "https://example.uk"  # never opened: with such a domain, a close guess goes to Windows-1252
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
 _LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 
@@ -70,14 +77,26 @@ def _clean(text: str) -> str:
 
 
 def _text_of(content: bytes) -> tuple[str, str]:
-    """As a browser would read it, and a warning, since the encoding of such a file is mostly a guess."""
-    from w3lib.encoding import html_to_unicode
-
-    encoding, text = html_to_unicode(None, content)
+    text, warning = _decoded(content)
     if "\x00" in text[:HEAD_BYTES]:
         raise ToolError("It is not text, or its encoding cannot be told. Save it again as UTF-8.")
-    is_sure = encoding.startswith("utf") or content.isascii()
-    return text, "" if is_sure else f"It was read as {encoding}. If letters are wrong, save it again as UTF-8."
+    return text, warning
+
+
+def _decoded(content: bytes) -> tuple[str, str]:
+    """UTF-8 comes before what a `<meta>` tag says, since a file may only quote one, or was saved again since."""
+    from w3lib.encoding import html_to_unicode
+
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return html_to_unicode(None, content)[1], ""
+    text = content.decode("utf-8-sig", errors="replace")
+    invalid = text.count("\ufffd") - content.count("\ufffd".encode())
+    if invalid * _LETTERS_PER_FAULT <= len(text) - len(text.encode("ascii", errors="ignore")):
+        return text, "Some of its bytes are not valid UTF-8, and were replaced." if invalid else ""
+    is_slight = next(islice(_ACCENT.finditer(content), _FEW_ACCENTS, None), None) is None
+    # Without the line end, a last letter such as é passes for UTF-8 that was cut off.
+    encoding, text = html_to_unicode(None, content + b"\n", url=_WESTERN if is_slight else None)
+    return text, f"It was read as {encoding}. If letters are wrong, save it again as UTF-8."
 
 
 def _bounded(text: str) -> str:
