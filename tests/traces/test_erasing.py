@@ -1,16 +1,23 @@
 """Traces stay on the machine, expire, and are erased with the words that they hold."""
 
+import json
+from base64 import b64encode
+
 import anyio
 import pytest
 
 from dormouse.base.clock import DAY
 from dormouse.base.errors import NotFoundError
+from dormouse.host.backup import write_backup
 from dormouse.store import traces
 from dormouse.work.tracing import expiry, recorder
 from tests.agent.aids import restart, skip_ahead
 from tests.mind.aids import do, live, say
+from tests.pictures.aids import CAT, live_seeing, send_file
+from tests.skills.graphs import install, through
+from tests.state import reader
 from tests.support.world import NAME, in_world
-from tests.traces.aids import ON, stored, trace_of
+from tests.traces.aids import ON, entries, stored, trace_of
 from tests.watches.aids import add, note
 
 pytestmark = pytest.mark.slow
@@ -170,3 +177,52 @@ async def test_a_job_whose_trace_was_erased_while_it_waited_begins_no_other(worl
     await restart(world)
     assert "ok" in world.owner.texts()
     assert not held(world, "walrus")
+
+
+@in_world
+async def test_a_stranger_cannot_erase_a_trace_that_only_names_them(world):
+    await live(world, ON)
+    alice = world.person()
+    alice.publish(1, "pelican")
+    await say(world.owner, do("read_profile", npub=alice.keys.npub))
+    await say(world.owner, "/new")
+    await say(world.owner, f"walrus: what does {alice.keys.npub} want?")
+    assert held(world, "walrus", "pelican") == ["walrus", "pelican"]
+    await say(alice, "/forget")
+    assert held(world, "walrus", "pelican") == ["walrus"]
+
+
+@in_world
+async def test_a_list_of_notes_keeps_no_words_past_their_forget(world):
+    await live(world, ON)
+    alice = world.person()
+    await say(alice, do("remember", text="walrus"))
+    assert "walrus" in await say(world.owner, "/memory all")
+    await say(alice, "/forget")
+    assert not held(world, "walrus")
+
+
+@in_world
+async def test_a_batch_for_a_skill_goes_with_its_authors(world):
+    await live(world, ON)
+    install(world, through("ponder", "ai_text", "prompt", "text"))
+    await add(world, hashtags=["nuts"], skill="ponder")
+    note(alice := world.person(), "walrus")
+    await anyio.sleep(5)
+    assert held(world, "walrus")
+    await say(alice, "/forget")
+    assert not held(world, "walrus")
+
+
+@in_world
+async def test_a_trace_has_no_picture_or_its_key_and_a_backup_no_trace(world, tmp_path):
+    await live_seeing(world, ON)
+    _, key = send_file(world.person())
+    await anyio.sleep(3)
+    [prompt] = entries(trace_of(world), "prompt")
+    assert prompt["messages"][-1]["pictures"] == [{"media_type": "image/png", "bytes": len(CAT)}]
+    assert not held(world, key, b64encode(CAT).decode()[:16], "PNG")
+
+    write_backup(world.machine.registry, NAME, tmp_path / "backup", None)
+    saved = str(reader.read(world.keys.nsec(), json.loads((tmp_path / "backup").read_text())["events"]))
+    assert "I see 1." in saved and held(world, "You are pip") and "You are pip" not in saved

@@ -9,7 +9,7 @@ SHORT_NPUB_CHARS = 12  # as a prompt names the authors in a thread
 
 
 def erase_of(tx: Tx, person: str, *, with_own: bool) -> None:
-    """The traces of their jobs, and those that name them, as the author of a note is named.
+    """The traces of their jobs, and those that quote a note of theirs.
 
     `with_own` adds the owner's, the operator's and the agent's own, which are all that can see what is private.
     """

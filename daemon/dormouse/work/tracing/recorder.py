@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,8 @@ from dormouse.work.tracing.redacting import redacted, secrets_of
 
 SWEEP_AFTER_BYTES = 500_000  # so the total passes its limit by little, and a job does not pay for adding it up
 
-_NPUB = re.compile(r"npub1[02-9ac-hj-np-z]{7,58}")
+# As tools and a mention's thread name a note's author. Whoever is only spoken of may not erase a trace.
+_AUTHOR = re.compile(r"(?<= by )npub1[02-9ac-hj-np-z]{58}(?=, )|npub1[02-9ac-hj-np-z]{7}(?=: )")
 _REQUEST_FIELDS = ("name", "argument", "skill", "handlers", "text")  # not all: a file's key is one
 
 
@@ -74,13 +75,18 @@ class Recorder:
     def _begin(self, tx: Tx, job: Job, trace_id: str) -> None:
         if not inbox.has(tx, job.id):  # a /forget may have dropped it while it was queued
             return
+        command = job.request.name if isinstance(job.request, Command) else None
+        if command == "memory":  # its answer lists notes that may be forgotten or expire long before a trace would
+            return
         row = {"job": job.id, "kind": job.kind, "sender": job.sender, "expires_at": job.expires_at}
         row |= {"own": not is_stranger(job.sender, self._settings), "updated_at": self._store.now()}
         if tx.insert("traces", row, on_conflict="IGNORE"):
             asked = {name: value for name in _REQUEST_FIELDS if (value := getattr(job.request, name, None))}
-            if isinstance(job.request, Command) and job.request.name in ("approve", "deny"):
+            if command in ("approve", "deny"):
                 asked.pop("argument", None)
             self._add(tx, job.id, "request", asked)
+            sql = "SELECT json_extract(item, '$.author') FROM watch_items WHERE agent = :agent AND job = :job"
+            _quotes(tx, job.id, (npub_if_key(author) for (author,) in tx.rows(sql, job=job.id) if author))
         self._add(tx, job.id, "attempt", {"trace_id": trace_id})
 
     def _add(self, tx: Tx, job_id: str, type_: str, fields: Mapping[str, Any]) -> None:
@@ -101,8 +107,7 @@ class Recorder:
         )
         tx.db.execute("INSERT INTO trace_entries VALUES (NULL, ?, ?, ?, ?)", (trace, self._store.clock(), type_, body))
         if type_ in ("prompt", "tool"):
-            named = [(trace, npub) for npub in set(_NPUB.findall(body))]
-            tx.db.executemany("INSERT OR IGNORE INTO trace_people VALUES (?, ?)", named)
+            _quotes(tx, job_id, _AUTHOR.findall(body))
         sql = "UPDATE traces SET size = size + :added, updated_at = :now, expires_at = :expires_at WHERE id = :trace"
         tx.execute(sql, trace=trace, added=added, now=now, expires_at=expires_at)
         tx.emit(_Recorded(added, expires_at))
@@ -122,3 +127,10 @@ class Recorder:
     async def _sweep(self) -> None:
         self._unswept_bytes, self._sweep_at = 0, None
         self._sweep_by(await self._store.write(expiry.sweep, self._store.now()))
+
+
+def _quotes(tx: Tx, job_id: str, npubs: Iterable[str]) -> None:
+    """The job's trace has words of these people, so their `/forget` erases it."""
+    sql = "INSERT OR IGNORE INTO trace_people SELECT id, :npub FROM traces WHERE agent = :agent AND job = :job"
+    for npub in set(npubs):
+        tx.execute(sql, job=job_id, npub=npub)
