@@ -119,3 +119,12 @@ async def test_a_long_list_comes_in_pages_and_ids_outlive_a_revival_into_a_home_
     await anyio.sleep(10)
     assert kept(world) == ids and min(row["seq"] for row in machine.rows("notes")) > 1
     assert f'{ids["fact 0"]} (2027-01-15): "fact 0"' in await say(world.owner, "/memory page 2")
+
+
+@in_world
+async def test_notes_of_invisible_characters_push_no_other_off_the_page(world):
+    await live(world)
+    with world.machine.registry.changing(NAME) as tx:
+        for text in ("wombat", *(f"{number}" + "\U000e0041" * 990 for number in range(8))):
+            notes.add(tx, notes.Scope("f" * 64), Note(text, 0, untrusted=True), keep=99)
+    assert '"wombat"' in await say(world.owner, "/memory all")

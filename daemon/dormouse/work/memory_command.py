@@ -3,7 +3,7 @@
 import re
 
 from dormouse.base.errors import UsageError
-from dormouse.base.text import quoted
+from dormouse.base.text import quoted, shortened
 from dormouse.config.settings import Settings
 from dormouse.store.connection import Effect
 from dormouse.store.database import AgentStore
@@ -12,6 +12,7 @@ from dormouse.work.mind.note_keeping import KeptNote, Reach
 from dormouse.work.search.searcher import Searcher
 
 PAGE_NOTES = 20
+SHOWN_CHARS = 2 * notes.MAX_NOTE_CHARS  # quoting makes an invisible character ten, and a longer page would be cut off
 
 _LISTING = re.compile(r"(?:list|ls|show)?\s*(all)?\s*(?:page)?\s*([1-9][0-9]{0,3})?[.!?]*", re.IGNORECASE)
 _ORDER = re.compile(r"([a-z]+)[:\s]+(\S.*)", re.IGNORECASE | re.DOTALL)
@@ -66,4 +67,4 @@ def _line(kept: KeptNote, settings: Settings) -> str:
         *["public"] * kept.scope.public,
         *["untrusted"] * note.untrusted,
     ]
-    return f"{note.id} ({', '.join(marks)}): {quoted(note.text)}"
+    return f"{note.id} ({', '.join(marks)}): {shortened(quoted(note.text), SHOWN_CHARS)}"
