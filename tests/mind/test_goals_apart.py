@@ -15,6 +15,7 @@ from dormouse.work.mind.notes import Note
 from dormouse.work.mind.scopes import Scope
 from tests.agent.aids import history_of
 from tests.mind.aids import PAGE, SHOP, calls, do, goals_of, live, obedient, paid, pass_time, posts, say, text_of
+from tests.state.aids import state_refused
 from tests.support.world import NAME, in_world
 
 HOURLY = {"schedule.heartbeat_seconds": HOUR}
@@ -252,3 +253,18 @@ async def test_a_goal_that_records_progress_before_it_reads_still_gets_to_read(w
     await live(world, HOURLY, goals=[reader, NewGoal("Rest", schedule="monthly")], script=one_call_a_step)
     await anyio.sleep(5)
     assert ("read_page", "done") in calls(world)
+
+
+@in_world
+async def test_a_goal_kept_apart_is_not_paid_for_again_after_a_revival_from_a_lagging_snapshot(world):
+    await live(world, HOURLY, goals=[NewGoal("Rest", schedule="monthly")])
+    await say(world.owner, f"/goal add As https://hazel.example asks. {RENT} | in 20 seconds")
+    with state_refused(world.relay):
+        await anyio.sleep(25)
+        await world.machine.crash()
+    assert paid(world) == [50]
+    world.machine = world.new_machine()
+    await world.machine.revive()
+    world.machine.start()
+    await pass_time(world, HOUR, step=HOUR)
+    assert paid(world) == [50] and ("pay", "needs approval") in calls(world)

@@ -31,11 +31,10 @@ from dormouse.work.skills import skills
 
 MAX_WAITING_CHARS = 4_000_000  # of all strangers together
 SPARE_FOR_COMMANDS = 100  # they leave at once, and a full inbox must not keep out /fund or /forget
-MAX_AHEAD_SECONDS = ignoring.MAX_AHEAD_SECONDS
 MAX_QUOTES = 2  # of one mention, shown to the model
 
 
-def read_event(keys: Keys, event: Event, relay: str, now: int = 0) -> Job | Zap | None:
+def read_event(keys: Keys, event: Event, relay: str) -> Job | Zap | None:
     """None if it calls for nothing. Raises InvalidEventError if it is forged or broken."""
     if event.kind == kinds.ZAP_RECEIPT:
         zap = read_receipt(event, keys.pubkey)
