@@ -124,7 +124,7 @@ def test_no_text_is_lost_or_repeated_and_no_passage_is_too_long(parts):
             )
         ),
         ("cp1250", "Łódź leży w środkowej Polsce, a jej mieszkańcy żyją głównie z przemysłu włókienniczego."),
-        ("cp1254", "Değişiklik için öğleden önce şirkete geliniz, teşekkür ederiz."),
+        ("cp1254", "Ağustos ay\u0131nda çal\u0131şanlar\u0131m\u0131z için bir toplant\u0131 yap\u0131lacak."),
         ("cp1251", "Жёлудь стоит 5 рублей"),
         ("gbk", "我们的办公室在北京"),
         ("shift_jis", "東京でラーメンを食べました"),
