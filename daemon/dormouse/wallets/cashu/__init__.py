@@ -1,0 +1,1 @@
+"""A wallet of ecash, kept at the mints that the owner named."""
