@@ -9,7 +9,7 @@ from dormouse.cashu import curve, fields
 from dormouse.cashu.errors import InvalidCashuError
 from dormouse.cashu.keysets import Keyset
 
-MAX_SECRET_CHARS = 4096  # also of a witness; Nutshell takes 1,024
+MAX_SECRET_CHARS = 1024  # also of a witness. Nutshell refuses more, with the codes that mean reused outputs
 
 
 @dataclass(frozen=True, slots=True)

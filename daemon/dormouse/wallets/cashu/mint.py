@@ -26,6 +26,8 @@ MELT_SECONDS = 60  # the mint answers once the Lightning payment has ended
 MAX_REPLY_BYTES = 2 * 2**20  # 1,000 signatures take a sixth of it
 BATCH = 100  # as NUT-13 advises for restoring
 
+_OLD_OUTPUTS_SIGNED = 10002  # what older mints call it
+
 _T = TypeVar("_T")
 
 
@@ -132,7 +134,7 @@ def _failure(reply: Reply, moves_money: bool) -> MintRefusedError | MintUnknownE
     code = body.get("code")
     if 400 <= reply.status < 500 and type(code) is int:
         if 10_000 <= code < 50_000:  # above that, CDK reports errors that it did not expect
-            return MintRefusedError(code)
+            return MintRefusedError(Code.OUTPUTS_SIGNED if code == _OLD_OUTPUTS_SIGNED else code)
         if not moves_money:
             return MintRefusedError(Code.UNSTATED)
         # Nutshell answers so for any exception, even one that came after the money had moved.
