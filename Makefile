@@ -17,7 +17,7 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 	$(if $(UPGRADE),--upgrade)
 
 # A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
-PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,docs fetch hadolint kubernetes lnbits relays)
+PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,docs fetch hadolint kubernetes lnbits nutshell relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
 BENCH ?= speed
 BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,$(if $(filter backlog recall,$(BENCH)),,.tools/lnbits/.ready))
@@ -52,7 +52,7 @@ test-fast: .venv/.dev ## Run the tests that start no outside program
 test-3.13: .venv-3.13/.ready ## Run the same on Python 3.13
 	.venv-3.13/$(PYTEST) $(FAST) $(ARGS)
 
-test-lightning: .tools/sid/.ready .venv/.dev .tools/electrumx/.ready .tools/lnbits/.ready $(RELAY_AND_CLIENT) ## Run an agent on real Lightning nodes; needs root
+test-lightning: .tools/sid/.ready .venv/.dev .tools/electrumx/.ready .tools/lnbits/.ready .tools/nutshell/.ready $(RELAY_AND_CLIENT) ## Run an agent on real Lightning nodes; needs root
 	$(PYTEST_APART) tests/lightning $(ARGS)
 
 test-image: ## Build the Dockerfile and run an agent in it; needs root, or ENGINE=docker or podman

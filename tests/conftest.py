@@ -11,9 +11,11 @@ import pytest
 from dormouse.base.network import HttpClients
 from dormouse.host.daemon import YOUNG_OBJECTS
 from tests.support.console import Console
+from tests.support.real.cashu_peers import CashuPeers
 from tests.support.real.chromium import Visits, open_browser
 from tests.support.real.llama import Llama
 from tests.support.real.lnbits import Lnbits
+from tests.support.real.nutshell import Nutshell
 from tests.support.real.nwc import NwcService
 from tests.support.real.people import NostrTools, Person
 from tests.support.real.relays import Relay
@@ -62,6 +64,26 @@ def lnbits(tmp_path_factory):
     """One LNbits for all tests; each test makes its own wallets."""
     with Lnbits(tmp_path_factory.mktemp("lnbits")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def nutshell(lnbits, tmp_path_factory):
+    """One Cashu mint for all tests, on a wallet of `lnbits`: keysets of version 01, and an input fee."""
+    with Nutshell(tmp_path_factory.mktemp("nutshell"), lnbits) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def old_nutshell(lnbits, tmp_path_factory):
+    """Another, with keysets of version 00 and no fee, as NDK's wallet needs."""
+    with Nutshell(tmp_path_factory.mktemp("nutshell"), lnbits, version="00", fee_ppk=0) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def cashu_peers(tmp_path_factory):
+    """Other people's Cashu wallets: cashu-ts, and NDK's for nutzaps."""
+    return CashuPeers(tmp_path_factory.mktemp("cashu-peers"))
 
 
 @pytest.fixture(scope="session")
