@@ -24,8 +24,5 @@ def split(amount: int, denominations: Iterable[int] | None = None) -> list[int]:
 
 
 def blank_count(overpaid: int) -> int:
-    """How many blank outputs (NUT-08) hold any change up to `overpaid`.
-
-    The NUT's rounded-up logarithm is enough by count. One more at a power of two costs nothing, and is plainly enough.
-    """
+    """How many blank outputs (NUT-08) hold any change up to `overpaid`."""
     return max(overpaid, 0).bit_length()

@@ -66,7 +66,7 @@ def read_keys(value: object) -> dict[int, str]:
 
 
 def is_supported(keyset_id: object) -> bool:
-    """A full id of version 00 or 01. Old mints also list keysets with ids in base64, retired in 2024."""
+    """A full id of version 00 or 01. Old mints also list keysets with ids in base64."""
     return isinstance(keyset_id, str) and len(keyset_id) == _ID_CHARS.get(keyset_id[:2])
 
 

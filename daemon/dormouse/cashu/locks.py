@@ -2,7 +2,7 @@
 
 import hmac
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from enum import Enum
 from hashlib import sha256
@@ -29,16 +29,18 @@ class SigningKey:
         self.public = "02" + self._pair.public.hex()
         """Signatures ignore the first byte, which NIP-61 leaves out and takes to be 02."""
 
-    def sign(self, message: str) -> str:
+    def sign(self, message: bytes) -> str:
         # With no randomness a repeated request is the same request, which a mint may answer from its cache.
-        return self._pair.sign(sha256(message.encode()).digest(), bytes(32)).hex()
+        return self._pair.sign(sha256(message).digest(), bytes(32)).hex()
 
 
-def locked_output(amount: int, keyset_id: str, pubkey: str, entropy: bytes) -> Output:
+def locked_output(
+    amount: int, keyset_id: str, pubkey: str, entropy: bytes, tags: Iterable[Sequence[str]] = ()
+) -> Output:
     """The same `entropy` gives the same output again, so each coin needs its own. `pubkey` may lack its first byte."""
     data = fields.point("02" + pubkey if len(pubkey) == 64 else pubkey, "key to lock to")
     nonce, r = (hmac.digest(entropy, purpose, "sha256") for purpose in (b"nonce", b"blinding factor"))
-    secret = _compact(["P2PK", {"nonce": nonce.hex(), "data": data, "tags": []}])
+    secret = _compact(["P2PK", {"nonce": nonce.hex(), "data": data, "tags": [*tags]}])
     return make_output(amount, keyset_id, secret, curve.scalar(int.from_bytes(r)))
 
 
@@ -58,12 +60,20 @@ def lock_of(proof: Proof, our_public: str, now: float) -> Lock:
 
 
 def unlock(proof: Proof, key: SigningKey) -> Proof:
-    return replace(proof, witness=_compact({"signatures": [key.sign(proof.secret)]}))
+    return replace(proof, witness=_compact({"signatures": [key.sign(proof.secret.encode())]}))
 
 
-def quote_message(quote_id: str, blinded: Iterable[str]) -> str:
+def quote_message(quote_id: str, outputs: Iterable[Output]) -> bytes:
     """What the owner of a locked mint quote signs."""
-    return quote_id + "".join(blinded)
+    return (quote_id + "".join(output.blinded for output in outputs)).encode()
+
+
+def amended_quote_message(quote_id: str, outputs: Iterable[Output]) -> bytes:
+    """The same for newer mints, whose message also covers the amounts."""
+    parts = [quote_id.encode()]
+    for output in outputs:
+        parts += [output.amount.to_bytes((output.amount.bit_length() + 7) // 8), bytes.fromhex(output.blinded)]
+    return b"Cashu_MintQuoteSig_v1" + b"".join(len(part).to_bytes(4) + part for part in parts)
 
 
 def _conditions(tags: object) -> dict[str, list[str]] | None:

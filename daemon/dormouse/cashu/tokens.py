@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn
 
 import cbor2
 
+from dormouse.base.ecash_text import from_base64
 from dormouse.cashu import fields
 from dormouse.cashu.amounts import MAX_COINS
 from dormouse.cashu.errors import InvalidCashuError
@@ -68,10 +69,12 @@ def decode(text: str) -> Token:
     return _read_v3(data) if head[1] == "A" else _read_v4(data)
 
 
-def from_base64(text: str) -> bytes:
-    """In either alphabet, padded or not, as far as it is base64."""
-    digits = re.split("[^A-Za-z0-9+/_-]", text, maxsplit=1)[0]
-    return base64.urlsafe_b64decode((digits[:-1] if len(digits) % 4 == 1 else digits) + "==")
+def is_whole(text: str) -> bool:
+    try:
+        decode(text)
+    except InvalidCashuError:
+        return False
+    return True
 
 
 def _to_base64(data: bytes) -> str:

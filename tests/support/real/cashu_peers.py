@@ -31,6 +31,11 @@ class CashuPeers:
         """The unspent sats that cashu-ts finds from recovery words, in all the mint's keysets."""
         return self._call("cashu_wallet.cjs", mint, verb="restore", words=words)
 
+    def verifies_quote(self, pubkey, quote, outputs, signature):
+        """Whether cashu-ts takes the signature of a locked mint quote."""
+        request = {"pubkey": pubkey, "quote": quote, "outputs": outputs, "signature": signature}
+        return self._call("cashu_wallet.cjs", None, verb="verifyQuote", **request)
+
     def nutzap(self, mint, relay_url, pubkey, sats, comment=""):
         """A new user of NDK buys ecash and nutzaps `pubkey` (hex), whose kind 10019 must be on the relay.
 
@@ -40,7 +45,7 @@ class CashuPeers:
 
     def _call(self, script, mint, **request):
         command, environment = node_script(script, self.folder)
-        command.append(json.dumps({"mint": mint.url, "seconds": CALL_SECONDS, **request}))
+        command.append(json.dumps({"mint": mint and mint.url, "seconds": CALL_SECONDS, **request}))
         with subprocess.Popen(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as node:

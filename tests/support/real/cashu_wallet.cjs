@@ -1,7 +1,7 @@
 // A wallet built on cashu-ts. Prints lines of JSON: an invoice that it wants paid, and then its result.
 const { pbkdf2Sync } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { Wallet, getEncodedToken } = require("cashu-ts");
+const { Wallet, getEncodedToken, verifyMintQuoteSignature } = require("cashu-ts");
 
 const SPARE_SATS = 10; // for the fee of locking
 
@@ -33,6 +33,10 @@ const verbs = {
   async take({ mint, token, key }) {
     const wallet = await open(mint);
     return total(await wallet.receive(token, present({ privkey: key, requireDleq: true })));
+  },
+
+  async verifyQuote({ pubkey, quote, outputs, signature }) {
+    return verifyMintQuoteSignature(pubkey, quote, outputs, signature);
   },
 
   async restore({ mint, words }) {

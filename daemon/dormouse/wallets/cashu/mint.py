@@ -1,4 +1,4 @@
-"""A mint's HTTP API, for sats over Lightning. It keeps nothing and repeats nothing.
+"""A mint's HTTP API, for sats over Lightning. It keeps nothing, and repeats no request that may have worked.
 
 Every call raises `MintRefusedError` for a definite no, and `MintUnknownError` for all else.
 """
@@ -12,7 +12,7 @@ from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, retry_after_se
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.cashu.errors import InvalidCashuError
 from dormouse.cashu.keysets import Keyset, KeysetInfo
-from dormouse.cashu.locks import SigningKey, quote_message
+from dormouse.cashu.locks import SigningKey, amended_quote_message, quote_message
 from dormouse.cashu.proofs import Output, Proof, Signature
 from dormouse.cashu.urls import normal_mint_url
 from dormouse.wallets.cashu import mint_wire as wire
@@ -72,9 +72,16 @@ class Mint:
     async def mint(self, quote_id: str, outputs: Sequence[Output], key: SigningKey | None = None) -> list[Signature]:
         """One signature for each output, in order. `key` is for a locked quote."""
         body: Body = {"quote": quote_id, "outputs": [output.to_json() for output in outputs]}
-        if key:
-            body["signature"] = key.sign(quote_message(quote_id, (output.blinded for output in outputs)))
-        return await self._ask("mint/bolt11", partial(wire.read_signatures, outputs=outputs), body, moves_money=True)
+        ask = partial(self._ask, "mint/bolt11", partial(wire.read_signatures, outputs=outputs), moves_money=True)
+        if key is None:
+            return await ask(body)
+        try:
+            return await ask(body | {"signature": key.sign(quote_message(quote_id, outputs))})
+        except MintRefusedError as refusal:
+            if refusal.code != Code.QUOTE_SIGNATURE:
+                raise
+        # A mint does not say which of the two messages it wants.
+        return await ask(body | {"signature": key.sign(amended_quote_message(quote_id, outputs))})
 
     async def swap(self, proofs: Sequence[Proof], outputs: Sequence[Output]) -> list[Signature]:
         read = partial(wire.read_signatures, outputs=outputs)

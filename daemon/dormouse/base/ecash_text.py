@@ -1,11 +1,12 @@
-"""Takes ecash out of what people write. A damaged token goes too, since its whole coins can still be spent."""
+"""Takes ecash out of what people write. A damaged token goes too, since its whole coins can still be spent.
 
+It stands apart from `cashu/`, which an agent on another wallet never loads.
+"""
+
+import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import unquote
-
-from dormouse.cashu.errors import InvalidCashuError
-from dormouse.cashu.tokens import decode, from_base64
 
 MAX_LINK_CHARS = 300  # of a web wallet's address, before the token
 
@@ -27,13 +28,18 @@ _COIN = re.compile(rb'asx.(?:[0-9a-f]{32}|\["P2PK")|"secret": ?"[^"]+", ?"C"|"C"
 _SELECTORS = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef]{40,}")
 
 
-def take_tokens(text: str, placeholder: str) -> tuple[str, list[str]]:
-    """The text with `placeholder` for each token or link to one, and each token once. `decode` may refuse them."""
+def take_tokens(text: str, placeholder: str, is_whole: Callable[[str], bool] | None = None) -> tuple[str, list[str]]:
+    """The text with `placeholder` for each token or link to one, and each token once, damaged ones too.
+
+    Without `is_whole`, long words after a token are taken for its next lines, and a short last line is left.
+    """
+    if "cashu" not in text.lower() and max(map(len, text.split()), default=0) < 40:  # nearly every message
+        return text, []
     text = _SELECTORS.sub(_revealed, text)
     kept: list[str] = []
     found: list[str] = []
     position = 0
-    for start, end in _spans(text):
+    for start, end in _spans(text, is_whole or (lambda _: False)):
         before = text[position:start]
         prefix = _PREFIX.search(before, max(len(before) - MAX_LINK_CHARS, 0))
         kept += [before[: prefix.start()] if prefix else before, placeholder]
@@ -42,23 +48,29 @@ def take_tokens(text: str, placeholder: str) -> tuple[str, list[str]]:
     return "".join(kept) + text[position:], list(dict.fromkeys(found))
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def from_base64(text: str) -> bytes:
+    """In either alphabet, padded or not, as far as it is base64."""
+    digits = re.split("[^A-Za-z0-9+/_-]", text, maxsplit=1)[0]
+    return base64.urlsafe_b64decode((digits[:-1] if len(digits) % 4 == 1 else digits) + "==")
+
+
+def _spans(text: str, is_whole: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
     position = 0
     while token := _TOKEN.search(text, position):
         yield from _headless(text, position, token.start())
-        position = _end(text, token)
+        position = _end(text, token, lambda candidate: is_whole(_joined(candidate)))
         yield token.start(), position
     yield from _headless(text, position, len(text))
 
 
-def _end(text: str, token: re.Match[str]) -> int:
+def _end(text: str, token: re.Match[str], is_whole: Callable[[str], bool]) -> int:
     """A token that is not whole may go on in the next lines. A short last line counts only if it makes it whole."""
-    if _is_whole(token[0]):
+    if is_whole(token[0]):
         return token.end()
     lines = _LONG_LINES.match(text, token.end())
     end = lines.end() if lines else token.end()
     last = _LAST_LINE.match(text, end)
-    if last and not _is_whole(text[token.start() : end]) and _is_whole(text[token.start() : last.end()]):
+    if last and not is_whole(text[token.start() : end]) and is_whole(text[token.start() : last.end()]):
         return last.end()
     return end
 
@@ -69,14 +81,6 @@ def _headless(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         digits = _joined(run[0]).rstrip("=").rpartition("=")[2]
         if any(_COIN.search(from_base64(digits[shift:])) for shift in range(4)):
             yield run.span()
-
-
-def _is_whole(text: str) -> bool:
-    try:
-        decode(_joined(text))
-    except InvalidCashuError:
-        return False
-    return True
 
 
 def _joined(text: str) -> str:
