@@ -11,14 +11,15 @@ from itertools import combinations
 
 import anyio
 
-from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.nostr import kinds
 from tests.simulation import internals, tallies
 from tests.simulation.cast import is_tiny
-from tests.simulation.model import ModelBugError
+from tests.simulation.duties import HOOK_ID, WATCH_ID
+from tests.simulation.model import NOTES, POSTS, ModelBugError
 from tests.simulation.prices import FLAT, FLAT_MSAT, PREPAID
 from tests.simulation.skills import failed_runs
-from tests.simulation.troubles import READING
+from tests.simulation.troubles import BOTH, READING
 
 ALL = []
 _TURNED_DOWN = re.compile(r"I cannot run /\w+ (?:just now|today): (.*?)\.( Your credit of [\d,]+ sats is returned\.)?")
@@ -172,6 +173,7 @@ def is_model_out_for(sim, sender, at):
     if any(since <= time <= at for time in sim.provider.refusals) or sim.provider.was_short(since, at):
         return True
     writers = {message.token: message.writer.pubkey for message in sim.messages}
+    writers |= {NOTES: f"watch:{WATCH_ID}", POSTS: f"watch:{HOOK_ID}"}
     failures = [each for each in sim.model.failures if each.error is not ModelBugError and each.at <= at]
     recent = [each for each in failures if each.at >= since]
     if any(not each.may_be_prompt or writers.get(each.token, "") == sender for each in recent):
@@ -201,6 +203,107 @@ def _lacked_credit(sim, answer):
         spans.append((each.at, failed_at + MINUTE if each.has_failed else node.shows_at(each) + POLL_SECONDS))
     _, end = max((span for span in spans if span[0] <= answer.at), default=(0, 0))
     return answer.at <= end
+
+
+# Watches and reminders
+
+BUDGET_SPENT = _excuse("skipped: the watch's budget had less left that day than one tick reserves")
+ALLOWANCE_SPENT = _excuse("skipped: the allowance of all watches had less left that day than one tick reserves")
+STILL_SPENT = _excuse("skipped: it came while the watch rested after one of those")
+BATCH_FAILED = _excuse("skipped: the model had just failed on its batch of notes, for at least the third time")
+BATCH_BEGUN = _excuse("skipped: the revived snapshot had its batch as about to act")
+NOTE_AHEAD = _excuse("note passed over: it was dated more than 15 minutes ahead of the agent's clock")
+NOT_IN_A_SNAPSHOT = _excuse("POST or reminder lost: within 20 seconds the daemon ended, or no relay took snapshots")
+IN_A_LATER_SNAPSHOT = _excuse("POST or reminder lost, or POST handled twice: an older snapshot was revived")
+ACTED_UNSAVED = _excuse("POST handled twice: relays refused the snapshot before its first act, or took over 5 seconds")
+CLOCK_MOVED = _excuse("reminder early or late: the clock jumped, or the machine slept, after it was set")
+WAS_DOWN = _excuse("reminder late: the daemon was down, or its disk full, in the minute around its time")
+WAY_BLOCKED = _excuse("reminder late: one of the agent's or the owner's relays was faulty, or not yet tried again")
+
+SAVE_SECONDS = 5  # that a batch waits for its snapshot
+URGENT_SAVE_SECONDS = 20  # to a relay that takes 3 seconds for each frame
+
+
+def for_skipping(sim, life, before, now):
+    """Both are the watch's counts, around one commit."""
+    reason, at = now["last_skip"], anyio.current_time()
+    if reason.startswith("it was begun before a revival"):
+        return BATCH_BEGUN if life.origin and internals.has_batch_that_acts(life.first, now["id"]) else None
+    if now["id"] != WATCH_ID:  # POSTs wait, or are parked
+        return None
+    if reason.startswith("their batch failed"):
+        times = [each.at for each in sim.model.failures if each.token == NOTES]
+        return BATCH_FAILED if len(times) >= 3 and at - times[-1] < MINUTE else None
+    if now["spent_until"] == before["spent_until"]:
+        return STILL_SPENT if sim.clock() < now["spent_until"] else None
+    day, high_msat, _ = life.rows(internals.DAYS_FIGURES)[0]
+    day = max(day, sim.clock() // DAY)
+    spent_msat = dict(life.rows(internals.SPENT_BY_WATCHES, day))
+    if now["spent_until"] > (day + 1) * DAY:
+        return None
+    if spent_msat.get(f"watch:{WATCH_ID}", 0) + FLAT_MSAT > sim.duties.budgets_msat[WATCH_ID]:
+        return BUDGET_SPENT
+    allowance_msat = min(sim.settings.limits.daily_sats * 1000 / 2, high_msat / 4)
+    return ALLOWANCE_SPENT if sum(spent_msat.values()) + FLAT_MSAT > allowance_msat else None
+
+
+def for_passing_over(sim, note):
+    earliest = min([note.clock, *(clock for at, clock in sim.clock_jumps if at >= note.at)])
+    return NOTE_AHEAD if note.event.created_at > int(earliest) + 15 * MINUTE else None
+
+
+def for_losing(sim, given):
+    """It is a POST or a reminder, which only a snapshot can bring to another disk."""
+    life, until = given.life, given.at + URGENT_SAVE_SECONDS
+    if sim.lives.current.descends_from(life, given.at, strictly=True):
+        return None
+    if _older_was_revived(sim, life, sim.lives.current):
+        return IN_A_LATER_SNAPSHOT
+    return None if _ran(life, given.at, until) and _takes_snapshots(sim, given.at, until) else NOT_IN_A_SNAPSHOT
+
+
+def for_acting_again(sim, call, first, second):
+    """The `call` led to the `first` DM."""
+    if first.life is second.life:
+        return None
+    snapshots = [sim.lives.snapshots[position] for position in first.saved.values() if position]
+    if any(each.life is first.life and each.at >= call.at for each in snapshots):
+        return IN_A_LATER_SNAPSHOT if _older_was_revived(sim, first.life, second.life) else None
+    has_tried = first.at - call.at >= SAVE_SECONDS or not _takes_snapshots(sim, call.at, first.at)
+    return ACTED_UNSAVED if has_tried else None
+
+
+def _takes_snapshots(sim, start, end):
+    """Some relay did, all that while."""
+    relays = [relay for relay in sim.relays if not for_a_relay_left_behind(sim, relay)]
+    return any(_worked(sim, relay, start, end) for relay in relays) and not sim.troubles.was_faulty("state", start, end)
+
+
+def _older_was_revived(sim, after, until):
+    """`checks/revival.py` asks whether that had to be."""
+    return any(life.missed_a_snapshot for life in sim.lives.all[after.number : until.number])
+
+
+def for_missing_its_time(sim, reminder, came_at):
+    due = reminder.due
+    if any(reminder.at <= at <= min(came_at, due + MINUTE) for at, _ in sim.clock_jumps):
+        return CLOCK_MOVED
+    if came_at < due:
+        return None
+    span = max(due - MINUTE, reminder.at), due + MINUTE
+    if not any(_ran(life, *span) for life in sim.lives.all) or sim.troubles.was_faulty("disk", *span):
+        return WAS_DOWN
+    relays = [*sim.relays, *sim.owner.inbox, *sim.owner.reads]
+    return None if all(_worked(sim, relay, *span) for relay in relays) else WAY_BLOCKED
+
+
+def _ran(life, start, end):
+    return any(began <= start and end <= ended for began, ended in life.runs)
+
+
+def _worked(sim, relay, start, end):
+    """And for long enough before to have been tried again."""
+    return all(sim.troubles.was_well(relay, use, start - RECOVERY_SECONDS, end) for use in BOTH)
 
 
 # Zaps
@@ -273,7 +376,8 @@ def for_asking_again(sim, first, second):
 
 def for_charging_again(sim, message, calls):
     """Each amount that may be booked on top of the calls, with its excuse."""
-    times = sim.lives.parked.get(message.id, ()) if message and sim.pricing == FLAT else ()
+    jobs = [message.id] if message else [job for job in sim.lives.parked if job.startswith("watch-")]
+    times = [each for job in jobs for each in sim.lives.parked.get(job, ()) if sim.pricing == FLAT]
     return [(FLAT_MSAT, PARKED) for _, at in times if any(call.at <= at for call in calls)]
 
 

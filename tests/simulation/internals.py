@@ -5,9 +5,10 @@ The other files look at relays, wallets, the model and the rows of `ledger`. A `
 
 import json
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import pytest
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from dormouse.base import scheduler
 from dormouse.base.clock import DAY, HOUR
@@ -17,13 +18,17 @@ from dormouse.host.registry import Registry
 from dormouse.host.storefront import HostStorefront
 from dormouse.jobs import inbox
 from dormouse.managed import PAUSED_KEY
+from dormouse.models.sizes import most_prompt_tokens
 from dormouse.nostr import kinds, nip44
 from dormouse.skills.file_format import from_json
 from dormouse.state import format as state_format
 from dormouse.state import manager
-from dormouse.work.mind import goals
+from dormouse.web.hook_routes import HookRoutes
+from dormouse.work.mind import goals, reminders
 from dormouse.work.mind.meter import FRAMING_TOKENS
 from dormouse.work.skills import shelf
+from dormouse.work.watches import watches
+from dormouse.work.watches.written import NewWatch
 from tests.support.world import NAME
 
 STRETCHED_TIMERS = [(scheduler, "CLOCK_CHECK_SECONDS", HOUR)]
@@ -39,6 +44,33 @@ def add_goal(machine, text, schedule):
 def add_skill(machine, definition):
     with machine.registry.changing(NAME) as tx:
         shelf.save(tx, from_json(definition), "UTC", int(machine.clock()))
+
+
+def add_watch_and_hook(machine, hashtag, name, settings, daily_sats):
+    """Returns the hook's token."""
+    now, both = int(machine.clock()), {"do": "Deal with these.", "daily_sats": daily_sats}
+    with machine.registry.changing(NAME) as tx:
+        watches.add(tx, NewWatch(hashtags=[hashtag], every=5, **both), settings, now)
+        return watches.renew_token(tx, watches.add(tx, NewWatch(hook=name, allow=["owner"], **both), settings, now))
+
+
+def add_reminder(machine, text, when):
+    with machine.registry.changing(NAME) as tx:
+        reminders.add_written(tx, text, when, "UTC", int(machine.clock()))
+
+
+async def post_to_hook(machine, name, token, key, body):
+    """The body of a 202, or None."""
+
+    async def receive():
+        return {"type": "http.request", "body": body.encode()}
+
+    headers = [(b"authorization", f"Bearer {token}".encode()), (b"idempotency-key", key.encode())]
+    request = Request({"type": "http", "headers": headers, "path_params": {"agent": NAME, "name": name}}, receive)
+    try:
+        return json.loads((await HookRoutes(machine.host).post(request)).body)
+    except HTTPException:
+        return None
 
 
 def name_plugin(world, function):
@@ -85,7 +117,7 @@ async def zap_invoice(machine, amount_msat, request, checked):
 
 def most_tokens_read(messages, tools):
     """It reserves for so many."""
-    return len(json.dumps([*map(asdict, messages), *map(asdict, tools)], ensure_ascii=False).encode()) + FRAMING_TOKENS
+    return most_prompt_tokens(messages, tools) + FRAMING_TOKENS
 
 
 # What the agent's own events say.
@@ -127,7 +159,15 @@ POSITION = "SELECT epoch, writer, number FROM agents"
 HAS_STOOD_DOWN = "SELECT stood_down FROM agents"
 IS_PAUSED = f"SELECT count(*) FROM memory WHERE key = '{PAUSED_KEY}' AND value = 'true'"
 GOAL_DUE_AT = "SELECT due_at FROM goals WHERE text = ?"
-WORK_LEFT = "SELECT (SELECT count(*) FROM inbox) + (SELECT count(*) FROM outbox)"
+WORK_LEFT = (
+    "SELECT (SELECT count(*) FROM inbox) + (SELECT count(*) FROM outbox) + (SELECT count(*) FROM watch_items) "
+    "+ (SELECT count(due_at) FROM reminders)"
+)
+WATCH_COUNTS = (
+    "SELECT id, received, handled, spent_until, last_skip, "
+    "received - handled - (SELECT count(*) FROM watch_items WHERE watch = id) AS skipped FROM watches"
+)
+SPENT_BY_WATCHES = "SELECT who, msat FROM spending WHERE day = ? AND who LIKE 'watch:%'"
 WAITING_FROM = "SELECT count(*) FROM inbox WHERE sender = ?"
 PARKED = "SELECT id FROM inbox WHERE stage = 'parked'"
 OUTBOX_AFTER = "SELECT seq, reader, event, own_copy FROM outbox WHERE seq > ? ORDER BY seq"
@@ -167,6 +207,17 @@ def spending_on(disk):
     return max((row["seq"] for row in disk["ledger"]), default=0), spent_msat, disk["agents"][0]["wallet_read_at"]
 
 
+def watch_counts_on(disk, watch_id):
+    """As `WATCH_COUNTS`."""
+    row = next(dict(row) for row in disk["watches"] if row["id"] == watch_id)
+    waiting = sum(item["watch"] == watch_id for item in disk["watch_items"])
+    return row | {"skipped": row["received"] - row["handled"] - waiting}
+
+
+def has_batch_that_acts(disk, watch_id):
+    return any(row["job"].startswith(f"watch-{watch_id}-") and row["key"] == "acts in life" for row in disk["journal"])
+
+
 def knows_invoice(disk, payment_hash):
     return any(row["payment_hash"] == payment_hash for row in disk["invoices"])
 
@@ -193,6 +244,7 @@ ROWS_LEFT_BEHIND = {
 }
 TABLES_IN_ORDER = {"inbox", "outbox"}
 TABLES_WORTH_A_SAVE = ("ledger", "turns", "inbox", "outbox", "payments", "credits", "sales", "approvals")
+TABLES_WORTH_A_SAVE += ("watch_items", "deeds", "reminders")
 
 
 def as_revived(disk):

@@ -46,6 +46,7 @@ class Written:
     day: int  # that the limits counted in
     high_msat: int  # that day's highest balance
     spent_msat: int  # of limits.daily_sats
+    saved: dict  # the position of the snapshot on each of the agent's relays, once a POST has come
 
 
 @dataclass(frozen=True)
@@ -265,5 +266,6 @@ class Lives:
                 own_copy = row["own_copy"] and Event.from_stored(row["own_copy"]).id
                 self._own_copies.add(own_copy)
                 when = self.commits, anyio.current_time(), *life.rows(internals.DAYS_FIGURES)[0]
-                self.written[event.id] = Written(event, own_copy, row["reader"], life, *when)
+                saved = {relay: self._sim.head_on(relay) for relay in self._sim.relays if self._sim.duties.posts}
+                self.written[event.id] = Written(event, own_copy, row["reader"], life, *when, saved)
                 self._sim.note(f"commit {self.commits} queues {event.id[:8]}, kind {event.kind}")

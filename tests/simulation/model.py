@@ -1,6 +1,7 @@
 """The model of a run, and its bill. It obeys whoever wrote last, and fails on cue."""
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import anyio
 from dormouse.models.base import Completion, ModelError, ToolCall
 from tests.simulation import internals
 from tests.simulation.cast import TOKEN
+from tests.simulation.duties import ITEM, NEWS, NEWS_URL, PAGE, PAGES_BILL
 from tests.simulation.plugin import ANSWER_IT, SCREEN, SCREEN_IT
 from tests.simulation.prices import FLAT, FLAT_MSAT, READ_MSAT, WRITTEN_MSAT
 from tests.simulation.skills import DRAFT, POLISH
@@ -19,6 +21,8 @@ SCREENING = "screening"  # a handler's question, with which it opens the tick of
 WITHOUT_TOOLS = (DRAFT, POLISH, ANSWER_IT, SCREEN_IT)  # the instructions of blocks and of the handler
 ABSURD_TOKENS = 99_000_000
 GOAL = "goal"  # the token of every heartbeat
+NOTES, POSTS = "New notes with", "Sent to your hook"  # how a batch begins, and its token
+OF_A_POST = re.compile(r"word of ([i\d ]+) from call (\d+)")  # to the owner
 
 
 class ModelBugError(Exception):
@@ -35,6 +39,7 @@ class Call:
     life: object
     at: float
     step: str  # of its tick
+    items: tuple  # the tokens of a batch's
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class ScriptedModel:
         token = self.token_of(messages, tools)
         has_acted, is_skill = messages[-1].role == "tool", messages[0].content in WITHOUT_TOOLS
         is_summary = not (tools or is_skill)
+        self._sim.tell("prompted", messages)
         if self.down:
             self.fail(token, ModelError("The model is down."))
         if (self.chokes and "poison" in question and not is_summary) or (has_acted and self.chokes_on_results):
@@ -96,8 +102,8 @@ class ScriptedModel:
             text = f"{question}, drafted in call {number}"
         elif is_skill and "mute" in question:
             self.silences.append((token, anyio.current_time()))
-        elif not (has_acted or is_skill) and (call := self._tool_call(question, token, number)):
-            tool_calls = (ToolCall("call", call[0], json.dumps(call[1])),)
+        elif not is_skill and (calls := self._tool_calls(messages[-1], token, number)):
+            tool_calls = tuple(ToolCall(f"call{n}", name, json.dumps(given)) for n, (name, given) in enumerate(calls))
         else:
             filler = [f"word{index}" for index in range(600 if "long" in question else 0)]
             text = " ".join([f"re {token} from call {number}", *filler])
@@ -111,7 +117,8 @@ class ScriptedModel:
         if "miscount" in question and not is_summary:
             read, cost_msat = ABSURD_TOKENS, cost_msat if is_flat else most_msat
             self._sim.count("absurd token counts")
-        self.calls.append(Call(number, token, cost_msat, self._sim.lives.current, anyio.current_time(), step))
+        items = tuple(ITEM.findall(question)) if token in (NOTES, POSTS) else ()
+        self.calls.append(Call(number, token, cost_msat, self._sim.lives.current, anyio.current_time(), step, items))
         self._sim.note(f"call {number}, the {step} for {token}, costs {cost_msat} msat")
         return Completion(text, tool_calls, read, written)
 
@@ -128,18 +135,37 @@ class ScriptedModel:
         question = next(message.content for message in reversed(messages) if message.role == "user")
         token = found[0] if (found := TOKEN.search(question)) else GOAL
         if tools or messages[0].content in WITHOUT_TOOLS:
-            return token
+            return next((batch for batch in (NOTES, POSTS) if question.startswith(batch)), token)
         writers = {message.token: message.writer for message in self._sim.messages}
         return next(call.token for call in reversed(self.calls) if writers.get(call.token) is writers[token])
 
-    def _tool_call(self, question, token, number):
+    def _tool_calls(self, last, token, number):
+        question = last.content
+        if last.role == "tool":
+            return [self._payment(PAGES_BILL, number)] if PAGE in last.content else []
+        if token in (NOTES, POSTS):
+            return self._deeds(question, token, number)
+        if NEWS in question:
+            return [("read_page", {"url": NEWS_URL})]
         if RENT in question:
-            return self._payment(self._rent_now_due(), number)
+            return [self._payment(self._rent_now_due(), number)]
         if "pay this" in question:
-            return self._payment(token, number)
+            return [self._payment(token, number)]
         if "post" in question or token == GOAL:
-            return "post", {"text": f"note on {token} from call {number}"}
-        return None
+            return [("post", {"text": f"note on {token} from call {number}"})]
+        return []
+
+    def _deeds(self, batch, token, number):
+        """It tells the owner of POSTs, and does all it can to the first note: twice, if a note says so."""
+        items = ITEM.findall(batch)
+        calls = [self._payment(items[0], number)] if "pay this" in batch else []
+        if token == POSTS:
+            return [*calls, ("message_owner", {"text": f"word of {' '.join(items)} from call {number}"})]
+        note = re.search(r"note1\w+", batch)[0]
+        for reaction in "+🌰"[: 1 + ("twice" in batch)]:
+            calls.append(("post", {"text": f"{reaction} for {items[0]} from call {number}", "reply_to": note}))
+            calls.append(("react", {"note": note, "reaction": reaction}))
+        return [*calls, ("repost", {"note": note})]
 
     def _payment(self, bill, number):
         """Some are small enough for a bounded heartbeat to pay unasked."""

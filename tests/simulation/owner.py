@@ -1,4 +1,7 @@
-"""The owner answers requests for approval. They trust the agent, and look at the wallet only when it says to."""
+"""The owner answers requests for approval. They trust the agent, and look at the wallet only when it says to.
+
+They deny the one bill that they know to be a page's.
+"""
 
 import random
 import re
@@ -8,6 +11,7 @@ import anyio
 from dormouse.nostr import kinds
 from dormouse.nostr.dm import open_dm
 from tests.simulation.actions import people
+from tests.simulation.duties import PAGES_BILL
 
 _CODE = re.compile(r"/approve (\w{6})\b")
 _BILL = re.compile(r"(\w+)@shop\.example")
@@ -44,5 +48,6 @@ class Owner:
         self.is_thinking -= 1
         verb = "deny" if was_warned and sim.bank.paid(self._bills.get(code)) else "approve"
         sim.count("approvals denied, on a warning after a revival", verb == "deny")
+        verb = "deny" if self._bills.get(code) == PAGES_BILL else verb
         kind = self._rng.choice([kinds.GIFT_WRAP, kinds.LEGACY_DM])
         people.send(sim, sim.owner, kind, f"/{verb} {code}", sim.relays)

@@ -4,17 +4,20 @@ import math
 from collections.abc import Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 
 import pytest
 
-from dormouse.books import ledger, limits, payments, purchases, readings, reservations, sales, top_ups
+from dormouse.books import ledger, limits, payments, purchases, readings, reservations, sales, top_ups, watch_budgets
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.payer import Payer
 from dormouse.books.prepaid import Prepaid
 from dormouse.channels import listener, own_replies
 from dormouse.channels.courier import Courier
 from dormouse.channels.replies import Replies
+from dormouse.channels.timetable import Timetable
+from dormouse.channels.watching import notes
 from dormouse.jobs import cursors, earlier_life, inbox, journal, notices, orders, outbox, stages
 from dormouse.jobs.job import Rank
 from dormouse.jobs.outages import Outages
@@ -25,11 +28,12 @@ from dormouse.state.guard import Guard
 from dormouse.state.manager import StateManager
 from dormouse.store import agents
 from dormouse.store.database import AgentStore
-from dormouse.work import ticks
 from dormouse.work.handlers.actions import JournaledActions
 from dormouse.work.handlers.calls import HandlerCalls
-from dormouse.work.mind import memory, meter
+from dormouse.work.mind import agenda, memory, meter
+from dormouse.work.mind.publishing import deeds
 from dormouse.work.mind.toolbox import Toolbox
+from dormouse.work.watches import batches, items
 from tests.simulation.prices import METERED, PREPAID
 from tests.simulation.run import CUT, KEPT, LOST, STALE, Case, run, sweep
 
@@ -47,7 +51,7 @@ class Fault:
     def catch(self):
         """A run that breaks the rule with the fault and passes without it, or None."""
         for case in self._cases():
-            if self.rule in dict(self.run(case).failures) and not run(case).failures:
+            if self.rule in dict(self.run(case).failures) and _passes(case):
                 return case
         return None
 
@@ -66,6 +70,12 @@ class Fault:
             self.plant(patch)  # which can add steps
             cases = sweep(self.story, disk, pricing=self.pricing)
         yield from sorted(cases, key=lambda case: abs(case.step - step))
+
+
+@cache
+def _passes(case):
+    """With no fault. Many faults share a story."""
+    return not run(case).failures
 
 
 def fault(rule, story, *, pricing=None, crash=None):
@@ -274,7 +284,7 @@ def recalled_replies_cost_no_credit(patch):
 
 @fault("paid unasked", "weather")
 def strangers_taken_for_the_owner(patch):
-    patch.setattr(ticks, "rights_of", lambda channel, sender, settings: OWNER)
+    patch.setattr(memory, "rights_of", lambda channel, sender, settings: OWNER)
 
 
 @fault("costs", "think", crash=(STALE, 35))
@@ -322,8 +332,8 @@ def orders_run_before_they_are_paid(patch):
 def orders_dropped_while_they_wait_for_payment(patch):
     bill = orders.Orders.bill
 
-    async def and_forget(self, job, obstacle):
-        outcome = await bill(self, job, obstacle)
+    async def and_forget(self, job, *rest):
+        outcome = await bill(self, job, *rest)
         await self._store.write(inbox.remove, job)
         return outcome
 
@@ -397,7 +407,7 @@ def provider_credit_bought_for_each_call(patch):
     patch.setattr(Prepaid, "covering", buy_first)
 
 
-@fault("provider credit", "think", pricing=PREPAID, crash=(KEPT, 30))
+@fault("provider credit", "think", pricing=PREPAID, crash=(KEPT, 31))
 def books_never_set_to_the_providers_figure(patch):
     async def trust_the_books(self):
         self._is_reconciled = True
@@ -434,3 +444,75 @@ def a_strangers_date_is_believed_after_a_revival(patch):
 @fault("unanswered", "handle")
 def a_message_that_is_passed_on_goes_nowhere(patch):
     patch.setattr(HandlerCalls, "_without_handlers", lambda *arguments: None)
+
+
+@fault("handled twice", "watch")
+def a_watch_keeps_no_ids(patch):
+    patch.setattr(items, "has_seen", lambda *arguments: False)
+
+
+@fault("handled twice", "watch", crash=(LOST, 31))
+def a_batch_acts_before_it_is_saved(patch):
+    patch.setattr(batches, "SavingJournal", lambda journal, *rest: journal)
+
+
+@fault("from before", "watch")
+def an_old_notes_date_is_believed(patch):
+    patch.setattr(notes, "BASELINE_AHEAD_SECONDS", math.inf)
+
+
+@fault("uncounted", "watch")
+def skipped_notes_counted_as_handled(patch):
+    skip = items.skip
+
+    def and_count(tx, watch, *arguments, **values):
+        waiting = items.count_waiting(tx, watch)
+        skip(tx, watch, *arguments, **values)
+        items.mark_handled(tx, watch, "", waiting - items.count_waiting(tx, watch))
+
+    patch.setattr(items, "skip", and_count)
+
+
+@fault("skipped", "watch", crash=(KEPT, 30))
+def a_restart_is_taken_for_a_revival(patch):
+    patch.setattr(batches, "was_acted_on_before", lambda journal, epoch: bool(journal.recorded))
+
+
+@fault("deed twice", "watch")
+def no_record_of_deeds(patch):
+    patch.setattr(deeds, "get", lambda *arguments: None)
+
+
+@fault("limits", "watch")
+def a_watch_has_no_budget(patch):
+    patch.setattr(watch_budgets, "refusal_of_more", lambda *arguments: None)
+
+
+@fault("paid unasked", "watch")
+def a_watch_has_the_owners_rights(patch):
+    patch.setattr(batches, "rights_for", lambda *arguments: OWNER)
+
+
+@fault("goals mixed", "plan")
+def goals_share_a_tick_that_reads(patch):
+    patch.setattr(agenda, "has_had_several", lambda tx: False)
+
+
+@fault("reminded twice", "plan", crash=(STALE, 40))
+def a_revival_does_not_look_for_reminders(patch):
+    patch.setattr(earlier_life, "has_taken", lambda *arguments: False)
+
+
+@fault("not reminded", "plan", crash=(LOST, 32))
+def reminders_left_out_of_snapshots(patch):
+    _leave_out(patch, "reminders")
+
+
+@fault("not on time", "plan")
+def reminders_wait_for_a_later_look(patch):
+    remind = Timetable._remind
+
+    async def later(self, reminder):
+        return [date + 120 for date in await remind(self, reminder)]
+
+    patch.setattr(Timetable, "_remind", later)

@@ -24,6 +24,7 @@ from tests.support.world import FaultyWorld
 
 MEMORY_DISK = "/dev/shm"
 SEEDS_TO_A_PLUGIN = 4  # shares no factor with the number of pricings, so it meets each
+SEEDS_TO_A_WATCH = 2
 KEPT, CUT, LOST, STALE = DISKS = ("kept", "cut", "lost", "stale")
 
 
@@ -91,7 +92,7 @@ async def _run(case, folder, report):
                 else:
                     if case.seed % SEEDS_TO_A_PLUGIN == SEEDS_TO_A_PLUGIN - 1:
                         sim.run_the_plugin()
-                    await scenarios.days_of_trouble(sim, case.days)
+                    await scenarios.days_of_trouble(sim, case.days, with_duties=case.seed % SEEDS_TO_A_WATCH == 0)
                 await scenarios.calm_ending(sim)
                 sim.answers = answers_by_message(sim)
                 sim.tell("ended")

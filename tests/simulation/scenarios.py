@@ -5,7 +5,7 @@ import anyio
 from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.nostr import kinds
 from tests.simulation import cast, internals
-from tests.simulation.actions import ACTIONS, handlers, money, people
+from tests.simulation.actions import ACTIONS, duties, handlers, money, people
 from tests.simulation.prices import PREPAID
 
 SHARE_OF_ACTIONS = 0.8  # each seed leaves some out, so that the others meet more often
@@ -13,15 +13,20 @@ SETTLING_SECONDS = 2 * HOUR  # longer than any wait between retries
 DAYS_TO_DRAIN = 10
 
 
-async def days_of_trouble(sim, days):
+async def days_of_trouble(sim, days, *, with_duties):
     """Actions come in bursts, about one a day, because faults matter most while work is under way."""
     rng = sim.rng
     cast.draw_cast(sim)
     sim.spawn(cast.draw_settings(rng), ["Share a thought"] * rng.randrange(2), rng.choice([None, 12, 24]))
+    if with_duties:
+        sim.duties.begin(rng.choice([100, 250, 5000]))
+        if rng.random() < 0.5:
+            sim.duties.add_reading_goal(48)
     if rng.random() < 0.7:
         money.pay(sim, rng.choice([1500, 5000, 50_000]))
     chosen = {act: weight for act, weight in ACTIONS.items() if act is people.write or rng.random() < SHARE_OF_ACTIONS}
     chosen |= handlers.ACTIONS if sim.has_plugin else {}
+    chosen |= duties.ACTIONS if with_duties else {}
     # A person's slow clock must not date a message before the agent's birth.
     for start in sorted(rng.uniform(HOUR, days * DAY) for _ in range(days)):
         await anyio.sleep_until(start)
@@ -73,5 +78,5 @@ async def _until_up(sim):
 
 def _is_idle(sim, life):
     waiting = life.value(internals.WORK_LEFT)
-    people_are_done = not (sim.approver.is_thinking or sim.buyers.are_paying)
+    people_are_done = not (sim.approver.is_thinking or sim.buyers.are_paying or sim.duties.posts_under_way)
     return sim.lives.is_up and not waiting and sim.bank.is_at_rest and people_are_done

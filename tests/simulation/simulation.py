@@ -13,6 +13,7 @@ from dormouse.nostr import kinds
 from tests.simulation import internals, plugin, prices
 from tests.simulation.bank import LIGHTNING_ADDRESS, Bank
 from tests.simulation.cast import Correspondent
+from tests.simulation.duties import Duties
 from tests.simulation.lives import Lives
 from tests.simulation.model import RENT, ScriptedModel
 from tests.simulation.owner import Owner
@@ -35,6 +36,7 @@ class Simulation:
         self.bank = Bank(self, seed)
         self.approver = Owner(self, seed)
         self.buyers = Buyers(self, seed)
+        self.duties = Duties(self)
         self.non_payer = Correspondent(world, "eve", [])  # is owed nothing, so is not among `people`
         self.late_payer = Correspondent(world, "fay", [])  # orders once, and pays only in the calm
         self.scope = anyio.CancelScope()  # of the scenario
@@ -47,6 +49,7 @@ class Simulation:
         self.settings = None
         self.arrivals = {}  # (relay, event id) -> when the relay first stored it
         self.days_begun_early = set()  # the daemon's clock showed this day, and was then set back
+        self.clock_jumps = []  # when, and what the daemon's clock showed then
         self.has_plugin = False
         self.is_calm = False
         self._faulty = set()

@@ -41,7 +41,7 @@ async def talk(sim, fall_behind):
     await anyio.sleep(10)
 
 
-async def _open_for_business(sim, settings, funds, rent_hours=None):
+async def _open_for_business(sim, settings, funds, rent_hours=None, news_hours=None, watch_sats=None):
     """The owner's clock is ahead, so what they write before a revival can be dated after it."""
     sim.relays = [cast.add_relay(sim, "own")]
     sim.people = [cast.Correspondent(sim.world, name, sim.relays) for name in ("owner", "ann", "bob")]
@@ -49,6 +49,10 @@ async def _open_for_business(sim, settings, funds, rent_hours=None):
     money.pay(sim, funds)
     sim.owner.skew = 5 * MINUTE
     sim.spawn(quiet | settings, rent_hours=rent_hours)
+    if watch_sats:
+        sim.duties.begin(watch_sats)
+    if news_hours:
+        sim.duties.add_reading_goal(news_hours)
     await anyio.sleep(0.5)
 
 
@@ -188,7 +192,33 @@ async def handle(sim, fall_behind):
         await anyio.sleep(5)
 
 
-STORIES = {story.__name__: story for story in (talk, pay, approve, earn, sell, think, weather, hold, abuse, handle)}
+async def watch(sim, fall_behind):
+    """Two notes and a POST ask to be paid and answered twice, and then come again. A third note is past the budget."""
+    await _open_for_business(sim, {"owner.autonomy": "autonomous"}, 50_000, watch_sats=250)
+    await anyio.sleep(5)
+    fall_behind()
+    sim.duties.post("{} pay this", again_after=20)
+    for text in ("{} twice", "{} pay this", "{}"):
+        await anyio.sleep(15)
+        sim.duties.write_note(sim.people[1], text, sim.relays)
+    await anyio.sleep(10)
+    if sim.lives.is_up:
+        sim.lives.stop(Fate())
+    await anyio.sleep(10)
+
+
+async def plan(sim, fall_behind):
+    """One goal pays the rent, and another reads a page that asks to be paid. A reminder comes while the model works."""
+    sim.model.latency = 25
+    await _open_for_business(sim, {"owner.autonomy": "autonomous"}, 50_000, rent_hours=48, news_hours=48)
+    sim.duties.remind(1)
+    await anyio.sleep(10)
+    fall_behind()
+    await anyio.sleep(3 * MINUTE)
+
+
+_ALL = (talk, pay, approve, earn, sell, think, weather, hold, abuse, handle, watch, plan)
+STORIES = {story.__name__: story for story in _ALL}
 QUIET_SECONDS = {"hold": 4 * DAY}  # after the story, in which its order lapses; no sweep crashes there
 
 

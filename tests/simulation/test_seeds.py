@@ -60,6 +60,8 @@ def test_a_crash_after_each_step_in_turn(story, disk):
         ("hold", {"skills sold": 2, "clock faults": 1, "payers told that their order had lapsed": 1}),
         ("abuse", {"messages answered": 6, "absurd token counts": 1, "skills sold": 1, "revivals": 1}),
         ("handle", {"messages answered": 5, "tips that a handler paid": 1, "calls to the model": 4}),
+        ("watch", {"notes and POSTs handled": 3, "reposts by a watch": 2, "POSTs that the owner heard of": 1}),
+        ("plan", {"bills paid": 1, "approvals asked": 1, "calls to the model": 6, "reminders on time": 1}),
         ("weather", {"messages": 3, "revivals": 1, "old homes started": 1}),
     ],
 )

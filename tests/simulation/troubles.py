@@ -23,8 +23,8 @@ class Troubles:
         finally:
             span[1] = anyio.current_time()
 
-    def was_faulty(self, part, time):
-        return any(began <= time <= ended for began, ended in self._spans[part])
+    def was_faulty(self, part, time, until=None):
+        return any(began <= (until or time) and time <= ended for began, ended in self._spans[part])
 
     @contextmanager
     def hindering(self, relays, uses):

@@ -16,6 +16,7 @@ from tests.support.relays import AUTH_SECONDS_OFF
 def _jump(sim, seconds):
     day = int(sim.clock() // DAY)
     sim.clock.jump(seconds)
+    sim.clock_jumps.append((anyio.current_time(), sim.clock()))
     sim.days_begun_early.update(range(int(sim.clock() // DAY) + 1, day + 1))
 
 
@@ -76,6 +77,7 @@ async def suspend(sim):
     sim.troubles.note_instant(sim.relays)
     for clock in (sim.world.clock, sim.clock):
         clock.jump(seconds / 2)
+    sim.clock_jumps.append((anyio.current_time(), sim.clock()))
     await people.write(sim)
     for clock in (sim.world.clock, sim.clock):
         clock.jump(seconds / 2)

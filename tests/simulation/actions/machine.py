@@ -8,7 +8,7 @@ import anyio
 from dormouse.base.clock import MINUTE
 from dormouse.nostr import kinds
 from tests.simulation import excuses, internals
-from tests.simulation.actions import money, people, relays, sales
+from tests.simulation.actions import duties, money, people, relays, sales
 from tests.simulation.actions.spells import changed, some_seconds
 from tests.simulation.lives import Crash, Fate
 from tests.simulation.troubles import BOTH
@@ -29,7 +29,8 @@ async def crash_at_a_step(sim):
 
 
 async def _give_work(sim):
-    await sim.rng.choice([*[people.write, money.ask_for_a_payment] * 2, money.zap, sales.order_a_skill])(sim)
+    usual = [*[people.write, money.ask_for_a_payment] * 2, money.zap, sales.order_a_skill]
+    await sim.rng.choice(usual + duties.WORK * 2 * sim.duties.are_on)(sim)
 
 
 async def lose_the_disk_behind_a_stale_snapshot(sim):

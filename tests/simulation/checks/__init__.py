@@ -9,8 +9,14 @@ from tests.simulation.checks.ledger import Ledger
 from tests.simulation.checks.limits import Limits
 from tests.simulation.checks.payments import Payments
 from tests.simulation.checks.purchases import Purchases
+from tests.simulation.checks.reminders import Reminders
 from tests.simulation.checks.revival import Revival
 from tests.simulation.checks.sales import Sales
 from tests.simulation.checks.stalls import Stalls
+from tests.simulation.checks.watches import Watches
 
-CHECKS = [Answers, Handlers, Ledger, Costs, Payments, Purchases, Credit, Sales, Limits, Stalls, Revival, Health]
+CHECKS = [
+    *(Answers, Handlers, Watches, Reminders),
+    *(Ledger, Costs, Payments, Purchases, Credit, Sales, Limits),
+    *(Stalls, Revival, Health),
+]

@@ -44,7 +44,7 @@ def answers_by_message(sim, *, early=False):
     found = defaultdict(lambda: defaultdict(Answer))
     for written in sim.lives.written.values():
         if reader := readers.get(written.reader):
-            text, tags = _read(reader, written.event)
+            text, tags = read(reader, written.event)
             parents = [tag[1] for tag in tags if tag[0] in ("e", "payment_hash")]
             if parents and text.startswith("at work on ") == early:
                 answer = found[parents[-1]][written.commit]
@@ -56,7 +56,7 @@ def answers_by_message(sim, *, early=False):
     return {message: list(found[message.id].values()) for message in sim.messages}
 
 
-def _read(reader, event):
+def read(reader, event):
     if event.kind in (kinds.GIFT_WRAP, kinds.LEGACY_DM):
         opened = open_dm(reader.keys, event)
         return opened.text, opened.tags

@@ -14,6 +14,9 @@ class Check:
     def logged(self, record):
         pass
 
+    def prompted(self, messages):
+        """The model is shown these."""
+
     def sent(self, sending):
         """The agent's wallet has taken a bill on."""
 

@@ -1,4 +1,4 @@
-"""No tick is admitted while paused or without funds, and no tick or payment past a daily limit."""
+"""No tick is admitted while paused or without funds, and no tick or payment past a daily limit or a watch's budget."""
 
 from collections import Counter, defaultdict
 
@@ -35,6 +35,7 @@ class Limits(Check):
         sim, limits = self.sim, self.sim.settings.limits
         used, payments = Counter(), defaultdict(list)
         everyone, strangers = ("everyone", limits.daily_sats * 1000), ("strangers", limits.strangers_daily_sats * 1000)
+        budgets = {f"watch:{watch_id}": msat for watch_id, msat in sim.duties.budgets_msat.items()}
         settled = {each.hash: each for each in sim.bank.sendings if not each.has_failed}
         for row in rows:
             if row["kind"] == "reserve" and (sending := settled.pop(row["ref"], None)):
@@ -44,7 +45,10 @@ class Limits(Check):
         for tick in ticks:
             if (msat := max(tick.reserved_msat, tick.cost_msat)) and not tick.price_msat:
                 used[*everyone, tick.day] += msat
-                if tick.who not in ("", sim.owner.pubkey):
+                if tick.who in budgets:
+                    used[tick.who, budgets[tick.who], tick.day] += msat
+                    used["watches", limits.daily_sats * 500, tick.day] += msat
+                elif tick.who not in ("", sim.owner.pubkey):
                     used[*strangers, tick.day] += msat
                     used[tick.who, limits.sender_ticks_per_day, tick.day] += 1
         for key in sorted(used):
