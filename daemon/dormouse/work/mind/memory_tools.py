@@ -36,7 +36,7 @@ class MemoryTools:
         self._store = store
         self._searcher = searcher
 
-    @built_in(Act.USE_OWN_MEMORY, _Memo, "Keep a note for later. Only this conversation will see it.", most_per_tick=5)
+    @built_in(Act.USE_OWN_MEMORY, _Memo, "Keep a note for later. Nobody else's conversation sees it.", most_per_tick=5)
     async def remember(self, tick: Tick, arguments: _Memo) -> Result:
         note = Note(arguments.text, self._store.now(), tick.situation.tainted, tick.job.expires_at)
         scope = tick.scope
