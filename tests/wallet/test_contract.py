@@ -25,6 +25,7 @@ from dormouse.wallets.nwc import NwcWallet
 from tests.support.fakes import FakeWallet
 from tests.support.relays import FaultyNetwork
 from tests.support.scripted_http import DROP, scripted_server
+from tests.wallet.cashu_rigs import fake_mint_rig, nutshell_rig, old_fake_mint_rig
 from tests.wallet.memory_nwc import MemoryNwc
 from tests.wallet.memory_rig import MemoryRig
 from tests.wallet.nwc_wallets import WALLETS, stand_in
@@ -170,8 +171,9 @@ def named(rig, *marks):
 
 
 RIGS = [
-    *(named(rig, pytest.mark.real) for rig in (lnbits_rig, old_lnbits_rig, alby_rig)),
-    *map(named, (play_rig, fake_rig, users_rig, fees_rig, memory_nwc_rig)),
+    *(named(rig, pytest.mark.real) for rig in (lnbits_rig, old_lnbits_rig, alby_rig, nutshell_rig)),
+    *map(named, (play_rig, fake_rig, users_rig, fees_rig, memory_nwc_rig, fake_mint_rig)),
+    named(old_fake_mint_rig, pytest.mark.slow),
     *(pytest.param(partial(odd_nwc_rig, name), id=name, marks=pytest.mark.slow) for name in WALLETS),
 ]
 

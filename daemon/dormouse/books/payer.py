@@ -1,6 +1,7 @@
 """Makes a purchase: record the intent, send it once, and then ask the wallet until it says what happened."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
@@ -17,7 +18,7 @@ from dormouse.lightning.invoices import Invoice
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.wallets.base import PROBE_MSAT, Outcome, PayState, Wallet
+from dormouse.wallets.base import PROBE_MSAT, RECOVERED_MEMO, BeforeSending, Outcome, PayState, Wallet, as_ecash
 
 SaveFirst = Callable[[bool], Awaitable[str | None]]
 """Puts the intent on a relay, so that even a revival cannot pay again. Told whether it must get there.
@@ -61,18 +62,45 @@ class Payer:
         return await self.pay_invoice(purchase, await get_invoice())
 
     async def pay_invoice(self, purchase: Purchase, invoice: Invoice) -> Intent:
-        store, wallet = self._store, self._wallet_for(purchase.purpose)
-        purchases.check_invoice(invoice, await self.network(), store.now())
+        wallet = self._wallet_for(purchase.purpose)
+        amount_msat = purchases.check_invoice(invoice, await self.network(), self._store.now())
+
+        async def send(save: BeforeSending) -> Outcome:
+            if ecash := as_ecash(wallet):  # its own record of the payment must be in that snapshot too
+                return await ecash.pay(invoice, save)
+            refusal = await save()
+            return Outcome(PayState.FAILED, words=refusal) if refusal else await wallet.pay(invoice)
+
+        return await self._make(purchase, invoice.payment_hash, amount_msat, send)
+
+    async def pay_token(self, purchase: Purchase, amount_sats: int, locked_to: str | None = None) -> Intent:
+        """As `pay`. Once the intent is settled, the wallet's `token_made(intent.payment_hash)` gives the token."""
+        if (ecash := as_ecash(self._wallet)) is None:
+            raise PaymentRefusedError("Only a Cashu wallet can pay with a token.")
+        amount_msat, reference = amount_sats * agents.MSAT_PER_SAT, purchases.token_reference(purchase.id)
+        if earlier := await self._store.read(self._check_first, purchase, amount_msat):
+            return earlier
+        send = partial(ecash.make_token, reference, amount_sats, locked_to)
+        return await self._make(purchase, reference, amount_msat, send)
+
+    async def _make(
+        self,
+        purchase: Purchase,
+        payment_hash: str,
+        amount_msat: int,
+        send: Callable[[BeforeSending], Awaitable[Outcome]],
+    ) -> Intent:
+        store, settings = self._store, self._identity.settings
         if self._wallet_problem.value:
             raise PaymentRefusedError("The wallet cannot be read, so the balance is unknown.")
         self._sending.add(purchase.id)
         try:
-            intent, is_new = await store.write(purchases.begin, purchase, invoice, self._identity.settings, store.now())
+            intent, is_new = await store.write(
+                purchases.begin_payment, purchase, payment_hash, amount_msat, settings, store.now()
+            )
             if not is_new:
                 return intent
-            if refusal := await self._save_first(purchase.needs_snapshot):
-                return await self._conclude(intent, Outcome(PayState.FAILED, words=refusal))
-            return await self._conclude(intent, await wallet.pay(invoice))
+            return await self._conclude(intent, await send(partial(self._save_first, purchase.needs_snapshot)))
         finally:
             self._sending.discard(purchase.id)
             self.look_again()
@@ -116,7 +144,9 @@ class Payer:
                 except (WalletError, PaymentRefusedError):
                     outcome = Outcome(PayState.PENDING)
                 may_yet_arrive = store.now() - intent.created_at <= outcome.request_lifetime_seconds
-                if outcome.state is PayState.NOT_FOUND and not may_yet_arrive:
+                if outcome.state is PayState.NOT_FOUND and await self._may_be_unrecorded(intent):
+                    outcome = Outcome(PayState.PENDING)
+                elif outcome.state is PayState.NOT_FOUND and not may_yet_arrive:
                     outcome = Outcome(PayState.FAILED, words="it never reached the wallet")
                 elif (
                     outcome.state is PayState.FAILED and may_yet_arrive and await store.read(payments.is_retry, intent)
@@ -124,6 +154,17 @@ class Payer:
                     outcome = Outcome(PayState.PENDING)  # the wallet may still be speaking of the earlier attempt
                 unknown |= (await self._conclude(intent, outcome)).state == OPEN
         return unknown
+
+    async def _may_be_unrecorded(self, intent: Intent) -> bool:
+        """A mint cannot be asked by hash, so only missing money tells of a payment whose record a disk took with it."""
+        ecash, revived_at = as_ecash(self._wallet), (await self._store.read(agents.load)).revived_at
+        if ecash is None or revived_at is None or intent.created_at > revived_at or not intent.reserve_msat:
+            return False
+        try:
+            listed = await ecash.settled_since(intent.created_at)
+        except WalletError:
+            return True
+        return any(each.memo == RECOVERED_MEMO for each in listed)
 
     async def _is_nothing_held(self) -> bool:
         """A payment in flight is missing from the balance, so one that is just what the books say has none."""

@@ -15,6 +15,7 @@ class Purpose(StrEnum):
     SETTLE = "settle"
     CREDIT = "credit"  # at the model's provider
     TOP_UP = "top-up"  # from the master wallet into the agent's
+    SWEEP = "sweep"  # what is above wallet.max_sats, to the owner
 
 
 @dataclass(frozen=True, slots=True, repr=False)

@@ -1,6 +1,7 @@
 """A purchase in the books: checked and reserved before the wallet hears of it, and concluded once."""
 
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 from dormouse.base.errors import DormouseError
 from dormouse.books import ledger, payments, reservations, wording
@@ -102,14 +103,24 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
 
 def begin(tx: Tx, purchase: Purchase, invoice: Invoice, settings: Settings, now: int) -> tuple[Intent, bool]:
     """Records the intent and reserves for it. Returns it, and whether it is new and so must be sent."""
+    return begin_payment(tx, purchase, invoice.payment_hash, invoice.amount_msat or 0, settings, now)
+
+
+def token_reference(purchase_id: str) -> str:
+    """What stands for a payment hash where a token pays."""
+    return sha256(f"token {purchase_id}".encode()).hexdigest()
+
+
+def begin_payment(
+    tx: Tx, purchase: Purchase, payment_hash: str, amount_msat: int, settings: Settings, now: int
+) -> tuple[Intent, bool]:
     if existing := payments.get(tx, purchase.id):
         return existing, False
-    earlier = payments.with_hash(tx, invoice.payment_hash)
+    earlier = payments.with_hash(tx, payment_hash)
     if earlier and earlier.state == OPEN:
         raise PaymentRefusedError("This invoice is being paid already.")
-    if (earlier and earlier.state == SETTLED) or ledger.payment(tx, EntryKind.OUTFLOW, invoice.payment_hash):
+    if (earlier and earlier.state == SETTLED) or ledger.payment(tx, EntryKind.OUTFLOW, payment_hash):
         raise PaymentRefusedError("This invoice has been paid already.")
-    amount_msat = invoice.amount_msat or 0
     check_limits(tx, purchase, amount_msat, settings, now)
     reserve_msat = 0 if purchase.purpose is Purpose.TOP_UP else _with_fee_reserve(amount_msat, settings)
     day = today(agents.load(tx), now)
@@ -118,7 +129,7 @@ def begin(tx: Tx, purchase: Purchase, invoice: Invoice, settings: Settings, now:
         purchase.purpose,
         purchase.cause,
         purchase.payee,
-        invoice.payment_hash,
+        payment_hash,
         amount_msat,
         reserve_msat,
         day,

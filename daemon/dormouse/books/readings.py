@@ -14,7 +14,7 @@ from dormouse.lightning import memos
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import Tx
-from dormouse.wallets.base import PLAY_MEMO, Payment, Wallet
+from dormouse.wallets.base import MINT_FEES_MEMO, PLAY_MEMO, RECOVERED_MEMO, Payment, Wallet
 
 LISTING_OVERLAP_SECONDS = HOUR  # the wallet's clock is not ours
 SLOW_CLOCK_SECONDS = DAY  # how far behind it may be when it is first read
@@ -110,7 +110,9 @@ def _book_payment(tx: Tx, agent: AgentRow, payment: Payment, settings: Settings,
 def _purpose(payment: Payment, agent: AgentRow) -> tuple[str, str]:
     """Whose credit it buys, if anyone's, and why it moved."""
     if payment.amount_msat < 0:
-        return "", "not by the agent"
+        return "", MINT_FEES_MEMO if payment.memo == MINT_FEES_MEMO else "not by the agent"
+    if payment.memo == RECOVERED_MEMO:
+        return "", ledger.FUNDS
     if payment.memo.startswith(memos.TOP_UP):
         return "", Purpose.TOP_UP
     if payment.memo.startswith(memos.FUNDS) or payment.memo == PLAY_MEMO:

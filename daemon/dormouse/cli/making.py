@@ -35,6 +35,7 @@ def spawn(
     plugin: o.PluginOption = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
+    mint: o.MintOption = None,
 ) -> None:
     """Make a new agent: its key and its settings. It needs no network.
 
@@ -52,7 +53,7 @@ def spawn(
     name = clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
     template = read_template(find_template(from_file)) if from_file else Template({}, ())
-    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)}
+    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments, mint)}
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):
         raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
@@ -62,6 +63,8 @@ def spawn(
     agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())], template.watches)
     kinds.warn_of_kinds(registry, name, plugin)
     if as_json:
+        if notice := cards.custody_text(registry, agent).strip():
+            note(notice)
         print_json(cards.status(registry, name))
     else:
         custom_home = any(word.partition("=")[0] == "--home" for word in sys.argv)  # before `spawn`, or after
@@ -90,12 +93,14 @@ def revive(
     plugin: o.PluginOption = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
+    mint: o.MintOption = None,
 ) -> None:
     """Rebuild an agent from its key and its state on relays. The key comes from DORMOUSE_NSEC or a prompt.
 
     The options override the saved settings, except that the relays you give join the saved ones. If `agents/NAME/` is
     still in the home, as it is after the loss of the database, the key and the relays are taken from there. It exits 4
-    if no relay answered, and 6 if they hold nothing.
+    if no relay answered, and 6 if they hold nothing. With --mint, an agent of which the relays hold nothing is made
+    anew, and its ecash is restored from the mint.
 
     It warns of a wallet or model that it cannot reach. The keys of the model and of a master wallet are never on
     relays, so give them again. Behind a proxy, add `--set network.proxy=URL`, since the saved settings arrive only with
@@ -109,7 +114,7 @@ def revive(
 
     name = name and clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
+    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments, mint)
     registry = o.open_registry(home)
     secrets = asking.given_secrets()
     keys = asking.ask_keys(secrets.over(registry.secrets_left_by(name)) if name else secrets)

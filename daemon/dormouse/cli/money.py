@@ -30,7 +30,8 @@ def fund(
 ) -> None:
     """Make an invoice that funds the agent. Play money is added at once.
 
-    The invoice is good for an hour, and comes with a QR code at a terminal. The JSON has `bolt11` and `payment_hash`.
+    The invoice is good for an hour, or as long as a mint decides, and comes with a QR code at a terminal.
+    The JSON has `bolt11` and `payment_hash`.
 
     On play money, you can give an invoice that the agent sent in place of SATS. It is paid as the buyer would pay it,
     so a priced skill runs.
@@ -64,7 +65,11 @@ def fund(
 
             segno.make(f"lightning:{invoice.bolt11}".upper(), error="L").terminal(compact=True, border=2)
         say(f"{invoice.bolt11}\n")
-        say(f"Pay these {amount_sats:,} sats ({invoice.network}) within an hour. The daemon notices by itself.")
+        minutes = (invoice.expires_at - invoice.created_at) // 60
+        within = "an hour" if minutes == 60 else f"{minutes:,} minutes"
+        say(f"Pay these {amount_sats:,} sats ({invoice.network}) within {within}. The daemon notices by itself.")
+        if (status := cards.status(registry, agent))["mint"] and not status["running"]:
+            say("It is not running. Start it within that time too: some mints issue no ecash for an expired invoice.")
 
 
 async def request_funds(operations: "Operations", amount_sats: int) -> tuple["Invoice", bool]:

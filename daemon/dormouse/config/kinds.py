@@ -14,7 +14,7 @@ PREFIX = "plugin:"
 NAME = re.compile("[a-z][a-z0-9_-]{0,29}")  # shorter than any key, since messages repeat it
 NAME_RULE = "up to 30 small letters, digits, - and _, beginning with a letter"
 
-_WALLETS = ("lnbits", "nwc", "play")
+_WALLETS = ("lnbits", "cashu", "nwc", "play")
 _MODELS = ("openai", "routstr", "builtin")
 _TYPED_PREFIX = re.compile(r"^plug-?in\s*:\s*")
 

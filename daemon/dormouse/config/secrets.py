@@ -48,7 +48,9 @@ class Secrets:
             return PLAY_WALLET
         wallet = settings.wallet
         connection = self.nwc_uri if wallet.kind == "nwc" else f"{wallet.url} {self.lnbits_key}"
-        if wallet.plugin_kind:
+        if wallet.kind == "cashu":
+            connection = f"cashu {wallet.url}"
+        elif wallet.plugin_kind:
             connection = json.dumps([wallet.kind, wallet.url, wallet.options, self.wallet_key], sort_keys=True)
         return hashlib.sha256((connection or "").encode()).hexdigest()[:16]
 

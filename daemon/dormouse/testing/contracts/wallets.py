@@ -43,6 +43,10 @@ class WalletRig(ABC):
     """If not, its `watch` gives a hint only on connecting."""
     refuses_for_certain: bool = True
     """If not, a payment that it cannot afford is PENDING and not FAILED."""
+    sets_expiry: bool = True
+    """If not, its server decides how long an invoice lasts."""
+    asks_before_paying: bool = False
+    """If so, it needs an answer before it sends a payment, so one that got none at all is FAILED and not PENDING."""
 
     @abstractmethod
     async def pay(self, bolt11: str) -> None:
@@ -94,7 +98,10 @@ async def an_invoice_says_what_was_asked_and_is_no_money_yet(rig: WalletRig) -> 
         expect_equal(invoice.description_hash, hash_of(memo), "An invoice carries the hash of its memo")
     else:
         expect_equal(invoice.description, memo + rig.memo_suffix, "An invoice carries its memo")
-    expect_equal(invoice.expires_at - invoice.created_at, 120, "An invoice lasts as long as was asked")
+    if rig.sets_expiry:
+        expect_equal(invoice.expires_at - invoice.created_at, 120, "An invoice lasts as long as was asked")
+    else:
+        expect(invoice.expires_at > invoice.created_at, "An invoice lasts for a while")
     await _expect_empty(rig, "An unpaid invoice is neither in the balance nor in the list")
 
 
@@ -262,7 +269,10 @@ async def a_wallet_that_is_out_of_reach_is_unknown_and_not_empty(rig: WalletRig)
     await expect_error(WalletError, wallet.lookup_payment(unpaid.payment_hash), f"A lookup {out_of_reach}")
     await expect_error(WalletError, wallet.received_preimage(UNKNOWN_HASH), f"A preimage {out_of_reach}")
     outcome = await wallet.pay(unpaid)
-    expect_equal(outcome.state, PayState.PENDING, "A payment that got no answer may have been made")
+    if rig.asks_before_paying:
+        expect_equal(outcome.state, PayState.FAILED, "A payment that was never sent has failed")
+    else:
+        expect_equal(outcome.state, PayState.PENDING, "A payment that got no answer may have been made")
 
 
 WALLET_CHECKS = (

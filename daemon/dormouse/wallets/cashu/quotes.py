@@ -1,0 +1,84 @@
+"""The invoices that the mint has made for the wallet, and when to ask after each.
+
+Only a quote's id turns its payment into ecash, and the key cannot bring that back. Anyone can ask for invoices,
+so their number is bounded, and so is the rate of asking.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+
+from dormouse.base.clock import HOUR, MINUTE
+from dormouse.store.connection import Tx
+
+MAX_UNPAID = 500  # of strangers, and as many again of the owner and customers
+SOONEST_SECONDS = 2
+LAST_MINUTES_SECONDS = 2 * MINUTE  # some mints issue nothing after the expiry, even for a paid quote
+GRACE_SECONDS = HOUR  # a payment may settle late, and the mint's clock is not ours
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Quote:
+    payment_hash: str
+    mint: str
+    quote_id: str
+    sats: int
+    memo: str
+    created_at: int
+    expires_at: int
+    goes_first: bool
+    refusal: str | None = None  # the mint's words, if it has been paid and will not issue
+
+
+_SELECT = f"SELECT {', '.join(field.name for field in fields(Quote))} FROM cashu_quotes WHERE agent = :agent"
+
+
+def every(tx: Tx, mint: str) -> list[Quote]:
+    return [Quote(*row) for row in tx.rows(f"{_SELECT} AND mint = :mint", mint=mint)]
+
+
+def get(tx: Tx, mint: str, payment_hash: str) -> Quote | None:
+    rows = tx.rows(f"{_SELECT} AND mint = :mint AND payment_hash = :hash", mint=mint, hash=payment_hash)
+    return Quote(*rows[0]) if rows else None
+
+
+def has_room(tx: Tx, mint: str, now: int, *, goes_first: bool) -> bool:
+    """Those that have expired count for half, so they neither crowd out new ones nor pile up."""
+    sql = (
+        "SELECT total(iif(expires_at < :now, 0.5, 1)) FROM cashu_quotes "
+        "WHERE agent = :agent AND mint = :mint AND goes_first = :goes_first"
+    )
+    return bool(tx.value(sql, mint=mint, now=now, goes_first=goes_first) < MAX_UNPAID)
+
+
+def save(tx: Tx, quote: Quote) -> None:
+    tx.insert("cashu_quotes", asdict(quote), on_conflict="REPLACE")
+    tx.save()
+
+
+def remove(tx: Tx, payment_hash: str) -> None:
+    tx.execute("DELETE FROM cashu_quotes WHERE agent = :agent AND payment_hash = :hash", hash=payment_hash)
+    tx.save()
+
+
+def pause_seconds(quote: Quote, now: float) -> float:
+    """Short while someone is likely to be waiting."""
+    if quote.refusal:
+        return HOUR
+    if now > quote.expires_at:
+        return max(MINUTE / 4, now - quote.expires_at)
+    longest = MINUTE / 4 if now > quote.expires_at - LAST_MINUTES_SECONDS else MINUTE
+    return min(longest, max(SOONEST_SECONDS, (now - quote.created_at) / (120 if quote.goes_first else 30)))
+
+
+def by_urgency(quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float) -> list[tuple[Quote, float]]:
+    """Each with the seconds until it is due. Among those that are, the owner's and customers' count tenfold."""
+
+    def waited(quote: Quote) -> float:
+        return abs(now - asked_at.get(quote.payment_hash, min(quote.created_at, now - pause_seconds(quote, now))))
+
+    def urgency(quote: Quote) -> float:
+        share = waited(quote) / pause_seconds(quote, now)
+        return share * 10 if quote.goes_first and share >= 1 else share
+
+    ordered = sorted(quotes, key=lambda quote: (-urgency(quote), quote.created_at))
+    return [(quote, max(0, pause_seconds(quote, now) - waited(quote))) for quote in ordered]
