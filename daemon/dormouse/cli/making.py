@@ -52,8 +52,9 @@ def spawn(
 
     name = clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
+    named |= _at_mint(mint, has_other=lnbits is not None or nwc or play_money)
     template = read_template(find_template(from_file)) if from_file else Template({}, ())
-    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments, mint)}
+    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)}
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):
         raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
@@ -114,7 +115,8 @@ def revive(
 
     name = name and clean_name(name)
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
-    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments, mint)
+    named |= _at_mint(mint, has_other=lnbits is not None or nwc or play_money)
+    changes = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
     registry = o.open_registry(home)
     secrets = asking.given_secrets()
     keys = asking.ask_keys(secrets.over(registry.secrets_left_by(name)) if name else secrets)
@@ -176,6 +178,14 @@ def import_(
     found = backup.open(keys)
     note("When it runs, this state replaces what relays hold. If theirs is newer, use `dormouse revive` instead.")
     reviving.show(registry, reviving.Revived(install(registry, keys, found, overrides), []), as_json=as_json)
+
+
+def _at_mint(mint: str | None, *, has_other: bool) -> dict[str, str | None]:
+    if mint is None:
+        return {}
+    if has_other:
+        raise UsageError("Choose one wallet: --mint, --lnbits, --nwc or --play-money.")
+    return {"wallet.kind": "cashu", "wallet.url": mint if "://" in mint else f"https://{mint.strip()}"}
 
 
 def _named(*values: str | None) -> dict[str, str | None]:
