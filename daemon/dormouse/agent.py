@@ -346,12 +346,17 @@ class Agent(ManagedAgent):
             identity,
             store,
             work,
-            may_act=lambda: self._cleared.value and not self.treasury.problem.value,
+            may_act=self._may_act,
             top_up=partial(top_up_if_needed, identity, store, self.wallet, self.payer),
             invoicer=self._invoicer,
             messenger=self._replies,
             lightning_address=self.own_address or settings.outside_address,
         )
+        self._sweeper = None
+        if settings.wallet.max_sats and settings.wallet.sweep_to and not settings.play_money:
+            from dormouse.work.sweeping import Sweeper
+
+            self._sweeper = Sweeper(identity, store, work, self.payees, self._may_act)
         self._webhook = None
         if url := settings.owner.webhook_url:
             self._webhook = Webhook(
@@ -426,6 +431,7 @@ class Agent(ManagedAgent):
             "state_problem": self._state.problem,
             "zap_problem": self.zap_signers.problem,
             "top_up_problem": self._survival.top_up_problem,
+            "sweep_problem": self._sweeper and self._sweeper.problem,
             "search_problem": self.searcher.problem,
             "tool_problems": self.mcp.problems if self.mcp else [],
             "can_pay": wallet is None or wallet.can_pay,
@@ -479,6 +485,8 @@ class Agent(ManagedAgent):
         await self.treasury.refresh()
         await self._survival.look()
         await self.treasury.refresh()  # a top-up may have come
+        if self._sweeper:
+            await self._sweeper.look()
         await store.write(beat, settings, store.now(), regardless=True)
         await self._timetable.look()
         if self._watcher:
@@ -573,6 +581,9 @@ class Agent(ManagedAgent):
         self.failure = self.failure or error
         self.cut_off()
         self.store.emit(HealthChanged())
+
+    def _may_act(self) -> bool:
+        return self._cleared.value and not self.treasury.problem.value
 
     def _follow_conditions(self) -> None:
         self._cleared.set(self._sole_writer.value and self._knows_replies.value)

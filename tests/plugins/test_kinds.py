@@ -101,7 +101,7 @@ def test_a_plugins_kind_is_read_without_the_plugin(typed):
 @pytest.mark.parametrize(
     ("key", "typed", "words"),
     [
-        ("wallet.kind", "lnbit", "wallet.kind: choose 'lnbits', 'nwc' or 'play', or write plugin:NAME"),
+        ("wallet.kind", "lnbit", "wallet.kind: choose 'lnbits', 'cashu', 'nwc' or 'play', or write plugin:NAME"),
         ("model.kind", "open-ai", "model.kind: choose 'openai', 'routstr' or 'builtin', or write plugin:NAME"),
         ("wallet.kind", 5, "choose 'lnbits'"),
         ("wallet.kind", "plugin:", "the name of the kind"),

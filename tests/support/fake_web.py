@@ -40,6 +40,10 @@ class FakeAdapters(MemoryAdapters):
         self._world = world
 
     def wallet(self, identity, store):
+        if identity.settings.wallet.kind == "cashu":
+            from dormouse.wallets.cashu.wallet import CashuWallet
+
+            return CashuWallet(self._world.mints[identity.settings.wallet.url].client(), identity.keys, store)
         return self._world.wallet
 
     def master_wallet(self, identity):

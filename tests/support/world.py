@@ -53,6 +53,7 @@ class FaultyWorld(World):
         self.web = FakeWeb(self.clock)
         self.plugins = Plugins(tools=self.web.tools)
         self.other_models = {}  # by name
+        self.mints = {}  # by address, for an agent whose wallet.kind is cashu
 
     def adapters(self):
         return FakeAdapters(self)

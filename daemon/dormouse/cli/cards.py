@@ -6,7 +6,7 @@ from typing import Any
 
 from dormouse.books import wording
 from dormouse.cli.output import when
-from dormouse.host import handover
+from dormouse.host import custody, handover
 from dormouse.host.pulse import read_pulse
 from dormouse.host.registry import Registry
 from dormouse.host.status import settings_of, status_of
@@ -54,6 +54,7 @@ def status_card(status: Status, *, has_daemon: bool) -> str:
         ("npub", status["npub"]),
         ("Daemon", "running" if status["running"] else idle_daemon),
         ("Balance", _balance_text(status)),
+        ("Mint", status["mint"]),
         ("Wallet read", when(status["wallet_read_at"])),
         ("Runway", f"{runway_text(status)} at {sats_text(status, 'daily_burn_sats')} a day"),
         ("Measured", _measured_text(status)),
@@ -101,6 +102,11 @@ def _relay_text(relay: dict[str, Any]) -> str:
     return text + (f", bad frames {relay['bad_frames']}" if relay.get("bad_frames") else "")
 
 
+def custody_text(registry: Registry, agent: AgentRow, command: str = "dormouse") -> str:
+    settings, _ = settings_of(registry.home, agent)
+    return f"\n\n{custody.custodian_notice(agent.name, settings, command)}" if settings.wallet.kind == "cashu" else ""
+
+
 def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool, plugins: Sequence[str] = ()) -> str:
     settings, _ = settings_of(registry.home, agent)
     now = status(registry, agent.name)
@@ -113,7 +119,8 @@ def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool, plugin
     def sats(amount: float) -> str:
         return wording.sats(amount, settings)
 
-    unlocks = "also unlocks the wallet" if settings.state.include_wallet else "does not bring back the wallet's key"
+    has_wallet = settings.state.include_wallet or settings.wallet.kind == "cashu"
+    unlocks = "also unlocks the wallet" if has_wallet else "does not bring back the wallet's key"
     builtin = "\n  Its model is a rule-based stand-in; set model.url and model.name for a real one."
     sharing = f"\n\n! {wording.shared_wallet(now['shares_wallet_with'])}" if now["shares_wallet_with"] else ""
     work = f"\n  It will work on goals by itself:  {command} goal list {name}" * bool(now["goals"])
@@ -128,7 +135,8 @@ What it costs
   Each tick that calls the model: {sats(settings.runway.cost_per_tick_sats)}.
   A day of heartbeats with a goal: {sats(now["daily_burn_sats"])}. With no goal, nothing.
   The most that a day can cost: {sats(settings.limits.daily_sats)}.
-  It wakes at {sats(now["sats_to_wake"])}, and is Active from {sats(now["sats_to_active"])}.
+  It wakes at {sats(now["sats_to_wake"])}, and is Active from {sats(now["sats_to_active"])}.\
+{custody_text(registry, agent, command)}
 
 Next
   {command} fund {name} {now["sats_to_active"]}{with_plugins if needed else ""}

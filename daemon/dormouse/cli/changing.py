@@ -44,10 +44,21 @@ def config(
             from dormouse.cli.kinds import warn_of_kinds
 
             warn_of_kinds(registry, name, plugin)
+            _warn_of_ecash(registry, name)
     keys = [known_key(word.partition("=")[0]) for word in words] or KEYS
     values = in_force(read_settings(registry.home.settings_file(name))).model_dump(mode="json")
     shown = {key: field_at(values, key.split(".")) for key in keys}
     result(as_json, shown, "\n".join(f"{key} = {_value_text(value)}" for key, value in shown.items()))
+
+
+def _warn_of_ecash(registry: "Registry", name: str) -> None:
+    from dormouse.host.custody import left_at_other_mints
+    from dormouse.host.status import settings_of
+
+    settings, _ = settings_of(registry.home, registry.get(name))
+    with registry.reading(name) as tx:
+        for warning in left_at_other_mints(tx, name, settings):
+            note(f"Warning: {warning}")
 
 
 def secret(

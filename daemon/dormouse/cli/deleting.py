@@ -40,6 +40,8 @@ def delete(
     only with --retire. The JSON has `deleted`, `retired` and `wallet_sats`.
     """
     from dormouse.cli import cards
+    from dormouse.host import custody
+    from dormouse.host.status import settings_of
 
     registry = o.open_registry(home)
     row = registry.get(agent)
@@ -48,6 +50,9 @@ def delete(
     note(f"This deletes the key of {name}; without a copy (`dormouse key {name}`) nothing can revive it.{shown}")
     wallet_sats, words = _what_is_left(registry, status, plugin)
     note(words)
+    with registry.reading(name) as tx:
+        for warning in custody.left_at_other_mints(tx, name, settings_of(registry.home, row)[0]):
+            note(warning)
     if prepaid_sats := status["customer_credit_sats"]:
         note(f"Customers have prepaid {prepaid_sats:,} {'play ' * status['play_money']}sats, which are not refunded.")
     is_on_relays = row.saved_at is not None and not row.stood_down  # one that stood down lives on elsewhere
@@ -89,7 +94,12 @@ def _what_is_left(registry: "Registry", status: "Status", plugin: list[str] | No
         return sats, f"Its wallet holds {sats:,} play sats, which go with it."
     else:
         words = f"Its wallet holds {sats:,} sats."
-    if sats != 0:
+    if sats != 0 and status["mint"]:
+        words += (
+            " The ecash is lost for good unless you keep the key, or the recovery words from "
+            f"`dormouse words {name}`, or first move it with `dormouse pay {name}`."
+        )
+    elif sats != 0:
         words += (
             " The money stays there, but this home's key to the wallet goes. "
             f"If you have no other way in, first move it with `dormouse pay {name}`."

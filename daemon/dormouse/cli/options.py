@@ -30,6 +30,10 @@ ForceOption = Annotated[bool, Option("--force", help="Replace this key's agent i
 RelayOption = Annotated[
     list[str] | None, Option("--relay", metavar="URL", help="A relay, for `nostr.relays`. Repeat for more.")
 ]
+MintOption = Annotated[
+    str | None,
+    Option("--mint", metavar="URL", help="A Cashu mint, as `wallet.url`. It needs no account, and it holds the sats."),
+]
 LnbitsOption = Annotated[
     str | None,
     Option(

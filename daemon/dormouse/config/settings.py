@@ -87,6 +87,8 @@ class WalletSection(_Section):
     network: Annotated[Literal["mainnet", "testnet", "signet", "regtest"], Lower] | None = None
     poll_seconds: Interval = 60
     requests_per_minute: Annotated[PositiveCount, Field(ge=10)] = 200
+    max_sats: Annotated[Sats, Field(ge=1)] | None = None
+    sweep_to: values.LightningAddress | None = None
 
     @property
     def plugin_kind(self) -> str | None:
@@ -240,7 +242,11 @@ class Settings(Sections):
         if not self.nostr.relays:
             raise ValueError("nostr.relays is empty: give at least one, as with --relay wss://nos.lol")
         if self.wallet.kind is None:
-            raise ValueError("wallet.kind is not set: choose a wallet, as with --lnbits URL, --nwc or --play-money")
+            raise ValueError(
+                "wallet.kind is not set: choose one, as with --mint URL, --lnbits URL, --nwc or --play-money"
+            )
+        if self.wallet.kind == "cashu" and not self.wallet.url:
+            raise ValueError("wallet.url is not set: give the address of the mint, as with --mint URL")
         if self.wallet.kind == "lnbits" and not self.wallet.url:
             raise ValueError("wallet.url is not set: give the address of the LNbits server")
         has_server = self.model.chosen_kind in ("openai", "routstr")

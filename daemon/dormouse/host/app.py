@@ -77,6 +77,11 @@ class _RealAdapters:
             from dormouse.plugins.kinds.making import make_wallet
 
             return make_wallet(kind, self.plugins.kinds, identity, self.http)
+        if settings.wallet.kind == "cashu" and settings.wallet.url:
+            from dormouse.wallets.cashu.mint import Mint
+            from dormouse.wallets.cashu.wallet import CashuWallet
+
+            return CashuWallet(Mint.at(settings.wallet.url, self.http, settings.network.policy), identity.keys, store)
         if settings.wallet.kind == "nwc" and secrets.nwc_uri:
             return self._nwc(secrets.nwc_uri, settings)
         if settings.wallet.kind == "lnbits" and settings.wallet.url and secrets.lnbits_key:
@@ -141,8 +146,9 @@ class _RealAdapters:
             return None
         if ":" in key:
             return self._nwc(key, settings)
-        # The server of a plug-in's wallet is no LNbits, and must not be sent the master key.
-        url = settings.top_up.lnbits_url or (None if settings.wallet.plugin_kind else settings.wallet.url)
+        # A mint, or the server of a plug-in's wallet, is no LNbits, and must not be sent the master key.
+        is_other = settings.wallet.plugin_kind or settings.wallet.kind == "cashu"
+        url = settings.top_up.lnbits_url or (None if is_other else settings.wallet.url)
         return self._lnbits(url, key, settings) if url else None
 
     def _nwc(self, uri: str, settings: Settings) -> Wallet:

@@ -9,6 +9,7 @@ from dormouse.books.limits import Refusal, reply_price_sats, tick_cost_msat, tod
 from dormouse.channels import zap_claims
 from dormouse.config.senders import NOBODY
 from dormouse.config.settings import Settings
+from dormouse.host import custody
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx
@@ -38,6 +39,7 @@ def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, An
         "measured_days": round(days, 2),
         "measured_daily_burn_sats": round(burn_sats, 3),
         "measured_daily_income_sats": round(income_sats, 3),
+        "mint": settings.wallet.url if settings.wallet.kind == "cashu" else None,
         "wallet_difference_msat": agent.drift_msat,
         "open_payments": [
             {"payment_hash": each.payment_hash, "payee": each.payee, "amount_msat": each.amount_msat}
@@ -62,6 +64,7 @@ def problems(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, A
             f"The wallet holds less ({sats(agent.wallet_msat)}) than is owed for thinking ({sats(agent.owed_msat)}), "
             f"so new funds go to the debt first. To clear it: `dormouse settle {agent.name} --write-off`."
         )
+    yield from custody.problems(tx, agent, settings, report)
     if agent.drift_msat:
         yield difference_from_wallet(agent, settings)
     for intent in payments.still_open(tx):

@@ -105,7 +105,8 @@ class Registry:
 
         def fill(tx: Tx) -> None:
             # Until the wallet says who it is, the same connection at least can be told.
-            agents.set_wallet_identity(tx, None if settings.play_money else secrets.wallet_id(settings))
+            is_its_own = settings.play_money or settings.wallet.kind == "cashu"
+            agents.set_wallet_identity(tx, None if is_its_own else secrets.wallet_id(settings))
             for goal in first_goals:
                 written = NewGoal(goal) if isinstance(goal, str) else goal
                 goals.add_written(tx, written, settings.schedule.timezone, self.now())
