@@ -4,15 +4,18 @@ import json
 import secrets
 import time
 from dataclasses import replace
+from hashlib import sha256
 
 import pytest
+from coincurve import PublicKey
 
 from dormouse.base.network import NetworkPolicy
 from dormouse.cashu import tokens
 from dormouse.cashu.keysets import resolve_id
 from dormouse.cashu.locks import Lock, SigningKey, amended_quote_message, lock_of, locked_output, unlock
-from dormouse.cashu.proofs import has_valid_dleq, total
+from dormouse.cashu.proofs import Output, has_valid_dleq, total
 from dormouse.cashu.seed import Seed
+from dormouse.nostr.curve import verify
 from dormouse.wallets.cashu.mint import Mint
 from tests.cashu.aids import Purse
 
@@ -38,7 +41,7 @@ async def test_a_locked_token_of_cashu_ts_is_ours_and_cashu_ts_restores_it_from_
     assert all(has_valid_dleq(proof, purse.keyset) for proof in proofs)
     assert {lock_of(proof, key.public, time.time()) for proof in proofs} == {Lock.OURS}
     mine = await purse.swap(await purse.swap([unlock(proof, key) for proof in proofs]))
-    assert cashu_peers.restore(server, purse.seed.words) == total(mine) >= 19
+    assert cashu_peers.restore(server, purse.seed.words, gap=10) == total(mine) >= 19
 
 
 @pytest.mark.parametrize("version", [3, 4])
@@ -51,12 +54,12 @@ async def test_cashu_ts_takes_our_token_with_a_coin_locked_to_it(nutshell, http,
     assert await purse.states(proofs) == {"SPENT"}
 
 
-def test_cashu_ts_accepts_our_signature_of_a_quote_for_newer_mints(cashu_peers):
-    seed = Seed.of_agent(bytes(32))
-    outputs = seed.outputs("00" * 8, 0, [1, 128, 256, 2**20])
-    signature = seed.quote_key.sign(amended_quote_message("a-quote", outputs))
-    listed = [output.to_json() for output in outputs]
-    assert cashu_peers.verifies_quote(seed.quote_key.public, "a-quote", listed, signature)
+def test_cashu_ts_signs_the_same_message_for_a_newer_mints_quote(nutshell, cashu_peers):
+    secret = secrets.token_bytes(32)
+    request = cashu_peers.sign_quote(nutshell, "a-quote", 385, PublicKey.from_secret(secret).format().hex(), secret)
+    outputs = [Output(int(each["amount"]), each["id"], "", b"", each["B_"]) for each in request["outputs"]]
+    digest = sha256(amended_quote_message("a-quote", outputs)).digest()
+    assert verify(bytes.fromhex(SigningKey(secret).public[2:]), digest, bytes.fromhex(request["signature"]))
 
 
 async def test_a_nutzap_of_ndk_is_ours(old_nutshell, http, cashu_peers, start_relay, nostr_tools):

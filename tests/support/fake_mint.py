@@ -228,7 +228,7 @@ class FakeMint:
         require(self.clock() <= deposit.invoice.expires_at, Code.INVALID_TRANSACTION)
         if deposit.pubkey:
             message = body["quote"] + "".join(output["B_"] for output in body["outputs"])
-            require(is_signed(deposit.pubkey, message, body.get("signature", "")), Code.QUOTE_SIGNATURE)
+            require(is_signed(deposit.pubkey, message.encode(), body.get("signature", "")), Code.QUOTE_SIGNATURE)
         deposit.issued = True
         return {"signatures": [self.books.sign(output) for output in body["outputs"]]}
 

@@ -26,7 +26,7 @@ def require(condition, code):
 
 
 def is_signed(public, message, signature):
-    return verify(bytes.fromhex(public)[1:], sha256(message.encode()).digest(), bytes.fromhex(signature))
+    return verify(bytes.fromhex(public)[1:], sha256(message).digest(), bytes.fromhex(signature))
 
 
 @cache
@@ -115,4 +115,4 @@ def _is_unlocked(proof, now):
         keys += tags["refund"]
     signatures = json.loads(proof.get("witness") or "{}").get("signatures", [])
     is_plain = kind == "P2PK" and tags.get("n_sigs", ["1"]) == ["1"] and tags.get("sigflag") != ["SIG_ALL"]
-    return is_plain and any(is_signed(key, proof["secret"], each) for key in keys for each in signatures)
+    return is_plain and any(is_signed(key, proof["secret"].encode(), each) for key in keys for each in signatures)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
+MIN_TOKEN_CHARS = 80  # one signature and the names of the fields take more
 MAX_LINK_CHARS = 300  # of a web wallet's address, before the token
 
 _DIGIT = "(?:[A-Za-z0-9+/_=-]|%(?i:2B|2F|3D))"
@@ -19,7 +20,7 @@ _BODY = f"(?:(?!{_SURE_START}){_DIGIT})"
 _BREAK = r"[\s>\u00ad\u200b-\u200d\u2060]{1,20}+"
 
 _TOKEN = re.compile(f"{_START}{_BODY}*+")
-_LONG_LINES = re.compile(f"(?:{_BREAK}{_BODY}{{20,}}+)*+")
+_LONG_LINES = re.compile(f"(?:{_BREAK}(?:{_BODY}{{20,}}+|{_BODY}{{2,}}+(?<=-)))*+")  # a hyphen ends a line early
 _LAST_LINE = re.compile(f"{_BREAK}{_BODY}++")
 _PREFIX = re.compile(r"(?:https?://[^\s<>()\[\]\"']*[=#/:]|)(?:(?:web\+)?cashu(?::|%3A)/{0,2})?\Z", re.IGNORECASE)
 _BASE64 = re.compile(f"{_DIGIT}{{40,}}+(?:{_BREAK}{_DIGIT}{{40,}}+)*+")
@@ -58,7 +59,9 @@ def _spans(text: str, is_whole: Callable[[str], bool]) -> Iterator[tuple[int, in
     position = 0
     while token := _TOKEN.search(text, position):
         yield from _headless(text, position, token.start())
-        position = _end(text, token, lambda candidate: is_whole(_joined(candidate)))
+        position = _end(
+            text, token, lambda candidate: len(candidate) >= MIN_TOKEN_CHARS and is_whole(_joined(candidate))
+        )
         yield token.start(), position
     yield from _headless(text, position, len(text))
 

@@ -27,14 +27,14 @@ class CashuPeers:
         """cashu-ts checks the token's DLEQ proofs and swaps it. Returns the sats that are left after the fee."""
         return self._call("cashu_wallet.cjs", mint, verb="take", token=token, key=secret_key and secret_key.hex())
 
-    def restore(self, mint, words):
-        """The unspent sats that cashu-ts finds from recovery words, in all the mint's keysets."""
-        return self._call("cashu_wallet.cjs", mint, verb="restore", words=words)
+    def restore(self, mint, words, gap=300):
+        """The unspent sats that cashu-ts finds from recovery words, in all keysets. The gap is NUT-13's."""
+        return self._call("cashu_wallet.cjs", mint, verb="restore", words=words, gap=gap)
 
-    def verifies_quote(self, pubkey, quote, outputs, signature):
-        """Whether cashu-ts takes the signature of a locked mint quote."""
-        request = {"pubkey": pubkey, "quote": quote, "outputs": outputs, "signature": signature}
-        return self._call("cashu_wallet.cjs", None, verb="verifyQuote", **request)
+    def sign_quote(self, mint, quote, sats, pubkey, secret_key):
+        """The request with which cashu-ts would mint a locked quote. It is not sent."""
+        request = {"quote": quote, "sats": sats, "pubkey": pubkey, "key": secret_key.hex()}
+        return self._call("cashu_wallet.cjs", mint, verb="signQuote", **request)
 
     def nutzap(self, mint, relay_url, pubkey, sats, comment=""):
         """A new user of NDK buys ecash and nutzaps `pubkey` (hex), whose kind 10019 must be on the relay.
@@ -45,7 +45,7 @@ class CashuPeers:
 
     def _call(self, script, mint, **request):
         command, environment = node_script(script, self.folder)
-        command.append(json.dumps({"mint": mint and mint.url, "seconds": CALL_SECONDS, **request}))
+        command.append(json.dumps({"mint": mint.url, "seconds": CALL_SECONDS, **request}))
         with subprocess.Popen(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         ) as node:

@@ -1,7 +1,7 @@
 // A wallet built on cashu-ts. Prints lines of JSON: an invoice that it wants paid, and then its result.
 const { pbkdf2Sync } = require("node:crypto");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { Wallet, getEncodedToken, verifyMintQuoteSignature } = require("cashu-ts");
+const { Wallet, getEncodedToken } = require("cashu-ts");
 
 const SPARE_SATS = 10; // for the fee of locking
 
@@ -35,15 +35,17 @@ const verbs = {
     return total(await wallet.receive(token, present({ privkey: key, requireDleq: true })));
   },
 
-  async verifyQuote({ pubkey, quote, outputs, signature }) {
-    return verifyMintQuoteSignature(pubkey, quote, outputs, signature);
+  async signQuote({ mint, quote, sats, pubkey, key }) {
+    const wallet = await open(mint);
+    const { payload } = await wallet.prepareMint("bolt11", sats, { quote, pubkey, unit: "sat" }, { privkey: key });
+    return payload;
   },
 
-  async restore({ mint, words }) {
+  async restore({ mint, words, gap }) {
     const wallet = await open(mint, { bip39seed: new Uint8Array(pbkdf2Sync(words, "mnemonic", 2048, 64, "sha512")) });
     let sats = 0;
     for (const { id } of wallet.keyChain.getKeysets()) {
-      const { proofs } = await wallet.batchRestore(300, 100, 0, id); // the gap and the batch that NUT-13 advises
+      const { proofs } = await wallet.batchRestore(gap, Math.min(gap, 100), 0, id);
       if (proofs.length) sats += total((await wallet.groupProofsByState(proofs)).unspent);
     }
     return sats;

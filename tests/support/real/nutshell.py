@@ -29,7 +29,7 @@ class Nutshell(Server):
             "MINT_BACKEND_BOLT11_SAT": "LNbitsWallet",
             "MINT_LNBITS_ENDPOINT": lnbits.url,
             "MINT_LNBITS_KEY": self.wallet.admin_key,
-            "MINT_QUOTE_BACKEND_CHECK_RATE_LIMIT": "0",  # else a paid quote stays unpaid for 10 seconds
+            "MINT_QUOTE_BACKEND_CHECK_RATE_LIMIT": "-1",  # seconds between looks at an invoice; 0 still means one
             "MINT_RATE_LIMIT": "false",
             "TOR": "false",
         }

@@ -6,7 +6,7 @@ Every call raises `MintRefusedError` for a definite no, and `MintUnknownError` f
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, retry_after_seconds
 from dormouse.base.network import HttpClients, NetworkPolicy
@@ -43,6 +43,7 @@ class Mint:
     def __init__(self, transport: Transport) -> None:
         self.url = transport.url
         self._transport = transport
+        self._name = f"The mint at {urlsplit(self.url).netloc}"
 
     @classmethod
     def at(cls, url: str, http: HttpClients, policy: NetworkPolicy) -> Self:
@@ -125,32 +126,34 @@ class Mint:
         try:
             reply = await self._transport.request(f"/v1/{path}", seconds, body)
         except NoReplyError as error:
-            raise MintUnknownError(str(error), sent=error.sent) from None
+            raise MintUnknownError(str(error), self._name, sent=error.sent) from None
         if reply.status != 200 or not isinstance(reply.body, dict):
-            raise _failure(reply, moves_money)
+            raise _failure(reply, self._name, moves_money)
         try:
             return read(reply.body)
         except InvalidCashuError as error:
-            raise MintUnknownError(f"gave an answer that cannot be used. {str(error).removesuffix('.')}") from None
+            flaw = str(error).removesuffix(".")
+            raise MintUnknownError(f"gave an answer that cannot be used. {flaw}", self._name) from None
 
 
-def _failure(reply: Reply, moves_money: bool) -> MintRefusedError | MintUnknownError:
+def _failure(reply: Reply, name: str, moves_money: bool) -> MintRefusedError | MintUnknownError:
     if reply.status == 429:
-        return MintUnknownError("asks for fewer requests", sent=False, retry_after=retry_after_seconds(reply.headers))
+        wait = retry_after_seconds(reply.headers)
+        return MintUnknownError("asks for fewer requests", name, sent=False, retry_after=wait)
     body = reply.body if isinstance(reply.body, dict) else {}
     code = body.get("code")
     if 400 <= reply.status < 500 and type(code) is int:
         if 10_000 <= code < 50_000:  # above that, CDK reports errors that it did not expect
-            return MintRefusedError(Code.OUTPUTS_SIGNED if code == _OLD_OUTPUTS_SIGNED else code)
+            return MintRefusedError(Code.OUTPUTS_SIGNED if code == _OLD_OUTPUTS_SIGNED else code, name)
         if not moves_money:
-            return MintRefusedError(Code.UNSTATED)
+            return MintRefusedError(Code.UNSTATED, name)
         # Nutshell answers so for any exception, even one that came after the money had moved.
-        return MintUnknownError("reported an error with no reason", answered=True)
+        return MintUnknownError("reported an error with no reason", name, answered=True)
     if reply.status == 422 and "detail" in body:  # Nutshell's check of the request's form
-        return MintRefusedError(Code.UNSTATED)
+        return MintRefusedError(Code.UNSTATED, name)
     if reply.status >= 500:
-        return MintUnknownError(f"is out of order (HTTP {reply.status})")
-    return MintUnknownError(f"does not answer as a Cashu mint does (HTTP {reply.status}). Check its address")
+        return MintUnknownError(f"is out of order (HTTP {reply.status})", name)
+    return MintUnknownError(f"does not answer as a Cashu mint does (HTTP {reply.status}). Check its address", name)
 
 
 def _exchange(proofs: Sequence[Proof], outputs: Sequence[Output]) -> Body:

@@ -60,9 +60,9 @@ _REASONS: dict[int, str] = {
 class MintRefusedError(WalletError):
     """The mint did not carry out this request. An earlier copy of it may be the reason."""
 
-    def __init__(self, code: int) -> None:
+    def __init__(self, code: int, mint: str = "The mint") -> None:
         reason = f": {_REASONS[code]}" if code in _REASONS else ""
-        super().__init__(f"The mint refused{reason}" + (f" (code {code})." if code else "."))
+        super().__init__(f"{mint} refused{reason}" + (f" (code {code})." if code else "."))
         self.code = code
 
 
@@ -70,9 +70,15 @@ class MintUnknownError(WalletError):
     """No answer that can be relied on. Unless `sent` is False, the mint may have acted."""
 
     def __init__(
-        self, predicate: str, *, sent: bool = True, answered: bool = False, retry_after: float | None = None
+        self,
+        predicate: str,
+        mint: str = "The mint",
+        *,
+        sent: bool = True,
+        answered: bool = False,
+        retry_after: float | None = None,
     ) -> None:
-        super().__init__(f"The mint {predicate}.")
+        super().__init__(f"{mint} {predicate}.")
         self.sent = sent
         self.answered = answered
         """The mint reported an error with no code. It is done with the request, so asking it settles the rest."""
