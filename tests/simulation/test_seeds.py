@@ -61,7 +61,7 @@ def test_a_crash_after_each_step_in_turn(story, disk):
         ("abuse", {"messages answered": 6, "absurd token counts": 1, "skills sold": 1, "revivals": 1}),
         ("handle", {"messages answered": 5, "tips that a handler paid": 1, "calls to the model": 4}),
         ("watch", {"notes and POSTs handled": 3, "reposts by a watch": 2, "POSTs that the owner heard of": 1}),
-        ("plan", {"bills paid": 1, "approvals asked": 1, "calls to the model": 6, "reminders on time": 1}),
+        ("plan", {"bills paid": 1, "approvals asked": 1, "calls to the model": 7, "reminders on time": 1}),
         ("weather", {"messages": 3, "revivals": 1, "old homes started": 1}),
     ],
 )
@@ -71,7 +71,8 @@ def test_each_story_does_what_it_says(story, counts):
 
 @pytest.mark.slow
 def test_prepaid_thinking_buys_credit():
-    assert passes(Case(story="think", pricing=PREPAID)).counts["purchases of provider credit"] == 1
+    """The owner's first step is quoted above `model.top_up_sats`, so it buys just enough, and the second buys again."""
+    assert passes(Case(story="think", pricing=PREPAID)).counts["purchases of provider credit"] == 2
 
 
 def test_only_two_files_import_the_core():
