@@ -51,9 +51,13 @@ class Thinkers:
             await self._tools_ready()
 
     async def begin(self, job: Job, request: Message | DueGoals, journal: Journal) -> Thinker:
-        # A planted note must not work the owner's own tools.
-        trusted_only = self._toolbox.has_owners_tools()
-        tick, prompt, agent = await self._memory.brief(job, request, journal, trusted_only_for_owner=trusted_only)
+        if isinstance(request, DueGoals):
+            tick, prompt, agent = await self._memory.for_goals(job, request, journal)
+        else:
+            has_owners_tools = self._toolbox.has_owners_tools()
+            tick, prompt, agent = await self._memory.for_message(
+                job, request, journal, has_owners_tools=has_owners_tools
+            )
         library = await self._store.read(skills.library)
         toolbox = self._toolbox.with_skills(self._skill_tools(library)) if library else self._toolbox
         frugal = agent.state is LifecycleState.LOW_BALANCE
