@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from dormouse.base.clock import DAY, HOUR
-from dormouse.books.prepaid import give_up_awaited
+from dormouse.books.node_credit import give_up
 from dormouse.models.base import Completion
 from tests.agent.aids import RICH, crowd, history_of, invoice_in, restart
 from tests.money.aids import (
@@ -60,7 +60,7 @@ def assert_credit_agrees(world, node):
 
 def retry(world):
     with world.machine.registry.changing(NAME) as tx:
-        return give_up_awaited(tx, int(world.clock()))
+        return give_up(tx, int(world.clock()))
 
 
 @in_world

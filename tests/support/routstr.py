@@ -6,19 +6,29 @@ node.paid(top_up.invoice.payment_hash)
 model = node.model(MODEL, lambda: key)
 
 async with serve_routstr(node) as url: ...
+
+With `till=Till(mint)`, where `mint` is a `Mint` client of a fake or a real mint, it also takes and refunds ecash.
 """
 
+import json
 import math
 import secrets
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 import anyio
+from anyio.lowlevel import checkpoint
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from dormouse.base.clock import HOUR
+from dormouse.base.errors import DormouseError
+from dormouse.cashu.amounts import split
+from dormouse.cashu.keysets import input_fee, resolve_id
+from dormouse.cashu.proofs import make_output, total, unblind
+from dormouse.cashu.tokens import Token, decode, encode
 from dormouse.lightning.invoices import Invoice, parse_invoice
 from dormouse.models.base import (
     Message,
@@ -31,6 +41,9 @@ from dormouse.models.base import (
 )
 from dormouse.models.routstr import MAX_TOP_UP_SATS, TopUp, TopUpStatus
 from dormouse.models.routstr_prices import find_price, read_prices
+from dormouse.nostr import kinds
+from dormouse.nostr.events import sign_event
+from dormouse.nostr.keys import Keys
 from dormouse.testing.model import ScriptedModel
 from dormouse.web.server import serve_http
 
@@ -47,6 +60,44 @@ class Order:
     credited: bool = False
 
 
+class Till:
+    """A node's ecash. It swaps each token at the mint, so a token that it took is really spent."""
+
+    def __init__(self, mint):
+        self.mint = mint
+        self.proofs = []
+        self._keys = {}
+
+    async def take(self, text):
+        """The sats that it brought, less the mint's fee."""
+        taken, _ = await self._swap(decode(text).proofs, 0)
+        self.proofs += taken
+        return total(taken)
+
+    async def give(self, sats):
+        """The node pays the mint's fee, as far as it can."""
+        self.proofs, given = await self._swap(self.proofs, sats)
+        return encode(Token(self.mint.url, tuple(given)))
+
+    async def _swap(self, proofs, apart_sats):
+        infos = {info.id: info for info in await self.mint.keysets()}
+        active = next(info for info in infos.values() if info.active and info.unit == "sat")
+        keyset = self._keys[active.id] = self._keys.get(active.id) or await self.mint.keys(active)
+        proofs = [replace(proof, keyset_id=resolve_id(proof.keyset_id, infos)) for proof in proofs]
+        sats = total(proofs) - input_fee(proofs, infos)
+        kept, apart = split(max(0, sats - apart_sats)), split(min(sats, apart_sats))
+        outputs = [make_output(each, active.id, secrets.token_hex(32), secrets.token_bytes(32)) for each in kept + apart]
+        made = [unblind(*pair, keyset) for pair in zip(outputs, await self.mint.swap(proofs, outputs), strict=True)]
+        return made[: len(kept)], made[len(kept) :]
+
+
+def announcement(urls, now, *, keys=None, name="A node", mints=(), identifier="node"):
+    """As a node publishes it."""
+    tags = [["d", identifier], *(["u", url] for url in urls), *(["mint", mint] for mint in mints)]
+    content = json.dumps({"name": name, "about": "Sells thinking"})
+    return sign_event(keys or Keys.generate(), kinds.ROUTSTR_NODE, content, [*tags, ["version", "0.4.5"]], int(now))
+
+
 class FakeRoutstr:
     """Has `RoutstrNode`'s methods. It lives outside the daemon, so it outlasts crashes.
 
@@ -56,7 +107,7 @@ class FakeRoutstr:
 
     url = "https://routstr.example/v1"
 
-    def __init__(self, make_invoice, *, is_paid=None, prompt_token_msat=2, completion_token_msat=10):
+    def __init__(self, make_invoice, *, is_paid=None, till=None, prompt_token_msat=2, completion_token_msat=10):
         self.make_invoice = make_invoice
         self.is_paid = is_paid
         self.prompt_token_msat = prompt_token_msat
@@ -69,6 +120,11 @@ class FakeRoutstr:
         self.down = False
         self.shows_after_seconds = 0  # from the payment; math.inf for never
         self.loses_answers = False  # after charging for them
+        self.model_id = MODEL
+        self.till = till
+        self.mints = [till.mint.url] if till else []
+        self.refunds = {}  # the last token, by key
+        self.around_ecash = lambda moment: None  # "before deposit", "after refund" and so on; it may raise
 
     def paid(self, payment_hash):
         """Other payments are ignored, so a wallet can report all that it pays."""
@@ -106,6 +162,51 @@ class FakeRoutstr:
         await self._request(key)
         return self.credit[key]
 
+    async def takes_mint(self, mint_url):
+        await self._request()
+        return mint_url in self.mints
+
+    async def deposit(self, token, key):
+        if key is None:
+            key = await self.key_made_by(token)
+        else:
+            await self._request(key)
+            key = await self._redeem(token, key)
+        if key is None:
+            raise ModelError("The node refused the token.")
+        return key
+
+    async def key_made_by(self, token):
+        await self._request()
+        key = f"sk-{sha256(token.encode()).hexdigest()}"
+        return key if key in self.credit else await self._redeem(token, key)
+
+    async def _redeem(self, token, key):
+        self.around_ecash("before deposit")
+        with anyio.CancelScope(shield=True):  # a node goes on when its client has gone
+            try:
+                sats = await self.till.take(token)
+            except DormouseError:
+                return None
+            self.credit[key] = self.credit.get(key, 0) + sats * 1000
+        self.around_ecash("after deposit")
+        await checkpoint()
+        return key
+
+    async def refund(self, key):
+        await self._request(key)
+        self.around_ecash("before refund")
+        if not self.credit[key]:
+            return self.refunds.get(key)
+        if not (sats := self.credit[key] // 1000):
+            return None
+        with anyio.CancelScope(shield=True):
+            self.refunds[key] = await self.till.give(sats)
+            self.credit[key] = 0
+        self.around_ecash("after refund")
+        await checkpoint()
+        return self.refunds[key]
+
     async def max_cost_msat(self, model, messages, tools, max_tokens):
         return (await self.price(model)).max_cost_msat(messages, tools, max_tokens)
 
@@ -125,7 +226,7 @@ class FakeRoutstr:
             "max_cost": (CONTEXT_TOKENS - ANSWER_TOKENS) * prompt + ANSWER_TOKENS * completion,
         }
         limits = {"context_length": CONTEXT_TOKENS, "max_completion_tokens": ANSWER_TOKENS}
-        return {"id": MODEL, "sats_pricing": prices, "top_provider": limits}
+        return {"id": self.model_id, "sats_pricing": prices, "top_provider": limits}
 
     async def complete(self, key, model, messages, tools, max_tokens):
         await self.price(model)
@@ -218,8 +319,28 @@ async def serve_routstr(node):
     async def balance(request):
         return JSONResponse({"api_key": _key(request), "balance": await node.credit_msat(_key(request))})
 
+    async def info(request):
+        await node._request()
+        return JSONResponse({"name": "A node", "version": "0.4.5", "mints": node.mints})
+
+    async def create(request):
+        if key := await node.key_made_by((await request.json())["initial_balance_token"]):
+            return JSONResponse({"api_key": key, "balance": node.credit[key]})
+        return JSONResponse({"detail": {"error": {"code": "cashu_token_already_spent"}}}, 400)
+
+    async def deposit(request):
+        key = _key(request)
+        before = await node.credit_msat(key)
+        await node.deposit((await request.json())["cashu_token"], key)
+        return JSONResponse({"msats": node.credit[key] - before})
+
+    async def refund(request):
+        if token := await node.refund(_key(request)):
+            return JSONResponse({"token": token, "sats": str(decode(token).amount)})
+        return JSONResponse({"detail": "No balance to refund"}, 400)
+
     async def models(request):
-        await node.price(MODEL)
+        await node.price(node.model_id)
         return JSONResponse({"data": [node.listing()]})
 
     async def chat(request):
@@ -233,6 +354,10 @@ async def serve_routstr(node):
         Route("/lightning/invoice", top_up, methods=["POST"]),
         Route("/lightning/invoice/{id}/status", status),
         Route("/v1/balance/info", balance),
+        Route("/v1/info", info),
+        Route("/v1/balance/create", create, methods=["POST"]),
+        Route("/v1/balance/topup", deposit, methods=["POST"]),
+        Route("/v1/balance/refund", refund, methods=["POST"]),
         Route("/v1/models", models),
         Route("/v1/chat/completions", chat, methods=["POST"]),
     ]
@@ -266,6 +391,8 @@ async def _refuse(request, error):
         return JSONResponse({"error": {"code": "insufficient_balance", "message": words}}, 402)
     if isinstance(error, UnknownKeyError) and request.url.path == "/lightning/invoice":
         return JSONResponse({"detail": "API key not found"}, 404)
+    if isinstance(error, UnknownKeyError) and request.url.path == "/v1/balance/refund":
+        return JSONResponse({"detail": {"error": {"code": "key_not_found"}}}, 401)
     if isinstance(error, UnknownKeyError):
         return JSONResponse({"error": {"code": "invalid_api_key"}}, 401)
     if isinstance(error, UnknownCostError):

@@ -1,7 +1,8 @@
 """Credit at a model provider that is paid in sats: bought in small steps, and used call by call.
 
-One purchase is awaited at a time. If it was paid and does not show, nothing more is bought, however often the
-agent restarts, until it shows or the operator gives it up.
+One purchase is awaited at a node at a time. If it was paid and does not show, nothing more is bought there, however
+often the agent restarts, until it shows or the operator gives it up. Nor is anything bought at a node that has taken
+two top-ups' worth more for nothing than it has earned since.
 """
 
 import secrets
@@ -14,7 +15,7 @@ import anyio
 
 from dormouse.base.errors import WalletError
 from dormouse.base.waiting import Changes
-from dormouse.books import ledger, payments, purchases, wording
+from dormouse.books import ledger, node_credit, payments, purchases, wording
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import today
 from dormouse.books.payer import Payer
@@ -27,14 +28,15 @@ from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.history import HistoryEntry
+from dormouse.wallets.base import INPUT_FEES_MSAT, EcashWallet
 
 if TYPE_CHECKING:
+    from dormouse.books.token_top_ups import TokenTopUps
     from dormouse.models.routstr import RoutstrNode
 
 SHOW_PATIENCE_SECONDS = 30  # within a tick
-LOST_AFTER_SECONDS = 300  # then the owner is told
-PROVIDER_KEY = "provider"  # in memory: the address of the node that the books' credit is at
-DISOWNED_KEY = "disowned key"  # in memory: the name of the stored key, while its node denies knowing it
+LOST_AFTER_SECONDS = 300  # then the owner is told, and credit may be bought at the next node
+MOST_LOST_TOP_UPS = 2
 
 
 class NoCreditError(ModelError):
@@ -49,54 +51,24 @@ class AwaitingCreditError(NoCreditError):
         self.news = news
 
 
-def give_up_awaited(tx: Tx, now: int) -> int:
-    """The operator's word that paid purchases which never showed are lost, and so is a key that its node denies.
-
-    Returns how many such losses there were.
-    """
-    lost = [intent for intent in payments.awaited(tx) if intent.state == SETTLED]
-    for intent in lost:
-        payments.save(tx, replace(intent, awaited=None))
-        ledger.append(
-            tx, Entry(now, EntryKind.CREDIT, intent.payment_hash, credit_msat=-intent.amount_msat, why="never showed")
-        )
-    if key_name := agents.get_value(tx, DISOWNED_KEY):
-        _write_off_credit(tx, "the provider lost the key", now)
-        agents.set_value(tx, key_name, None)
-        agents.set_value(tx, DISOWNED_KEY, None)
-    return len(lost) + bool(key_name)
-
-
-def leave_other_provider(tx: Tx, url: str | None, now: int) -> None:
-    """Credit at a node that the agent no longer uses is no part of its balance. Its key is kept."""
-    if agents.get_value(tx, PROVIDER_KEY) != url:
-        _write_off_credit(tx, "left at another provider", now)
-        for intent in payments.awaited(tx):  # the new node would never know them
-            payments.save(tx, replace(intent, awaited=None))
-        agents.set_value(tx, PROVIDER_KEY, url)
-        agents.set_value(tx, DISOWNED_KEY, None)
-
-
-def _write_off_credit(tx: Tx, why: str, now: int) -> None:
-    if credit_msat := agents.load(tx).credit_msat:
-        ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-credit_msat, why=why))
-
-
-def _usable_msat(tx: Tx) -> int:
-    """What the books say is on the key in use."""
-    coming_msat = sum(intent.amount_msat for intent in payments.awaited(tx) if intent.state != FAILED)
-    return agents.load(tx).credit_msat - coming_msat
-
-
 class Prepaid:
-    def __init__(self, identity: Identity, store: AgentStore, node: "RoutstrNode", payer: Payer) -> None:
+    """At the node that is the identity's `model.url`."""
+
+    def __init__(
+        self, identity: Identity, store: AgentStore, node: "RoutstrNode", payer: Payer, ecash: EcashWallet | None = None
+    ) -> None:
         self._identity = identity
         self._store = store
         self.node = node
+        self.url = identity.settings.model.url or ""
         self._payer = payer
+        self._tokens: TokenTopUps | None = None
+        if ecash:
+            from dormouse.books import token_top_ups
+
+            self._tokens = token_top_ups.TokenTopUps(store, ecash, node)
         self.key: str | None = None
         """The provider makes it with the first top-up."""
-        self._key_name = f"key at {identity.settings.model.url}"
         self._turn = anyio.Lock()
         self._in_use_msat = 0
         self._calls = Changes()
@@ -131,7 +103,8 @@ class Prepaid:
         now = self._store.now()
 
         def book(tx: Tx) -> None:
-            ledger.append(tx, Entry(now, EntryKind.THINKING, job, credit_msat=-cost_msat, who=who, why=why))
+            node_credit.book(tx, self.url, Entry(now, EntryKind.THINKING, job, credit_msat=-cost_msat, who=who, why=why))
+            node_credit.add_loss(tx, self.url, -cost_msat)
             if stated_msat and stated_msat > most_msat:
                 excess = wording.sats((stated_msat - most_msat) / MSAT_PER_SAT, self._identity.settings)
                 detail = f"the provider charged {excess} more than its own prices allow for one call"
@@ -149,11 +122,23 @@ class Prepaid:
                     if await self._collect() is None:
                         await self._reconcile()
 
+    async def collect(self) -> None:
+        """Follows up purchases, without a call. Raises ModelError."""
+        async with self._turn:
+            await self._calls.until(lambda: not self._in_use_msat)
+            await self._collect()
+
+    async def wind_up(self) -> bool:
+        """Of a node that the agent has left. Returns whether no purchase is still on its way there."""
+        missing = await self._collect(is_wanted=False)
+        if missing and not node_credit.is_token(missing) and self._is_overdue(missing):
+            await self._store.write(node_credit.drop_purchase, missing.id, "never showed", self._store.now())
+        return missing is None
+
     async def _usable_msat(self) -> int:
-        return await self._store.read(_usable_msat)
+        return await self._store.read(node_credit.usable_msat, self.url)
 
     async def _provide(self, need_msat: int) -> None:
-        self.key = await self._store.read(agents.get_value, self._key_name)
         awaited = await self._collect()
         if awaited is None:
             await self._reconcile()
@@ -163,6 +148,7 @@ class Prepaid:
         if await self._usable_msat() >= need_msat:
             return
         if awaited is None:
+            await self._store.read(self._check_may_buy, need_msat)
             awaited = await self._buy(need_msat - await self._usable_msat())
             with anyio.move_on_after(SHOW_PATIENCE_SECONDS):
                 while awaited := await self._collect():  # noqa: ASYNC110 - the node can only be polled
@@ -173,13 +159,18 @@ class Prepaid:
         if await self._usable_msat() < need_msat:
             raise NoCreditError("The provider holds too little credit for this call, even after a top-up.")
 
-    async def _collect(self) -> Intent | None:
+    async def _collect(self, *, is_wanted: bool = True) -> Intent | None:
         """Takes in purchases that have shown. Returns one that has not, and may yet.
 
         A first purchase that failed and then settled may have made a second key, which waits until the first is spent.
         """
+        store = self._store
+        self.key = await store.read(node_credit.key_at, self.url)
         missing = self._spare = None
-        for intent in await self._store.read(payments.awaited):
+        for intent in await store.read(node_credit.awaited_at, self.url):
+            if node_credit.is_token(intent):
+                missing = await self._collect_token(intent, is_wanted) or missing
+                continue
             status = await self.node.top_up_status(intent.awaited or "")
             key = status.api_key or self.key
             if status.state == "paid" and key:
@@ -190,83 +181,114 @@ class Prepaid:
             elif intent.state != FAILED:
                 missing = intent
             elif status.state == "expired":
-                await self._store.write(payments.save, replace(intent, awaited=None))
+                await store.write(payments.save, replace(intent, awaited=None))
         return missing
+
+    async def _collect_token(self, intent: Intent, is_wanted: bool) -> Intent | None:
+        try:
+            key = await self._tokens.hand_over(intent, self.key, is_wanted=is_wanted) if self._tokens else None
+        except UnknownKeyError as error:
+            raise await self._disowned(error) from None
+        if key:
+            await self._take_in(intent.id, key)
+        latest = await self._store.read(payments.get, intent.id)
+        return latest if latest and latest.awaited else None
 
     async def _take_in(self, intent_id: str, key: str) -> None:
 
         def arrived(tx: Tx, now: int) -> None:
-            if self.key not in (None, key) and (rest_msat := _usable_msat(tx)):
-                ledger.append(tx, Entry(now, EntryKind.CREDIT, credit_msat=-rest_msat, why="left on another key"))
-            agents.set_value(tx, self._key_name, key)
+            if self.key not in (None, key):
+                node_credit.write_off(tx, self.url, "left on another key", now)
+            agents.set_value(tx, node_credit.KEY_AT + self.url, key)
             tx.save(at_once=True)
-            if intent := payments.get(tx, intent_id):
-                payments.save(tx, replace(intent, awaited=None))
+            node_credit.note_arrival(tx, intent_id)
 
+        self._is_reconciled = False  # the mint's fee comes off a token
         await self._store.write(arrived, self._store.now())
         self.key = key
 
     async def _reconcile(self) -> None:
-        key = self.key
+        key, url = self.key, self.url
         try:
             actual_msat = await self.node.credit_msat(key) if key else 0
         except UnknownKeyError as error:
             raise await self._disowned(error) from None
 
         def book(tx: Tx, now: int) -> None:
-            if agents.get_value(tx, DISOWNED_KEY):
-                agents.set_value(tx, DISOWNED_KEY, None)
-            agent = agents.load(tx)
-            difference_msat = actual_msat - _usable_msat(tx)
-            if difference_msat > 0:
-                ledger.append(
-                    tx, Entry(now, EntryKind.CREDIT, credit_msat=difference_msat, why="found at the provider")
+            node_credit.note_disowned(tx, url, False)
+            change_msat = actual_msat - node_credit.usable_msat(tx, url)
+            if change_msat > 0:
+                node_credit.book(
+                    tx, url, Entry(now, EntryKind.CREDIT, credit_msat=change_msat, why="found at the provider")
                 )
-            elif difference_msat < 0:  # a call that a crash or a time-out cut off was charged all the same
-                ledger.append(
-                    tx, Entry(now, EntryKind.THINKING, credit_msat=difference_msat, why="charged by the provider")
+            elif change_msat < 0:  # a call that a crash or a time-out cut off was charged all the same
+                node_credit.book(
+                    tx, url, Entry(now, EntryKind.THINKING, credit_msat=change_msat, why="charged by the provider")
                 )
-                ledger.tally(tx, today(agent, now), ledger.TOTAL, ticks=0, msat=-difference_msat)
+                ledger.tally(tx, today(agents.load(tx), now), ledger.TOTAL, ticks=0, msat=-change_msat)
+            node_credit.add_loss(tx, url, -change_msat)
 
         await self._store.write(book, self._store.now())
         self._is_reconciled = True
 
+    def _check_may_buy(self, tx: Tx, need_msat: int) -> None:
+        for intent in payments.awaited(tx):
+            if intent.state != FAILED and abs(self._store.now() - intent.created_at) < LOST_AFTER_SECONDS:
+                raise AwaitingCreditError(f"Waiting for a top-up to show at {intent.payee}.")
+        lost_msat = node_credit.loss_msat(tx, self.url)
+        if lost_msat >= MOST_LOST_TOP_UPS * max(self._identity.settings.model.top_up_sats * MSAT_PER_SAT, need_msat):
+            problem = (
+                f"{self.url} has taken {lost_msat // MSAT_PER_SAT:,} sats for which it gave no answer, so no more is "
+                f"bought there. Choose another node, or trust it again with `dormouse retry {self._identity.name}`."
+            )
+            raise AwaitingCreditError(problem, ("missing credit", self._last_purchase(tx)))
+
     async def _buy(self, short_msat: int) -> Intent:
-        settings = self._identity.settings
-        spendable_msat = purchases.spendable_msat(await self._store.read(agents.load))
+        settings, store = self._identity.settings, self._store
+        by_token = self._tokens is not None and await self._tokens.are_taken()
+        spendable_msat = purchases.spendable_msat(await store.read(agents.load))
         affordable_sats = purchases.payable_sats(spendable_msat, settings.wallet.kind)
         step_sats = min(
             settings.model.top_up_sats, settings.limits.tick_sats, settings.limits.daily_sats, affordable_sats
         )
-        sats = max(step_sats, sats_rounded_up(short_msat))
-        purchase = Purchase(f"credit-{secrets.token_hex(8)}", Purpose.CREDIT, payee="the model's provider")
+        sats = max(step_sats, sats_rounded_up(short_msat + INPUT_FEES_MSAT * by_token))
+        name = f"credit-{secrets.token_hex(8)}"
+        purchase = Purchase(name, Purpose.CREDIT, payee=self.url, needs_snapshot=self.key is None)
         try:
-            await self._store.read(purchases.check_limits, purchase, sats * MSAT_PER_SAT, settings, self._store.now())
-            top_up = await self.node.request_top_up(sats, self.key)
-            intent = await self._payer.pay_invoice(
-                replace(purchase, awaited=top_up.invoice_id, needs_snapshot=self.key is None), top_up.invoice
-            )
+            await store.read(purchases.check_limits, purchase, sats * MSAT_PER_SAT, settings, store.now())
+            if by_token:
+                intent = await self._payer.pay_token(replace(purchase, awaited=node_credit.TOKEN_MADE), sats)
+            else:
+                top_up = await self.node.request_top_up(sats, self.key)
+                intent = await self._payer.pay_invoice(replace(purchase, awaited=top_up.invoice_id), top_up.invoice)
         except (PaymentRefusedError, WalletError) as error:
             raise NoCreditError(f"Cannot buy credit at the provider: {error}") from None
         if intent.state == FAILED:
             raise NoCreditError(f"The payment for credit at the provider failed: {intent.words}")
         return intent
 
+    def _is_overdue(self, intent: Intent) -> bool:
+        return intent.state == SETTLED and self._store.now() - intent.created_at >= LOST_AFTER_SECONDS
+
     def _missing(self, intent: Intent) -> AwaitingCreditError:
         sats = intent.amount_msat // MSAT_PER_SAT
-        if intent.state != SETTLED or self._store.now() - intent.created_at < LOST_AFTER_SECONDS:
+        if not self._is_overdue(intent) or node_credit.is_token(intent):  # a token waits only for the mint
             return AwaitingCreditError(f"Waiting for a top-up of {sats:,} sats to show at the provider.")
         problem = (
             f"A top-up of {sats:,} sats was paid (hash {intent.payment_hash}) but has not shown at the provider, so no "
-            f"more is bought. Ask the provider, or give it up with `dormouse retry {self._identity.name}`."
+            f"more is bought at {self.url}. Ask the provider, or give it up with `dormouse retry {self._identity.name}`."
         )
         return AwaitingCreditError(problem, ("missing credit", intent.id))
 
     async def _disowned(self, error: UnknownKeyError) -> AwaitingCreditError:
         """A node that forgets every key would empty the wallet, were a new one bought unasked."""
-        await self._store.write(agents.set_value, DISOWNED_KEY, self._key_name)
-        last = await self._store.read(payments.latest, Purpose.CREDIT)
+        await self._store.write(node_credit.note_disowned, self.url, True)
         problem = (
             f"{error} Ask the provider, or give up its credit and start anew: `dormouse retry {self._identity.name}`."
         )
-        return AwaitingCreditError(problem, ("lost key", last.id if last else "long ago"))
+        return AwaitingCreditError(problem, ("lost key", await self._store.read(self._last_purchase)))
+
+    def _last_purchase(self, tx: Tx) -> str:
+        """Names an occasion, so that the owner hears once of each."""
+        sql = "SELECT id FROM payments WHERE agent = :agent AND payee = :url ORDER BY rowid DESC LIMIT 1"
+        return tx.value(sql, url=self.url) or "long ago"

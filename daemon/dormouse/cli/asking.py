@@ -129,17 +129,42 @@ def ask_for_missing(changes: dict[str, Any], secrets: Secrets, *, asks_cost: boo
             secrets = replace(secrets, model_key=ask_secret("model_key", "The model's key (Enter for none; not shown)"))
         if asks_cost:
             _ask_model_cost(changes)
-    elif guided:
-        ask("model.url", "Model server, such as http://localhost:11434/v1 (Enter for the built-in stand-in)")
+    elif lacks("model.url"):
+        # With ecash a node is the usual choice, since neither needs an account.
+        if chosen.model.is_prepaid or (wallet == "cashu" and not chosen.model.kind):
+            _offer_nodes(changes)
+        if guided and lacks("model.url"):
+            _ask_model_server(changes, may_pay=wallet != "play")
     if not (lacks("model.url") or chosen.model.plugin_kind):
         ask("model.name", "Model name", needed=True)
-        if guided and not secrets.model_key:
+        if guided and not (secrets.model_key or overridden(apply({}, changes)).model.is_prepaid):
             secrets = replace(secrets, model_key=ask_secret("model_key", "Its API key (Enter for none; not shown)"))
         if asks_cost:
             _ask_model_cost(changes)
     if guided:
         ask("owner.npub", "Your own npub, as its owner (Enter for none)")
     return secrets
+
+
+def _offer_nodes(changes: dict[str, Any]) -> None:
+    from dormouse.cli.node_choice import offer_nodes
+
+    changes.update(offer_nodes(overridden(apply({}, changes)), _prompt))
+
+
+def _ask_model_server(changes: dict[str, Any], *, may_pay: bool) -> None:
+    nodes = ", or routstr to choose one that is paid in sats" if may_pay else ""
+    question = f"Model server, such as http://localhost:11434/v1{nodes} (Enter for the built-in stand-in)"
+    while not changes.get("model.url") and (answer := _prompt(question).strip()):
+        if may_pay and answer.lower() == "routstr":
+            _offer_nodes(changes)
+            continue
+        try:
+            apply({}, {"model.url": answer})
+        except UsageError as error:
+            note(str(error))
+        else:
+            changes["model.url"] = answer
 
 
 def _ask_model_cost(changes: dict[str, Any]) -> None:

@@ -1,12 +1,13 @@
 """Thinking paid in sats, from prepaid credit at a Routstr node.
 
 The node gives the key to whoever shows a top-up's id or invoice, and its errors may echo any of the three.
-So none of them, and none of the node's words, goes into a message or a repr.
+So none of them, no token, and none of the node's words, goes into a message or a repr.
 """
 
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from urllib.parse import quote
@@ -15,8 +16,10 @@ import anyio
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key, retry_after_seconds
-from dormouse.base.errors import UsageError
+from dormouse.base.errors import DormouseError, UsageError
 from dormouse.base.network import HttpClients, NetworkPolicy
+from dormouse.base.text import is_token
+from dormouse.config.nodes import root_of
 from dormouse.lightning.invoices import MAX_AMOUNT_MSAT, Invoice, parse_invoice
 from dormouse.models.base import (
     Completion,
@@ -35,6 +38,8 @@ from dormouse.models.routstr_prices import Price, find_price, read_prices
 MAX_TOP_UP_SATS = 1_000_000  # the node's own bound
 REQUEST_SECONDS = 45  # the node waits up to 30 for its mint
 PRICE_SECONDS = 10 * MINUTE  # the list can be a megabyte, and the margin in `Price` covers this much drift
+MAX_REFUND_CHARS = 32_000  # some 100 proofs, where any top-up fits in 20
+MAX_MINTS = 100
 
 _TOKEN = re.compile("[!-~]{1,512}")  # fit for a header
 _NEEDED = re.compile(r"\b([0-9]{1,18}) msats\)? required", re.IGNORECASE)
@@ -60,8 +65,7 @@ class RoutstrNode:
     """Every failure is a `ModelError`."""
 
     def __init__(self, url: str, http: HttpClients, policy: NetworkPolicy) -> None:
-        base = clean_base_url(url, "model", "https://node.example.com/v1").removesuffix("/chat/completions")
-        self._root = base.removesuffix("/v1")
+        self._root = root_of(clean_base_url(url, "model", "https://node.example.com/v1"))
         self.url = f"{self._root}/v1"
         self._http = http
         self._policy = policy
@@ -101,6 +105,56 @@ class RoutstrNode:
             case {"balance": balance} if type(balance) is int and balance <= MAX_AMOUNT_MSAT:
                 return max(0, balance)
         raise self._not_routstr()
+
+    async def takes_mint(self, mint_url: str) -> bool:
+        """It would take another mint's ecash too, but less Lightning's fees, and would refund it at its own mint."""
+        from dormouse.cashu.urls import normal_mint_url
+
+        reply = await self._request("/v1/info")
+        match reply.status, reply.body:
+            case 200, {"mints": list(mints)}:
+                for mint in mints[:MAX_MINTS]:
+                    with suppress(DormouseError):
+                        if isinstance(mint, str) and normal_mint_url(mint) == normal_mint_url(mint_url):
+                            return True
+            case status, _ if status not in (200, 404):
+                raise self._refusal(reply, "its mints")
+        return False
+
+    async def deposit(self, token: str, key: str | None) -> str:
+        """Returns the key that has the credit. Without one, the token makes one."""
+        if key is None:
+            if made := await self.key_made_by(token):
+                return made
+            raise self._error("refused the token.")
+        match await self._ask("/v1/balance/topup", "a top-up", key, {"cashu_token": token}):
+            case {"msats": int()}:
+                return key
+        raise self._not_routstr()
+
+    async def key_made_by(self, token: str) -> str | None:
+        """The same each time, also once the token is spent. None if the node refuses the token."""
+        reply = await self._request("/v1/balance/create", None, {"initial_balance_token": token})
+        match reply.status, reply.body:
+            case 200, {"api_key": str(key)} if _TOKEN.fullmatch(key):
+                return key
+            case 400 | 401 | 422, _:
+                return None
+        raise self._refusal(reply, "a key")
+
+    async def refund(self, key: str) -> str | None:
+        """All of the key's credit as a token, and the same token again if asked again. None if there is nothing."""
+        reply = await self._request("/v1/balance/refund", key, {})
+        match reply.status, reply.body:
+            case 200, {"token": str(token)} if len(token) <= MAX_REFUND_CHARS and is_token(token):
+                return token
+            case 400, {"detail": "No balance to refund" | "Balance too small to refund"}:
+                return None
+            case 410, {"detail": "Refund has been swept"}:
+                return None
+            case 401, {"detail": {"error": {"code": "key_not_found"}}} | {"error": {"code": "key_not_found"}}:
+                raise self._error("does not know this agent's key.", UnknownKeyError)
+        raise self._refusal(reply, "a refund")
 
     async def max_cost_msat(
         self, model: str, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int
@@ -150,10 +204,7 @@ class RoutstrNode:
         raise self._error(f"refused (status {reply.status}) although the key and its credit are good. Try again later.")
 
     async def _ask(self, path: str, what: str, key: str | None = None, body: Mapping[str, Any] | None = None) -> object:
-        try:
-            reply = await self._endpoint(key).request(path, REQUEST_SECONDS, body)
-        except NoReplyError as error:
-            raise self._no_reply(error) from None
+        reply = await self._request(path, key, body)
         match reply.status, reply.body:
             case (200, answer):
                 return answer
@@ -161,12 +212,21 @@ class RoutstrNode:
                 raise self._error("does not know this agent's key.", UnknownKeyError)
             case (404, {"detail": "Invoice not found"}):
                 return {"status": "expired"}
-            case (status, _) if status < 400 or status in (404, 405):
-                raise self._not_routstr()
+        raise self._refusal(reply, what)
+
+    async def _request(self, path: str, key: str | None = None, body: Mapping[str, Any] | None = None) -> Reply:
+        try:
+            return await self._endpoint(key).request(path, REQUEST_SECONDS, body)
+        except NoReplyError as error:
+            raise self._no_reply(error) from None
+
+    def _refusal(self, reply: Reply, what: str) -> ModelError:
+        if reply.status < 400 or reply.status in (404, 405):
+            return self._not_routstr()
         refusal = self._error(f"refused a request for {what} (status {reply.status}). Try again later.")
         if (wait := retry_after_seconds(reply.headers)) is not None:
             refusal.retry_after = min(wait, MAX_RETRY_AFTER_SECONDS)
-        raise refusal
+        return refusal
 
     def _endpoint(self, key: str | None) -> Endpoint:
         try:

@@ -19,6 +19,8 @@ TEMPLATE_TOKENS = 600  # what providers add to a prompt, mostly their instructio
 PRICE_MARGIN = 1.1  # prices are in dollars at heart, and the node follows the exchange rate between our looks
 ROUNDING_MSAT = 3  # the node rounds each part of a price by itself
 MAX_FIGURE = 10**12  # no price or context is near this, and products of two stay finite
+TYPICAL_READ_TOKENS = 3000  # the instructions, the tools, some memory and a message
+TYPICAL_WRITTEN_TOKENS = 300
 
 _DATE_SUFFIX = re.compile(r"-[0-9]{8}$")
 
@@ -60,6 +62,15 @@ def find_price(prices: Mapping[str, Price], model: str) -> Price | None:
     name = model.strip().lower()
     spellings = (name, _without_maker(name), _DATE_SUFFIX.sub("", _without_maker(name)))
     return next((prices[spelling] for spelling in spellings if spelling in prices), None)
+
+
+def typical_tick_msat(model: Mapping[str, Any]) -> int | None:
+    """What a listed model would be charged, which is less than the node holds back. None if it has no usable price."""
+    if _read_price(model) is None:
+        return None
+    sats = model["sats_pricing"]
+    tokens = TYPICAL_READ_TOKENS * sats["prompt"] + TYPICAL_WRITTEN_TOKENS * sats["completion"]
+    return math.ceil(round(1000 * (tokens + _figure(sats, "request")), 6))
 
 
 def _without_maker(name: str) -> str:

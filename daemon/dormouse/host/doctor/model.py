@@ -16,6 +16,7 @@ from dormouse.models.base import Completion, ContextOverflowError, Message, Mode
 from dormouse.models.openai import OpenAIModel
 from dormouse.models.written_calls import calls_in
 from dormouse.plugins.kinds.missing import MissingModel
+from dormouse.work.mind.nodes import Nodes
 from dormouse.work.mind.policy import Situation
 
 _LONGEST_NAME_CHARS = 200
@@ -64,11 +65,27 @@ async def check_model(agent: Agent) -> Finding:
         )
     if isinstance(agent.model, MissingModel):
         return _CHECK.failed(agent.model.lack, without_plugin(name, "model"))
+    if agent.nodes and len(agent.nodes.chosen) > 1:
+        return await _check_nodes(agent, agent.nodes)
     findings = [await _check_one(agent, agent.model, "model.name", settings.model.label)]
     if agent.frugal_model is not agent.model and findings[0].result is not Result.FAILED:
         frugal = settings.low_balance.model or ""
         findings.append(await _check_one(agent, agent.frugal_model, "low_balance.model", frugal))
     return min(findings, key=lambda each: (Result.FAILED, Result.WARNING, Result.OK).index(each.result))
+
+
+async def _check_nodes(agent: Agent, nodes: Nodes) -> Finding:
+    problems = {}
+    for node in nodes.chosen:
+        try:
+            for model in dict(node.models.values()).values():
+                await model.check()
+        except DormouseError as error:
+            problems[node.prepaid.url] = str(error)
+    if not problems:
+        return _CHECK.ok(f"All {len(nodes.chosen)} nodes answer. No prompt was sent, since that would use credit.")
+    fix = f"`dormouse models` lists others, for `dormouse config {agent.identity.name} model.url=URL` or model.fallbacks."
+    return (_CHECK.failed if len(problems) == len(nodes.chosen) else _CHECK.warning)(" ".join(problems.values()), fix)
 
 
 async def _check_one(agent: Agent, model: Model, key: str, wanted: str) -> Finding:

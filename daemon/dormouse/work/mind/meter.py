@@ -34,6 +34,7 @@ from dormouse.models.sizes import most_prompt_tokens
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
+from dormouse.work.mind.nodes import ChosenNode, Nodes
 
 FRAMING_TOKENS = 500  # a server's chat template, and its own words on how to call tools
 
@@ -55,7 +56,7 @@ class Meter:
         *,
         model: Model,
         frugal_model: Model,
-        prepaid: Prepaid | None,
+        nodes: Nodes | None,
         outages: Outages,
         tracer: Tracer | None = None,
     ) -> None:
@@ -63,7 +64,7 @@ class Meter:
         self._identity = identity
         self._store = store
         self._models = {False: model, True: frugal_model}
-        self._prepaid = prepaid
+        self._nodes = nodes
         self._outages = outages
         self._reasons = {False: False, True: False}  # whether the model does, and whether the frugal one does
         self._under_way: dict[str, list[int | None]] = {}  # for each job, the most that its unanswered calls can cost
@@ -142,20 +143,14 @@ class Meter:
     async def _priced_call(
         self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int
     ) -> _Priced:
-        settings, prepaid = self._identity.settings.model, self._prepaid
+        settings = self._identity.settings.model
         ask = partial(self._models[frugal].complete, messages, tools, max_tokens)
 
         async def at_flat_rate() -> _Priced:
             return await ask(), None
 
-        if prepaid:
-            most_msat = await prepaid.node.max_cost_msat(self.model_name(frugal=frugal), messages, tools, max_tokens)
-            try:
-                priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
-            except OutOfCreditError as error:  # the node's own figure, once; it took nothing
-                most_msat = max(most_msat, error.needed_msat or 0)
-                priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
-            await prepaid.settle_doubt()
+        if self._nodes:
+            priced = await self._nodes.ask(partial(self._at_node, job, messages, tools, frugal, max_tokens))
         elif settings.is_metered:
             size = most_prompt_tokens(messages, tools)
             most_msat = priced_msat(settings, size + FRAMING_TOKENS, max_tokens)
@@ -163,6 +158,20 @@ class Meter:
         else:
             priced = await self._booked(job, None, at_flat_rate)
         self._reasons[frugal] = priced[0].reasons
+        return priced
+
+    async def _at_node(
+        self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int, node: ChosenNode
+    ) -> _Priced:
+        prepaid, (name, model) = node.prepaid, node.models[frugal]
+        ask = partial(model.complete, messages, tools, max_tokens)
+        most_msat = await prepaid.node.max_cost_msat(name, messages, tools, max_tokens)
+        try:
+            priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
+        except OutOfCreditError as error:  # the node's own figure, once; it took nothing
+            most_msat = max(most_msat, error.needed_msat or 0)
+            priced = await self._booked(job, most_msat, partial(_on_credit, prepaid, job, most_msat, ask))
+        await prepaid.settle_doubt()
         return priced
 
     async def _booked(self, job: Job, most_msat: int | None, ask: Callable[[], Awaitable[_Priced]]) -> _Priced:

@@ -1,0 +1,55 @@
+"""At a terminal, `spawn` shows the nodes that are announced, and the owner chooses among them."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import anyio
+
+from dormouse.base.errors import RelayError
+from dormouse.cli.nodes import READS_PROMPTS, chosen_by, show_offers
+from dormouse.cli.output import note
+from dormouse.config.nodes import MAX_FALLBACKS
+from dormouse.config.settings import Sections
+from dormouse.host.finding import find_nodes
+from dormouse.models.routstr_finding import ListedNode, matching, offers
+
+ROWS = 15
+_QUESTION = "A number, several in the order to try them, or words to search for (Enter for none)"
+
+
+def offer_nodes(given: Sections, prompt: Callable[[str], str]) -> dict[str, Any]:
+    """The settings for the nodes that were chosen, if any were."""
+    note("Looking on the relays for Routstr nodes, which sell thinking for sats.")
+    try:
+        found = anyio.run(find_nodes, given.nostr.relays, given.network.policy)
+    except RelayError as error:
+        note(str(error))
+        return {}
+    if not offers(found):
+        note("None that answers was found. `dormouse models --relay URL` looks on another relay.")
+        return {}
+    return choose(found, prompt)
+
+
+def choose(found: Sequence[ListedNode], prompt: Callable[[str], str]) -> dict[str, Any]:
+    offered = offers(found)
+    while True:
+        with redirect_stdout(sys.stderr):  # where the questions go
+            show_offers(offered, ROWS, "Words narrow the list.", numbered=True)
+        note(f"{READS_PROMPTS} Anyone can announce a node, so choose only those that you trust.")
+        while words := prompt(_QUESTION).replace(",", " ").split():
+            numbered = {str(number): offer for number, offer in enumerate(offered[:ROWS], 1)}
+            picked = [numbered[word] for word in words if word in numbered]
+            if len(picked) < len(words):
+                if not all(map(str.isdigit, words)) and (narrowed := offers(matching(found, words))):
+                    offered = narrowed
+                    break
+                note(f"That is neither a number from 1 to {len(numbered)} nor in the name of a model or node.")
+            elif len({node.url for node, _ in picked}) < len(picked) or len(picked) > 1 + MAX_FALLBACKS:
+                note(f"Choose one model at each node, and up to {1 + MAX_FALLBACKS} nodes.")
+            else:
+                return chosen_by([f"{node.url}#{model.id}" for node, model in picked])
+        else:
+            return {}
