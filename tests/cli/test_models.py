@@ -64,8 +64,8 @@ def test_spawn_at_a_terminal_offers_them_and_takes_the_owners_order(dormouse, ma
         (large, "acme/model-2"),
         (small, "tiny"),
     ]
-    declined = dormouse.typing([""], "spawn", "pop", *words, DORMOUSE_LNBITS_KEY="key")
-    assert (declined.code, dormouse.agents()) == (2, ["pip"])
+    declined = dormouse.typing([""], "spawn", "pop", *words, code=2, DORMOUSE_LNBITS_KEY="key")
+    assert ("model.url is not set" in declined.err, dormouse.agents()) == (True, ["pip"])
 
 
 def test_spawn_takes_nodes_by_options_and_says_that_they_read_the_prompts(dormouse):
@@ -82,7 +82,9 @@ def test_announcements_are_bounded_and_only_a_nodes_latest_counts():
     one = Keys.generate()
     moved = [announcement([f"https://{name}.example"], at, keys=one) for name, at in (("old", 900), ("new", 901))]
     flood = [announcement([f"https://flood{n}.example"], 800, keys=one, identifier=str(n)) for n in range(20)]
-    odd = [announcement([url], 950) for url in ("ftp://a.example", "https://u:p@a.example", "https://\u0430.example", "")]
+    odd = [
+        announcement([url], 950) for url in ("ftp://a.example", "https://u:p@a.example", "https://\u0430.example", "")
+    ]
     both = announcement(["http://hidden.onion", "https://Both.example/v1/"], 902, name="x" * 5000)
     crowd = [announcement([f"https://crowd{n}.example"], 700 - n) for n in range(MAX_NODES)]
     nodes = announced([*moved, *flood, *odd, both, *crowd, announcement(["https://both.example"], 1)])

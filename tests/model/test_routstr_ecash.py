@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def buy_and_refund(http, mint, first, second):
-    """Two tokens of 64 sats, at a mint that takes 1 sat for each swap."""
+    """Two tokens of 64 sats, at a mint that takes a sat for each ten proofs. The node has no money for fees."""
     async with serve_routstr(FakeRoutstr(None, till=Till(mint))) as url:
         node = RoutstrNode(url, http, NetworkPolicy())
         assert (await node.takes_mint(mint.url + "/"), await node.takes_mint("https://other.example")) == (True, False)
@@ -28,10 +28,10 @@ async def buy_and_refund(http, mint, first, second):
             await node.deposit(second, key)
         assert (await node.key_made_by(second), await node.credit_msat(key)) == (None, 126_000)
         token = await node.refund(key)
-        assert (await node.refund(key), await node.credit_msat(key), decode(token).amount) == (token, 0, 125)
+        assert (await node.refund(key), await node.credit_msat(key), decode(token).amount) == (token, 0, 124)
         with pytest.raises(UnknownKeyError):
             await node.refund("sk-unknown")
-    assert await Till(mint).take(token) == 124
+    assert await Till(mint).take(token) == 123
 
 
 async def test_tokens_buy_credit_once_and_a_refund_can_be_asked_for_again(http):

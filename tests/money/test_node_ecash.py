@@ -6,10 +6,10 @@ import logging
 import anyio
 import pytest
 
-from dormouse.books import ledger
+from dormouse.books import ledger, node_credit
 from dormouse.models.base import Completion, ModelError
 from tests.agent.aids import agent_of, restart
-from tests.money.aids import entries, move_to_new_machine, row
+from tests.money.aids import entries, move_to_new_machine, pass_time, row
 from tests.money.node_aids import FIRST, SECOND, TWO_NODES, accounts, assert_credit_agrees, open_nodes, rechoose
 from tests.money.test_thinking import ask, notices, replies
 from tests.support.fake_mint import FakeMint
@@ -18,6 +18,11 @@ from tests.support.world import NAME, in_world
 
 FUNDS = 4096
 ONLY_SECOND = f"{SECOND}#other/name"
+
+
+@pytest.fixture(autouse=True)
+def _short_scans(monkeypatch):
+    monkeypatch.setattr("dormouse.wallets.cashu.audit.GAP", 1)
 
 
 async def with_ecash(world, *, fee_ppk=0):
@@ -118,19 +123,26 @@ async def test_a_token_that_the_node_never_took_comes_back(world, interruption):
 
 @pytest.mark.slow
 @in_world
-async def test_a_node_that_refuses_tokens_is_paid_by_lightning_and_one_that_steals_them_is_dropped(world):
+async def test_a_node_that_refuses_a_token_is_paid_by_lightning(world):
     mint, first, second = await with_ecash(world)
     first.around_ecash, second.down = lambda _: break_off(), True
     await ask(world, "one", 20)
-    assert (replies(world), len(first.orders)) == (["re: one"], 1)
+    assert (replies(world), len(first.orders), row(world).wallet_msat) == (["re: one"], 1, (FUNDS - 100) * 1000)
+    assert_all_is_counted_once(world, mint, first, second)
 
-    first.down, second.down = True, False
-    second.around_ecash = lambda moment: moment == "after deposit" and (second.credit.clear(), break_off())
-    await ask(world, "two", 2)
-    for _ in range(4):
-        await anyio.sleep(310)
-        await restart(world)  # which forgets that it prefers Lightning there
-    assert sum(proof.amount for proof in second.till.proofs) + 100 * len(second.orders) <= 300
+
+@pytest.mark.slow
+@in_world
+async def test_a_token_that_is_spent_and_never_credited_is_booked_as_that_nodes_loss(world):
+    mint, first, second = await with_ecash(world)
+    once_at(first, "after deposit", lambda: (first.credit.clear(), break_off()))
+    await ask(world, seconds=20)
+    assert row(world).wallet_msat == (FUNDS - 100) * 1000  # nothing more is bought while it may yet show
+    await pass_time(world, 300)
+    assert [(entry.why, entry.credit_msat) for entry in entries(world, "credit")] == [("never showed", -100_000)]
+    with world.machine.registry.reading(NAME) as tx:
+        assert node_credit.loss_msat(tx, FIRST) == 100_000 - sum(first.charges)
+    assert replies(world) == ["re: hello"]
     assert_all_is_counted_once(world, mint, first, second)
 
 

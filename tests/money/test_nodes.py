@@ -6,11 +6,11 @@ from dataclasses import replace
 import anyio
 import pytest
 
+from dormouse.base.errors import UsageError
 from dormouse.books import ledger, node_credit, payments
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.payments import SETTLED, Intent
 from dormouse.config.parsing import apply, in_force
-from dormouse.base.errors import UsageError
 from dormouse.models.base import Completion
 from dormouse.store import agents
 from tests.agent.aids import restart
@@ -29,7 +29,9 @@ async def with_two_nodes(world, settings=None):
 
 
 def test_nodes_are_taken_as_people_type_them_and_each_counts_once():
-    typed = " HTTPS://B.example/v1/#acme/Big, https://a.example/ https://c.example/v1/chat/completions https://b.example"
+    typed = (
+        " HTTPS://B.example/v1/#acme/Big, https://a.example/ https://c.example/v1/chat/completions https://b.example"
+    )
     chosen = {"model.kind": "routstr", "model.url": "https://a.example/v1", "model.fallbacks": typed}
     assert in_force(apply({}, BASE | chosen)).model.nodes == [
         ("https://a.example/v1", "small"),

@@ -218,8 +218,8 @@ async def test_a_purchase_in_doubt_is_not_repeated_and_a_failed_one_is(world):
 @in_world
 async def test_a_first_purchase_that_settles_after_a_second_made_the_key_is_used_too(world):
     node = await with_routstr(world)
-    node.prompt_token_msat = 5
-    node.brain.script = lambda *_: Completion("re: ok", (), 4000, 500)  # 25 sats
+    node.prompt_token_msat = 3.125
+    node.brain.script = lambda *_: Completion("re: ok", (), 6400, 500)  # 25 sats
     world.wallet.faults = [Fault(failed_for=100)]
     await ask(world, seconds=170)
     await restart(world)

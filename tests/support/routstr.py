@@ -86,7 +86,9 @@ class Till:
         proofs = [replace(proof, keyset_id=resolve_id(proof.keyset_id, infos)) for proof in proofs]
         sats = total(proofs) - input_fee(proofs, infos)
         kept, apart = split(max(0, sats - apart_sats)), split(min(sats, apart_sats))
-        outputs = [make_output(each, active.id, secrets.token_hex(32), secrets.token_bytes(32)) for each in kept + apart]
+        outputs = [
+            make_output(each, active.id, secrets.token_hex(32), secrets.token_bytes(32)) for each in kept + apart
+        ]
         made = [unblind(*pair, keyset) for pair in zip(outputs, await self.mint.swap(proofs, outputs), strict=True)]
         return made[: len(kept)], made[len(kept) :]
 

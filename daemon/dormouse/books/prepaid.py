@@ -103,7 +103,9 @@ class Prepaid:
         now = self._store.now()
 
         def book(tx: Tx) -> None:
-            node_credit.book(tx, self.url, Entry(now, EntryKind.THINKING, job, credit_msat=-cost_msat, who=who, why=why))
+            node_credit.book(
+                tx, self.url, Entry(now, EntryKind.THINKING, job, credit_msat=-cost_msat, who=who, why=why)
+            )
             node_credit.add_loss(tx, self.url, -cost_msat)
             if stated_msat and stated_msat > most_msat:
                 excess = wording.sats((stated_msat - most_msat) / MSAT_PER_SAT, self._identity.settings)

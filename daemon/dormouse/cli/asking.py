@@ -110,11 +110,13 @@ def ask_for_missing(changes: dict[str, Any], secrets: Secrets, *, asks_cost: boo
     ask("nostr.relays", "Relays", WELL_KNOWN_RELAYS, needed=True)
     if not lacks("wallet.url") and lacks("wallet.kind"):
         changes["wallet.kind"] = "lnbits"
-    ask("wallet.kind", "Wallet: lnbits, nwc or play", "play", needed=True)
+    ask("wallet.kind", "Wallet: cashu, lnbits, nwc or play", "play", needed=True)
     chosen = overridden(apply({}, changes))
     wallet = chosen.wallet.kind
     if chosen.wallet.plugin_kind and not secrets.wallet_key:
         secrets = replace(secrets, wallet_key=ask_secret("wallet_key", "The wallet's key (Enter for none; not shown)"))
+    if wallet == "cashu":
+        ask("wallet.url", "The mint, which will hold the sats", needed=True)
     if wallet == "lnbits":
         ask("wallet.url", "LNbits server", needed=True)
     while wallet == "lnbits" and not secrets.lnbits_key:

@@ -84,7 +84,9 @@ async def _check_nodes(agent: Agent, nodes: Nodes) -> Finding:
             problems[node.prepaid.url] = str(error)
     if not problems:
         return _CHECK.ok(f"All {len(nodes.chosen)} nodes answer. No prompt was sent, since that would use credit.")
-    fix = f"`dormouse models` lists others, for `dormouse config {agent.identity.name} model.url=URL` or model.fallbacks."
+    fix = (
+        f"`dormouse models` lists others, for `dormouse config {agent.identity.name} model.url=URL` or model.fallbacks."
+    )
     return (_CHECK.failed if len(problems) == len(nodes.chosen) else _CHECK.warning)(" ".join(problems.values()), fix)
 
 

@@ -27,6 +27,8 @@ async def check_wallet(agent: Agent) -> Finding:
     except DormouseError as error:
         if chosen.kind == "nwc":
             fix = f"If the wallet or its relay is down, start it. To replace the connection: {replace_key}."
+        elif chosen.kind == "cashu":
+            fix = f"Check wallet.url and the network. Ecash at {chosen.url} can be spent only while that mint answers."
         elif chosen.plugin_kind:
             fix = f"Check its server, wallet.url and wallet.options. To replace its key: {replace_key}."
         else:
@@ -54,6 +56,8 @@ async def check_wallet(agent: Agent) -> Finding:
 
 async def _try_an_invoice(agent: Agent) -> list[Limitation]:
     """Of the kind that the agent's own Lightning address needs."""
+    if agent.identity.settings.wallet.kind == "cashu":
+        return []  # no mint makes that kind
     try:
         await agent.wallet.create_invoice(
             PROBE_MSAT, "Doctor's check", expiry_seconds=PROBE_SECONDS, hashed_description="Doctor's check"

@@ -161,7 +161,13 @@ class Meter:
         return priced
 
     async def _at_node(
-        self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int, node: ChosenNode
+        self,
+        job: Job,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec],
+        frugal: bool,
+        max_tokens: int,
+        node: ChosenNode,
     ) -> _Priced:
         prepaid, (name, model) = node.prepaid, node.models[frugal]
         ask = partial(model.complete, messages, tools, max_tokens)

@@ -8,6 +8,7 @@ import anyio
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.retry import retry_seconds
+from dormouse.base.scheduler import Routine, Tasks
 from dormouse.books.prepaid import AwaitingCreditError, Prepaid
 from dormouse.config.identity import Identity
 from dormouse.jobs import notices
@@ -49,13 +50,19 @@ def open_node(
 
 class Nodes:
     def __init__(
-        self, identity: Identity, store: AgentStore, chosen: Sequence[ChosenNode], on_failure: Callable[[], None]
+        self,
+        identity: Identity,
+        store: AgentStore,
+        tasks: Tasks,
+        chosen: Sequence[ChosenNode],
+        on_failure: Callable[[], None],
     ) -> None:
         self._identity = identity
         self._store = store
         self.chosen = chosen
         self._on_failure = on_failure
-        self._in_use = chosen[0]
+        self._in_use: ChosenNode | None = None
+        self._settling = Routine(self._settle_others, tasks)
 
     async def ask(self, call: Callable[[ChosenNode], Awaitable[T]]) -> T:
         """If all fail, it raises the first node's error. A call that may have been charged is not made again here."""
@@ -72,13 +79,20 @@ class Nodes:
                 errors[node.prepaid.url] = error
                 continue
             node.failures = node.rests_until = 0
-            if node is not self._in_use:
+            if node is not self._in_use and len(self.chosen) > 1:
                 self._identity.log.info("It now thinks at %s", node.prepaid.url)
                 self._in_use = node
+                self._settling.wake()
             return answer
         first = errors[self.chosen[0].prepaid.url]
         first.retry_after = min(error.retry_after or 0 for error in errors.values())
         raise first
+
+    async def _settle_others(self) -> None:
+        """A call there may have been cut off, or be missing from a snapshot, and their next call may be far off."""
+        for node in self.chosen:
+            if node is not self._in_use and not node.failures:
+                await node.prepaid.settle_doubt()
 
     async def _failed(self, node: ChosenNode, error: ModelError) -> None:
         identity, store, now = self._identity, self._store, anyio.current_time()
