@@ -165,6 +165,11 @@ def left_nodes(tx: Tx, urls: Sequence[str]) -> list[str]:
     return sorted((keyed | {intent.payee for intent in payments.awaited(tx)}) - {*urls, _ONLY_PAYEE})
 
 
+def has_any(tx: Tx) -> bool:
+    """Whether any node, chosen or left, may hold money of the agent's."""
+    return bool(left_nodes(tx, ()) or refunds(tx))
+
+
 def begin_refund(tx: Tx, url: str) -> None:
     """The key goes out of use for good: a node repeats a refund whose answer was lost only while its key is empty."""
     if key := key_at(tx, url):

@@ -278,7 +278,7 @@ class Prepaid:
             return AwaitingCreditError(f"Waiting for a top-up of {sats:,} sats to show at the provider.")
         problem = (
             f"A top-up of {sats:,} sats was paid (hash {intent.payment_hash}) but has not shown at the provider, so no "
-            f"more is bought at {self.url}. Ask the provider, or give it up with `dormouse retry {self._identity.name}`."
+            f"more is bought at {self.url}. Ask there, or give it up with `dormouse retry {self._identity.name}`."
         )
         return AwaitingCreditError(problem, ("missing credit", intent.id))
 

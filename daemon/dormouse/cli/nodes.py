@@ -62,14 +62,14 @@ def models(
     """
     import anyio
 
-    from dormouse.cli.asking import WELL_KNOWN_RELAYS, changes_from
-    from dormouse.config.parsing import apply, overridden
+    from dormouse.config.parsing import apply, overridden, parse_assignments
     from dormouse.host.finding import find_nodes
     from dormouse.models.routstr_finding import matching, offers
 
-    given = overridden(apply({}, changes_from(relay, None, False, False, {}, assignments)))
+    relays = {"nostr.relays": " ".join(relay or ()) or None}
+    given = overridden(apply({}, relays | parse_assignments(assignments or ())))
     if not given.nostr.relays:
-        raise UsageError(f"Name a relay to ask, as with --relay {WELL_KNOWN_RELAYS.split()[0]}.")
+        raise UsageError("Name a relay to ask, as with --relay wss://nos.lol.")
     found = anyio.run(find_nodes, given.nostr.relays, given.network.policy)
     fitting = matching(found, words or ())
     offered = offers(fitting, by_name=sort is Order.NAME)

@@ -69,7 +69,7 @@ def typical_tick_msat(model: Mapping[str, Any]) -> int | None:
     if _read_price(model) is None:
         return None
     sats = model["sats_pricing"]
-    tokens = TYPICAL_READ_TOKENS * sats["prompt"] + TYPICAL_WRITTEN_TOKENS * sats["completion"]
+    tokens: float = TYPICAL_READ_TOKENS * sats["prompt"] + TYPICAL_WRITTEN_TOKENS * sats["completion"]
     return math.ceil(round(1000 * (tokens + _figure(sats, "request")), 6))
 
 
