@@ -10,10 +10,10 @@ from anyio.abc import TaskGroup
 from dormouse.base.errors import RelayError, WalletError
 from dormouse.base.scheduler import Routine, Scheduler, Tasks
 from dormouse.base.waiting import Changes, Observable
-from dormouse.books import reservations
+from dormouse.books import node_credit, reservations
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.payer import Payer
-from dormouse.books.prepaid import Prepaid, leave_other_provider
+from dormouse.books.prepaid import Prepaid
 from dormouse.books.standing import Standing, StateLog
 from dormouse.books.top_ups import top_up_if_needed
 from dormouse.books.treasury import UNREAD, Treasury
@@ -61,7 +61,7 @@ from dormouse.store import agents, traces, watches
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
-from dormouse.wallets.base import Wallet
+from dormouse.wallets.base import Wallet, as_ecash
 from dormouse.wallets.lnurl import LnurlClient
 from dormouse.work import documents
 from dormouse.work.beats import Beats
@@ -78,6 +78,7 @@ from dormouse.work.mind.goal_tools import GoalTools
 from dormouse.work.mind.memory import Memory
 from dormouse.work.mind.memory_tools import MemoryTools
 from dormouse.work.mind.meter import Meter
+from dormouse.work.mind.nodes import Nodes, at_node, open_node
 from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.reading_tools import ReadingTools
 from dormouse.work.mind.reminder_tools import ReminderTools
@@ -105,6 +106,7 @@ if TYPE_CHECKING:
     from dormouse.models.routstr import RoutstrNode
     from dormouse.tools.feeds import Feed, Version
     from dormouse.tools.mcp_client import McpTools
+    from dormouse.work.refunds import Refunds
     from dormouse.work.tracing.recorder import Recorder
 
 OUTBOX_SHARE = 0.3  # of the time left for shutting down; the snapshot gets the rest
@@ -172,6 +174,7 @@ class Agent(ManagedAgent):
         self._group, self._has_heartbeat, self._is_beating = group, heartbeat, False
         self._adapters, self._plugins = adapters, adapters.plugins
         self._watcher: Watcher | None = None
+        self._refunds: Refunds | None = None
         self._work = Tasks(scheduler, self._fail)
         self._sending = Tasks(scheduler, self._fail)  # outlasts the work, to send and save what came of it
         self._health = Changes()
@@ -217,11 +220,13 @@ class Agent(ManagedAgent):
 
     def _wire_work(self, adapters: Adapters) -> dict[type, AnyWork]:
         identity, store, settings, replies = self.identity, self.store, self.identity.settings, self._replies
-        node = adapters.provider(identity)
-        prepaid = Prepaid(identity, store, node, self.payer) if node else None
-        open_model = partial(adapters.model, identity, prepaid_key=lambda: prepaid.key if prepaid else None)
-        self.model = open_model(settings.model.name)
-        self.frugal_model = open_model(settings.low_balance.model) if settings.low_balance.model else self.model
+        self.nodes = self._open_nodes()
+        if self.nodes:
+            self.model, self.frugal_model = (self.nodes.chosen[0].models[frugal][1] for frugal in (False, True))
+        else:
+            open_model = partial(adapters.model, identity, prepaid_key=lambda: None)
+            self.model = open_model(settings.model.name)
+            self.frugal_model = open_model(settings.low_balance.model) if settings.low_balance.model else self.model
         self.mcp = mcp = adapters.mcp(identity)
         self._outages = Outages(identity, store)
         if isinstance(self.model, MissingModel):  # no call is needed to find that out
@@ -231,7 +236,7 @@ class Agent(ManagedAgent):
             store,
             model=self.model,
             frugal_model=self.frugal_model,
-            prepaid=prepaid,
+            nodes=self.nodes,
             outages=self._outages,
             tracer=self._tracer,
         )
@@ -271,6 +276,40 @@ class Agent(ManagedAgent):
             TooLong: canned,
             Notice: canned,
         }
+
+    def _open_nodes(self) -> Nodes | None:
+        chosen = [
+            open_node(at_node(self.identity, url, model), prepaid, self._adapters.model)
+            for url, model in self.identity.settings.model.nodes
+            if (prepaid := self._open_prepaid(url))
+        ]
+        return Nodes(self.identity, self.store, self._work, chosen, self._look_for_refunds) if chosen else None
+
+    def _open_prepaid(self, url: str) -> Prepaid | None:
+        there = at_node(self.identity, url)
+        node = self._adapters.provider(there)
+        return Prepaid(there, self.store, node, self.payer, as_ecash(self.wallet)) if node else None
+
+    async def _wire_refunds(self) -> None:
+        """Only for an agent that can take tokens, and has or had a Routstr node."""
+        ecash = as_ecash(self.wallet)
+        if ecash and (self.nodes is not None or await self.store.read(node_credit.has_any)):
+            from dormouse.work.refunds import Refunds
+
+            self._refunds = Refunds(
+                self.identity,
+                self.store,
+                self._work,
+                wallet=ecash,
+                chosen=[node.prepaid for node in self.nodes.chosen] if self.nodes else [],
+                open_prepaid=self._open_prepaid,
+                may_act=lambda: self._cleared.value and not self.treasury.problem.value,
+                save_first=partial(self._save_first, True),
+            )
+
+    def _look_for_refunds(self) -> None:
+        if self._refunds:
+            self._refunds.look_soon()
 
     def _built_in_tools(self, adapters: Adapters) -> list[Tool]:
         identity, store = self.identity, self.store
@@ -398,6 +437,7 @@ class Agent(ManagedAgent):
             self._timetable.look_again()
             if self._watcher:
                 self._watcher.look_again()
+        self._look_for_refunds()
         self.treasury.hint()
         self.searcher.look()
         self._state.save_soon()
@@ -484,6 +524,8 @@ class Agent(ManagedAgent):
         await self.payer.ask_after_open()
         await self.treasury.refresh()
         await self._survival.look()
+        if self._refunds:
+            await self._refunds.look()
         await self.treasury.refresh()  # a top-up may have come
         if self._sweeper:
             await self._sweeper.look()
@@ -504,7 +546,8 @@ class Agent(ManagedAgent):
         identity, store, model, work = self.identity, self.store, self.identity.settings.model, self._work
 
         def take_stock(tx: Tx) -> tuple[agents.AgentRow, dict[tuple[str, str], int], int, list[str]]:
-            leave_other_provider(tx, model.url if model.is_prepaid else None, store.now())
+            urls, takes_tokens = [node.url for node in model.nodes], as_ecash(self.wallet) is not None
+            node_credit.follow_choice(tx, urls, store.now(), takes_tokens=takes_tokens)
             reservations.note_model(tx, identity.settings)
             documents.tell_of_lack(tx, identity, store.now())
             if not self._tracer:
@@ -518,6 +561,7 @@ class Agent(ManagedAgent):
             identity.log.warning("%s", warning)
         store.subscribe(Standing, StateLog(identity.log, identity.settings, row.state).note)
         await self._courier.load()
+        await self._wire_refunds()
         await self._wire_watches()
         await self._dispatcher.load()
         self._sending.open(self._group)
@@ -590,6 +634,7 @@ class Agent(ManagedAgent):
         if not self.treasury.problem.value:
             self._dispatcher.open(Need.WALLET)
             self._survival.look_soon()
+            self._look_for_refunds()
         self.store.emit(HealthChanged())
 
     def _take_payments(self, tx: Tx, references: list[str], now: int) -> None:

@@ -19,6 +19,7 @@ class FakeWeb(MemoryWeb):
         self.hook_seconds = 0
         self.master = None
         self.node = None
+        self.nodes = {}  # by URL, where there are several
         self.tools = []
 
     def lightning_address(self, address, wallet=None, *, signer=None):
@@ -51,11 +52,11 @@ class FakeAdapters(MemoryAdapters):
 
     def model(self, identity, name, prepaid_key):
         if identity.settings.model.is_prepaid:
-            return self.web.node.model(name, prepaid_key)
+            return self.provider(identity).model(name, prepaid_key)
         return self._world.other_models.get(name, self._world.model)
 
     def provider(self, identity):
-        return self.web.node
+        return self.web.nodes.get(identity.settings.model.url, self.web.node)
 
 
 def with_adapters(services, **methods):

@@ -138,12 +138,12 @@ def resume(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpt
 
 def retry(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
     """Put parked messages back in the queue. It also gives up credit that the model's provider does not show."""
-    from dormouse.books.prepaid import give_up_awaited
+    from dormouse.books import node_credit
     from dormouse.jobs import inbox
 
     registry = o.open_to_change(home, agent)
     with registry.changing(agent) as tx:
-        count, lost = inbox.unpark(tx), give_up_awaited(tx, registry.now())
+        count, lost = inbox.unpark(tx), node_credit.give_up(tx, registry.now())
     text = f"Messages put back in the queue: {count}." + (f" Top-ups given up: {lost}." if lost else "")
     result(as_json, {"retried": count, "top_ups_given_up": lost}, text)
 

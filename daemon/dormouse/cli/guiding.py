@@ -5,10 +5,10 @@ from typing import Any
 from typer.core import TyperGroup
 
 SECTIONS = {
-    "Starting": "demo spawn fund run console",
+    "Starting": "demo models spawn fund run console",
     "Looking": "list status history trace ledger doctor health",
     "As its owner": "chat goal reminder memory docs watch hook skill plugin approve deny",
-    "Money": "pay settle release",
+    "Money": "pay settle release nodes",
     "Changing": "config secret pause resume retry delete",
     "Moving and backing up": "key words handover revive export import",
 }

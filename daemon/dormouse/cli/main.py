@@ -23,6 +23,7 @@ from dormouse.cli import (
     making,
     memory,
     money,
+    nodes,
     owning,
     plugins,
     records,
@@ -76,6 +77,7 @@ def _root(
 
 for _command in (
     demo.demo,
+    nodes.models,
     making.spawn,
     money.fund,
     running.run,
@@ -91,6 +93,7 @@ for _command in (
     money.pay,
     money.settle,
     money.release,
+    nodes.nodes,
     changing.config,
     changing.secret,
     changing.pause,

@@ -10,6 +10,7 @@ from dormouse.base.network import NetworkPolicy
 from dormouse.config import values
 from dormouse.config.kinds import ModelKind, WalletKind, plugin_kind
 from dormouse.config.mcp import McpServer
+from dormouse.config.nodes import Fallbacks, Node, read_node, root_of
 from dormouse.config.options import ModelOptions, WalletOptions
 from dormouse.config.search import DEFAULT_MODEL, SearchModelName
 from dormouse.config.values import Count, Distinct, Interval, Listed, Lower, PositiveCount, Sats, Seconds
@@ -128,10 +129,19 @@ class ModelSection(_Section):
     input_sats_per_million: values.Price | None = None
     output_sats_per_million: values.Price | None = None
     top_up_sats: Annotated[Sats, Field(ge=1, le=1_000_000)] = 500
+    fallbacks: Fallbacks = ()
 
     @property
     def is_prepaid(self) -> bool:
         return self.kind == "routstr"
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The Routstr nodes, in the order in which they are tried. One that is named twice counts once."""
+        distinct: dict[str, Node] = {}
+        for url, model in map(read_node, (self.url, *self.fallbacks)) if self.is_prepaid and self.url else ():
+            distinct.setdefault(root_of(url), Node(url, model or self.name))
+        return list(distinct.values())
 
     @property
     def is_metered(self) -> bool:
@@ -256,6 +266,8 @@ class Settings(Sections):
             raise ValueError("model.name is not set: give it with the URL, as model.name=NAME or --model NAME")
         if (self.model.input_sats_per_million is None) != (self.model.output_sats_per_million is None):
             raise ValueError("set both model.input_sats_per_million and model.output_sats_per_million, or neither")
+        if self.model.fallbacks and not self.model.is_prepaid:
+            raise ValueError("model.fallbacks names Routstr nodes: set model.kind=routstr, or clear model.fallbacks")
         if self.model.is_prepaid and self.play_money:
             raise ValueError("Routstr cannot be paid in play money: choose a real wallet, or another model.kind")
         if self.top_up.below_sats and not 0 < self.top_up.add_sats <= self.top_up.daily_sats:

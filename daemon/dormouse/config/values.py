@@ -74,7 +74,7 @@ def _server_url(text: str, example: str) -> str:
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
-def _model_url(text: str) -> str:
+def model_url(text: str) -> str:
     return _server_url(text, "http://localhost:11434/v1").removesuffix("/chat/completions")
 
 
@@ -123,7 +123,7 @@ Relays = Annotated[
     tuple[Annotated[str, _checked(normalize_relay_url)], ...], Field(max_length=MAX_RELAYS), Listed, Distinct
 ]
 WalletUrl = Annotated[str, AfterValidator(lambda text: _server_url(text, "https://lnbits.example.com"))]
-ModelUrl = Annotated[str, AfterValidator(_model_url)]
+ModelUrl = Annotated[str, AfterValidator(model_url)]
 PictureUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/mouse.png"))]
 Website = Annotated[str, AfterValidator(_website)]
 Nip05 = Annotated[str, AfterValidator(_nip05)]

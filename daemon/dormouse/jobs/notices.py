@@ -35,10 +35,12 @@ def tell_owner(
         tx.emit(HookQueued())
 
 
-def tell_owner_once(tx: Tx, identity: Identity, topic: str, occasion: str, text: str, now: int) -> None:
-    """Nothing is sent while the topic's occasion is the one last told."""
-    if agents.get_value(tx, f"told of {topic}") != occasion:
-        agents.set_value(tx, f"told of {topic}", occasion)
+def tell_owner_once(
+    tx: Tx, identity: Identity, topic: str, occasion: str, text: str, now: int, *, place: str = ""
+) -> None:
+    """Nothing is sent while the topic's occasion, in that place, is the one last told."""
+    if agents.get_value(tx, f"told of {topic}{place}") != occasion:
+        agents.set_value(tx, f"told of {topic}{place}", occasion)
         tell_owner(tx, identity, text, {"event": topic}, now)
 
 
