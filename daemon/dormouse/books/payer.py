@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+import anyio
+
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.retry import retry_seconds
@@ -19,6 +21,8 @@ from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import PROBE_MSAT, RECOVERED_MEMO, BeforeSending, Outcome, PayState, Wallet, as_ecash
+
+STEADY_SECONDS = 10 * MINUTE  # of asking, before a running agent believes its clock that a request cannot still arrive
 
 SaveFirst = Callable[[bool], Awaitable[str | None]]
 """Puts the intent on a relay, so that even a revival cannot pay again. Told whether it must get there.
@@ -48,6 +52,7 @@ class Payer:
         self._sending: set[str] = set()
         self._asking = Routine(self._ask_until_known, tasks)
         self._rounds = 0
+        self._first_asked: dict[str, float] = {}  # after each open payment, in time that no leap of the clock moves
         self._network: str | None = None
         self._asking_network = Lock()
 
@@ -125,17 +130,19 @@ class Payer:
         self._rounds = 0
 
     async def _ask_until_known(self) -> None:
-        if await self.ask_after_open():
+        if await self.ask_after_open(will_ask_again=True):
             self._rounds += 1
             self._asking.wake_within(retry_seconds(self._rounds, first=1, longest=5 * MINUTE))
         else:
             self._rounds = 0
 
-    async def ask_after_open(self) -> bool:
+    async def ask_after_open(self, *, will_ask_again: bool = False) -> bool:
         """Returns whether any is still unknown."""
         store = self._store
         unknown = False
-        for intent in await store.read(payments.still_open):
+        still_open, now = await store.read(payments.still_open), anyio.current_time()
+        self._first_asked = asked = {intent.id: self._first_asked.get(intent.id, now) for intent in still_open}
+        for intent in still_open:
             if intent.id not in self._sending:
                 try:
                     outcome = await self._wallet_for(intent.purpose).lookup_payment(intent.payment_hash)
@@ -144,9 +151,10 @@ class Payer:
                 except (WalletError, PaymentRefusedError):
                     outcome = Outcome(PayState.PENDING)
                 may_yet_arrive = store.now() - intent.created_at <= outcome.request_lifetime_seconds
+                is_early = will_ask_again and now - asked[intent.id] < STEADY_SECONDS
                 if outcome.state is PayState.NOT_FOUND and await self._may_be_unrecorded(intent):
                     outcome = Outcome(PayState.PENDING)
-                elif outcome.state is PayState.NOT_FOUND and not may_yet_arrive:
+                elif outcome.state is PayState.NOT_FOUND and not (may_yet_arrive or is_early):
                     outcome = Outcome(PayState.FAILED, words="it never reached the wallet")
                 elif (
                     outcome.state is PayState.FAILED and may_yet_arrive and await store.read(payments.is_retry, intent)

@@ -44,6 +44,10 @@ NAMELESS_TRANSFERS = Limitation(
     "The wallet lists transfers with other Spark wallets without their invoice, so those buy no credit or zap receipt.",
     "To sell replies to their users, use another wallet.",
 )
+NO_LOCKS = Limitation(
+    "The mint cannot lock ecash to a key (NUT-11), so anyone who sees a nutzap can take it.",
+    "To send and take nutzaps, use another mint.",
+)
 UNLISTED_FEE = Limitation(
     "The wallet does not list its own service fee, which shows as a difference from the ledger.",
     "The balance is right, so nothing needs mending.",

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.waiting import Lock
@@ -43,18 +45,20 @@ class Paying:
         self._auditor = auditor
         self._swaps = swaps
         self._paying = Lock()  # the next payment may need this one's change
+        self._first_asked: dict[str, float] = {}  # after each melt that the mint had not seen
+        self.will_ask_again = False
 
     async def pay(self, invoice: Invoice, before_sending: BeforeSending | None) -> Outcome:
         async with self._paying:
             return await self._once(invoice.payment_hash, partial(self._melt, invoice, before_sending))
 
-    async def give(self, reference: str, sats: int, locked_to: str | None, before: BeforeSending | None) -> Outcome:
+    async def give(self, draft: Operation, before_sending: BeforeSending | None) -> Outcome:
         async def swap() -> None:
             async with self._purse.turn():
-                await self._swaps.make(partial(self._begin_token, reference, sats, locked_to, before))
+                await self._swaps.make(partial(self._begin_token, draft, before_sending))
 
         async with self._paying:
-            return await self._once(reference, swap)
+            return await self._once(draft.reference, swap)
 
     async def _once(self, reference: str, attempt: Callable[[], Awaitable[None]]) -> Outcome:
         """The tables tell the outcome: with no open operation in them, nothing is on its way."""
@@ -125,19 +129,19 @@ class Paying:
         draft = Operation(Kind.MELT, invoice.payment_hash, purse.url, keyset.id, blanks, now, amount_msat)
         return await purse.store.write(operations.begin, replace(draft, quote_id=quote.id), inputs)
 
-    async def _begin_token(
-        self, reference: str, sats: int, locked_to: str | None, before_sending: BeforeSending | None
-    ) -> Operation | None:
-        purse, store, amount_msat = self._purse, self._purse.store, sats * MSAT_PER_SAT
-        if (await store.read(outcome_of, reference)).state in (PayState.SETTLED, PayState.PENDING):
+    async def _begin_token(self, draft: Operation, before_sending: BeforeSending | None) -> Operation | None:
+        purse, store, sats = self._purse, self._purse.store, draft.amount_msat // MSAT_PER_SAT
+        if (await store.read(outcome_of, draft.reference)).state in (PayState.SETTLED, PayState.PENDING):
             return None
-        if locked_to and 11 not in (await purse.info()).nuts:
+        keyset = await purse.active_keys()
+        if draft.locked_to and 11 not in (await purse.info()).nuts:
             raise WalletError(f"The mint {purse.url} cannot lock ecash to a key, so anyone could take the token.")
-        keyset, inputs = await purse.active_keys(), await self._inputs_for(sats, _most_sats(amount_msat), amount_msat)
+        draft = replace(draft, keyset_id=keyset.id, started_at=store.now())
+        await self._swaps.given_outputs(draft)  # an operation that could never be sent must not be committed
+        inputs = await self._inputs_for(sats, _most_sats(draft.amount_msat), draft.amount_msat)
         kept = [proof for proof in await purse.spendable() if proof not in inputs]
         change = choosing.amounts_for(total(inputs) - purse.fee_of(inputs) - sats, kept, keyset.keys)
-        draft = Operation(Kind.GIVE, reference, purse.url, keyset.id, change, store.now(), amount_msat)
-        operation = await store.write(operations.begin, replace(draft, locked_to=locked_to), inputs)
+        operation = await store.write(operations.begin, replace(draft, amounts=change), inputs)
         if before_sending and (refusal := await before_sending()):
             await store.write(operations.drop, operation, refusal)
             return None
@@ -188,9 +192,17 @@ class Paying:
                 await store.write(operations.save, replace(operation, has_arrived=True))
         elif refusal:  # the request is over, so proofs that are not free are held by something else
             await store.write(operations.drop, operation, refusal)
-        elif "SPENT" in states or (states == {"UNSPENT"} and not _may_yet_arrive(operation, store.now())):
+        elif "SPENT" in states or (states == {"UNSPENT"} and not self._may_yet_arrive(operation)):
             words = "The mint could not pay it." if operation.has_arrived else "It never reached the mint."
             await store.write(give_up, operation, words)
+
+    def _may_yet_arrive(self, melt: Operation) -> bool:
+        """A daemon also counts the time for which it has asked, since the clock may have leapt."""
+        if melt.has_arrived:
+            return False
+        asked_seconds = anyio.current_time() - self._first_asked.setdefault(melt.quote_id, anyio.current_time())
+        age_seconds = abs(self._purse.store.now() - melt.started_at)
+        return min(age_seconds, asked_seconds if self.will_ask_again else age_seconds) <= REQUEST_LIFETIME_SECONDS
 
     async def _finish(self, operation: Operation, quote: MeltQuote | None) -> None:
         purse, blanks = self._purse, self._purse.outputs(operation)
@@ -200,10 +212,6 @@ class Paying:
 
 def _most_sats(amount_msat: int) -> int:
     return (amount_msat + fee_reserve_msat(amount_msat, "cashu")) // MSAT_PER_SAT
-
-
-def _may_yet_arrive(melt: Operation, now: int) -> bool:
-    return not melt.has_arrived and abs(now - melt.started_at) <= REQUEST_LIFETIME_SECONDS
 
 
 def _if_open(tx: Tx, melt: Operation) -> Operation | None:

@@ -29,7 +29,7 @@ TURN_PATIENCE_SECONDS = 2 * MINUTE
 class Purse:
     def __init__(self, mint: Mint, keys: Keys, store: AgentStore) -> None:
         self.mint, self.url, self.store = mint, mint.url, store
-        self._agent_keys = keys
+        self.agent_keys = keys
         self._turn = Lock()
         self._info: MintInfo | None = None
         self.keysets: dict[str, KeysetInfo] = {}
@@ -39,7 +39,7 @@ class Purse:
 
     @cached_property
     def seed(self) -> Seed:
-        return Seed.of_agent(self._agent_keys.secret_bytes())
+        return Seed.of_agent(self.agent_keys.secret_bytes())
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -53,6 +53,8 @@ class Purse:
             try:
                 await _lock(descriptor)
                 yield
+            except InvalidCashuError as error:
+                raise WalletError(str(error)) from None
             finally:
                 os.close(descriptor)
 

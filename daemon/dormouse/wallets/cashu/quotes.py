@@ -61,7 +61,7 @@ def remove(tx: Tx, payment_hash: str) -> None:
 
 
 def pause_seconds(quote: Quote, now: float) -> float:
-    """Short while someone is likely to be waiting."""
+    """Until it is asked after again. Short while someone is likely to be waiting."""
     if quote.refusal:
         return HOUR
     if now > quote.expires_at:
@@ -73,12 +73,12 @@ def pause_seconds(quote: Quote, now: float) -> float:
 def by_urgency(quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float) -> list[tuple[Quote, float]]:
     """Each with the seconds until it is due. Among those that are, the owner's and customers' count tenfold."""
 
-    def waited(quote: Quote) -> float:
-        return abs(now - asked_at.get(quote.payment_hash, min(quote.created_at, now - pause_seconds(quote, now))))
+    def standing(quote: Quote) -> tuple[float, float]:
+        last = asked_at.get(quote.payment_hash)
+        pause = pause_seconds(quote, now if last is None else last)
+        waited = max(pause, now - quote.created_at) if last is None else abs(now - last)
+        return waited / pause * (10 if quote.goes_first and waited >= pause else 1), max(0, pause - waited)
 
-    def urgency(quote: Quote) -> float:
-        share = waited(quote) / pause_seconds(quote, now)
-        return share * 10 if quote.goes_first and share >= 1 else share
-
-    ordered = sorted(quotes, key=lambda quote: (-urgency(quote), quote.created_at))
-    return [(quote, max(0, pause_seconds(quote, now) - waited(quote))) for quote in ordered]
+    ranked = [(quote, *standing(quote)) for quote in quotes]
+    ranked.sort(key=lambda each: (-each[1], each[0].created_at))
+    return [(quote, seconds) for quote, _, seconds in ranked]

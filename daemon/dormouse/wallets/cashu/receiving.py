@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.clock import MINUTE
 from dormouse.cashu.proofs import total
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
@@ -18,9 +18,10 @@ from dormouse.wallets.cashu.swaps import Swaps
 from dormouse.wallets.cashu.tokens import Queued
 
 EXPLAINING_QUOTES = 20  # asked after when an audit finds a difference
+CHECKED_AT_ONCE = 100  # proofs of waiting tokens
 NEW_KEYSET_SECONDS = 5  # a token that names an unknown keyset has the list fetched again, at most this often
 
-_NOT_THE_TOKENS_FAULT = (Code.OUTPUTS_SIGNED, Code.OUTPUTS_PENDING, Code.KEYSET_INACTIVE)
+_NOT_THE_TOKENS_FAULT = (Code.NOT_ALLOWED, Code.UNBALANCED, Code.KEYSET_INACTIVE)
 
 
 class Receiving:
@@ -92,7 +93,9 @@ class Receiving:
         async with purse.turn():
             if (token := await store.read(tokens.queued, purse.url, reference)) is None:
                 return
-            await store.write(tokens.put_off, reference, store.now() + min(HOUR, max(5, store.now() - token.queued_at)))
+            await store.write(
+                tokens.put_off, reference, store.now() + min(MINUTE, max(5, store.now() - token.queued_at))
+            )
             # One at a time: those that got no answer must not hold more and more counters.
             if begun := await store.read(_begun, purse.url, Kind.TAKE):
                 await self._swaps.resolve(begun)
@@ -102,13 +105,28 @@ class Receiving:
             if refusal := await self._swap_in(token):
                 await store.write(tokens.refuse, reference, refusal, store.now())
 
+    async def refuse_spent(self) -> None:
+        """Many with one request: old nutzaps are public, so spent tokens cost a flooder nothing."""
+        purse, store = self._purse, self._purse.store
+        async with purse.turn():
+            is_open = await store.read(_begun, purse.url, Kind.TAKE) is not None
+            if not is_open and (waiting := await store.read(tokens.first_waiting, purse.url, CHECKED_AT_ONCE)):
+                states = await purse.mint.states([proof.y for token in waiting for proof in token.proofs])
+                spent = [each for each in waiting if all(states[proof.y] == "SPENT" for proof in each.proofs)]
+                now = store.now()
+                await store.write(
+                    lambda tx: [tokens.refuse(tx, each.reference, TokenRefusal.SPENT, now) for each in spent]
+                )
+
     async def _swap_in(self, token: Queued) -> TokenRefusal | None:
         purse, store = self._purse, self._purse.store
         try:
             await self._swaps.make(partial(self._begin_take, token))
         except MintRefusedError as error:
-            is_open = await store.read(_begun, purse.url, Kind.TAKE) is not None
-            if is_open or error.code in _NOT_THE_TOKENS_FAULT:
+            if await store.read(_begun, purse.url, Kind.TAKE) is not None:
+                raise
+            if error.code in _NOT_THE_TOKENS_FAULT:
+                await store.write(tokens.refuse_if_old, purse.url, token.reference, store.now())
                 raise
             if error.code not in (Code.SPENT, Code.PROOFS_PENDING):
                 return TokenRefusal.FORGED

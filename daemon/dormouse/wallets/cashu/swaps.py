@@ -39,7 +39,7 @@ class Swaps:
 
     async def make(self, begin: Begin) -> None:
         """After MintRefusedError nothing has moved. Otherwise the tables tell, and it may still be open."""
-        for attempts_left in reversed(range(ATTEMPTS)):
+        for _ in range(ATTEMPTS):
             await self._auditor.run_if_due()
             if (operation := await begin()) is None:
                 return
@@ -54,19 +54,19 @@ class Swaps:
                 if operation.kind == Kind.GIVE and await self._has_been_done(operation):
                     return
                 await self._purse.store.write(operations.drop, operation, str(error))
-                if not (await self.mend(operation, error) and attempts_left):
+                if not await self.mend(operation, error):
                     raise
                 continue
             return
+        raise WalletError("Something else is using the agent's ecash at the mint. Is it running elsewhere?")
 
     async def mend(self, operation: Operation, error: MintRefusedError) -> bool:
         """Whether a refused operation rested on something stale, which has now been brought up to date."""
         purse = self._purse
         if operation.kind == Kind.TAKE and error.code in (Code.SPENT, Code.PROOFS_PENDING):
             return False
-        if error.code in (Code.OUTPUTS_SIGNED, Code.OUTPUTS_PENDING) or await purse.mint.restore(
-            purse.outputs(operation)
-        ):
+        # Older mints say OUTPUTS_SIGNED of a long secret too, and a stranger's token must not burn counters.
+        if error.code == Code.OUTPUTS_PENDING or await purse.mint.restore(purse.outputs(operation)):
             await purse.store.write(_pass_counters, operation)
             return True
         before = purse.keysets
@@ -104,12 +104,12 @@ class Swaps:
         async def begin_once() -> Operation | None:
             return await purse.store.write(operations.begin, drafts.pop(), inputs) if drafts else None
 
-        with suppress(MintRefusedError):
+        with suppress(MintRefusedError):  # the proofs are still there
             await self.make(begin_once)
 
     async def _send(self, operation: Operation) -> None:
         purse = self._purse
-        kept, given = purse.outputs(operation), await self._given_outputs(operation)
+        kept, given = purse.outputs(operation), await self.given_outputs(operation)
         # In order of amount, so that the mint cannot tell a token from its change.
         outputs = sorted(kept + given, key=lambda output: output.amount)
         if operation.kind == Kind.MINT:
@@ -124,7 +124,7 @@ class Swaps:
     async def _has_been_done(self, operation: Operation) -> bool:
         """If so, it is finished. Signatures alone do not show it: a twin may have used the same counters."""
         purse, store = self._purse, self._purse.store
-        kept, given = purse.outputs(operation), await self._given_outputs(operation)
+        kept, given = purse.outputs(operation), await self.given_outputs(operation)
         proofs = {proof.secret: proof for proof in await purse.unblind(await purse.mint.restore(kept + given))}
         new, token = ([proofs[each.secret] for each in part if each.secret in proofs] for part in (kept, given))
         if given and len(token) < len(given):
@@ -161,7 +161,7 @@ class Swaps:
             for proof in tokens.with_full_ids(token.proofs, purse.keysets) or token.proofs
         ]
 
-    async def _given_outputs(self, operation: Operation) -> list[Output]:
+    async def given_outputs(self, operation: Operation) -> list[Output]:
         """They follow from the reference and not from a counter, so no restore takes back what was given away."""
         if operation.kind != Kind.GIVE:
             return []
@@ -169,7 +169,8 @@ class Swaps:
         for place, amount in enumerate(split(operation.amount_msat // MSAT_PER_SAT, keyset.keys)):
             label = f"token {operation.reference} {place}"
             if operation.locked_to:
-                outputs.append(locked_output(amount, keyset.id, operation.locked_to, entropy(label)))
+                tags = [("P", self._purse.agent_keys.pubkey)]  # or anyone could republish it as their own nutzap
+                outputs.append(locked_output(amount, keyset.id, operation.locked_to, entropy(label), tags))
             else:
                 outputs.append(make_output(amount, keyset.id, entropy(label).hex(), entropy(f"{label} blinding")))
         return outputs

@@ -100,6 +100,16 @@ def queued(tx: Tx, mint: str, reference: str) -> Queued | None:
     return None
 
 
+def first_waiting(tx: Tx, mint: str, most_proofs: int) -> list[Queued]:
+    found: list[Queued] = []
+    for (reference,) in tx.rows(f"SELECT reference {_WAITING} AND mint = :mint ORDER BY rank DESC, rowid", mint=mint):
+        if token := queued(tx, mint, reference):
+            found.append(token)
+            if (most_proofs := most_proofs - len(token.proofs)) <= 0:
+                break
+    return found
+
+
 def next_due(tx: Tx, mint: str, now: int) -> tuple[str, int] | None:
     """Its reference, and in how many seconds."""
     wait = "CASE WHEN due_at - :now BETWEEN 0 AND :longest THEN due_at - :now ELSE 0 END"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 
@@ -18,11 +18,20 @@ from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.wallets.base import PROBE_MSAT, BeforeSending, Outcome, Payment, Taking, TokenRefusal, WalletInfo
+from dormouse.wallets.base import (
+    PROBE_MSAT,
+    BeforeSending,
+    Outcome,
+    Payment,
+    PayState,
+    Taking,
+    TokenRefusal,
+    WalletInfo,
+)
 from dormouse.wallets.cashu import audit, choosing, holdings, operations, quotes, tokens
 from dormouse.wallets.cashu.audit import Auditor
 from dormouse.wallets.cashu.mint import Mint, MintRefusedError
-from dormouse.wallets.cashu.operations import Kind
+from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.paying import Paying, outcome_of
 from dormouse.wallets.cashu.purse import Purse
 from dormouse.wallets.cashu.quotes import Quote
@@ -37,6 +46,7 @@ from dormouse.wallets.checks import (
     cut_memo,
     opaque_id,
 )
+from dormouse.wallets.limitations import NO_LOCKS
 
 FRESH_SECONDS = 2  # one reading of the books makes three calls, and the mint is asked once for them all
 UNPAID_PER_READING = 10  # quotes asked after in vain, where no watcher does it
@@ -89,7 +99,9 @@ class CashuWallet:
                 await self._store.write(
                     holdings.set_mint, self.mint_url, network=(network := network_of(probe.invoice))
                 )
-        return WalletInfo(self._id, can_pay=True, network=network)
+        return WalletInfo(
+            self._id, can_pay=True, network=network, limitations=() if 11 in offered.nuts else (NO_LOCKS,)
+        )
 
     async def create_invoice(
         self, amount_msat: int, memo: str, *, expiry_seconds: int = 3600, hashed_description: str | None = None
@@ -146,11 +158,14 @@ class CashuWallet:
         return await self._paying.pay(invoice, before_sending)
 
     async def lookup_payment(self, payment_hash: str) -> Outcome:
+        if (await self._store.read(outcome_of, payment_hash)).state is PayState.PENDING:
+            self._fresh_until = 0
         await self._catch_up()
         return await self._store.read(outcome_of, payment_hash)
 
     def watch(self, tasks: Tasks, on_change: Callable[[], None]) -> None:
         self._watcher = watcher = Watcher(self._purse, self._receiving, tasks, on_change)
+        self._paying.will_ask_again = True
         self._store.subscribe(_TokenQueued, lambda _: watcher.look())
         tasks.on_close(lambda: setattr(self, "_watcher", None))
         watcher.look()
@@ -190,7 +205,8 @@ class CashuWallet:
     async def make_token(
         self, reference: str, amount_sats: int, locked_to: str | None, before_sending: BeforeSending | None = None
     ) -> Outcome:
-        return await self._paying.give(reference, amount_sats, locked_to, before_sending)
+        draft = Operation(Kind.GIVE, reference, self.mint_url, "", (), 0, amount_sats * MSAT_PER_SAT)
+        return await self._paying.give(replace(draft, locked_to=locked_to), before_sending)
 
     async def token_made(self, reference: str) -> Token | None:
         return await self._store.read(tokens.made, reference)
@@ -206,7 +222,7 @@ class CashuWallet:
         if self._watcher:
             self._watcher.look()  # a command may have left it work
         is_fresh = anyio.current_time() < self._fresh_until
-        if is_fresh and not await store.read(self._has_doubts):
+        if is_fresh and not await store.read(audit.is_due, purse.url, store.now()):
             return
         async with purse.turn():
             for operation in await store.read(operations.still_open, purse.url):
@@ -221,9 +237,6 @@ class CashuWallet:
             with suppress(WalletError):
                 await self._tidy()
         self._fresh_until = anyio.current_time() + FRESH_SECONDS
-
-    def _has_doubts(self, tx: Tx) -> bool:
-        return bool(operations.still_open(tx, self.mint_url)) or audit.is_due(tx, self.mint_url, self._store.now())
 
     async def _collect(self) -> None:
         """What a watcher does in its own time, for a command or a daemon's first reading."""

@@ -9,13 +9,14 @@ from dormouse.base.errors import WalletError
 from dormouse.base.rates import PerMinute
 from dormouse.base.scheduler import Routine, Tasks
 from dormouse.store.connection import Changed
+from dormouse.wallets.base import TokenRefusal
 from dormouse.wallets.cashu import tokens
 from dormouse.wallets.cashu.purse import Purse
 from dormouse.wallets.cashu.receiving import Receiving
 
 QUOTE_GAP_SECONDS = 4  # for all agents at one mint; Nutshell allows an address 20 such requests a minute
 QUOTES_AT_ONCE = 5
-BAD_TOKENS_PER_MINUTE = 15  # and as many swaps, of which good tokens should get some
+BAD_TOKENS_PER_MINUTE = 15  # Nutshell allows an address 20 swaps a minute
 SAVE_GAP_SECONDS = 10  # between snapshots that are made only for strangers' invoices
 
 
@@ -68,3 +69,6 @@ class Watcher:
                 self.hint()
             else:
                 self._bad_tokens.take(anyio.current_time())
+            if taking and taking.refusal is TokenRefusal.SPENT:
+                with suppress(WalletError):
+                    await self._receiving.refuse_spent()
