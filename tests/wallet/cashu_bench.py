@@ -1,4 +1,4 @@
-"""A Cashu wallet on a disk in memory, before a fake mint, on virtual time: to crash it, or take its disk, at any step."""
+"""A Cashu wallet on a disk in memory and a fake mint, on virtual time: to crash it, or take its disk, at any step."""
 
 import inspect
 import sqlite3

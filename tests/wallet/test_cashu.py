@@ -63,7 +63,7 @@ async def test_a_payment_that_ends_after_the_revival_gives_its_change(new_bench,
     bench.revive(snapshot)
     assert await bench.balance_sats() <= 23
     await bench.fund(3)
-    await anyio.sleep(90_000)
+    bench.clock.jump(90_000)
     await bench.balance_sats()  # a daily audit passes the change's counters
     bench.mint.settle(*bench.mint.pending_melts, paid=is_paid)
     assert await bench.balance_sats() == bench.mint.outstanding == (28 if is_paid else 33)
@@ -76,7 +76,7 @@ async def test_a_pending_payment_stays_held_and_ties_up_little(new_bench, monkey
     await bench.fund(1024)
     before, bench.mint.melts = await bench.balance_sats(), "pending"
     assert (await bench.wallet.pay(bill := bench.bill(5))).state is PayState.PENDING
-    await anyio.sleep(3 * 86_400)
+    bench.clock.jump(3 * 86_400)
     bench.restart()
     assert (await bench.wallet.lookup_payment(bill.payment_hash)).state is PayState.PENDING
     assert 7 < sum(row["amount"] for row in bench.rows("proofs") if row["held_by"]) < 20

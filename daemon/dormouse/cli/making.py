@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dormouse.base.errors import AlreadyExistsError, UsageError
+from dormouse.cli import nodes
 from dormouse.cli import options as o
 from dormouse.cli.output import is_interactive, note, print_json, result, say
 
@@ -36,8 +37,9 @@ def spawn(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
     mint: o.MintOption = None,
+    node: nodes.NodeOption = None,
 ) -> None:
-    """Make a new agent: its key and its settings. It needs no network.
+    """Make a new agent: its key and its settings. It needs no network, except to offer Routstr nodes.
 
     An agent needs a relay and a wallet. At a terminal, `spawn` asks for what is missing. It writes
     `agents/NAME/agent.toml` in the home, and ends with the agent's costs and a recovery card.
@@ -54,7 +56,8 @@ def spawn(
     named = _named(lud16, model_url, model, owner, about, heartbeat, autonomy)
     named |= _at_mint(mint, has_other=lnbits is not None or nwc or play_money)
     template = read_template(find_template(from_file)) if from_file else Template({}, ())
-    changes = {**template.changes, **asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)}
+    given = asking.changes_from(relay, lnbits, nwc, play_money, named, assignments)
+    changes = {**template.changes, **nodes.chosen_by(node), **given}
     registry = o.open_registry(home)
     if any(agent.name == name for agent in registry.list_all()):
         raise AlreadyExistsError(f"There is already an agent named {name} here. Choose another name.")
@@ -62,6 +65,7 @@ def spawn(
     if is_interactive():
         secrets = asking.ask_for_missing(changes, secrets, asks_cost=not as_json)
     agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())], template.watches)
+    nodes.say_who_reads(changes)
     kinds.warn_of_kinds(registry, name, plugin)
     if as_json:
         if notice := cards.custody_text(registry, agent).strip():

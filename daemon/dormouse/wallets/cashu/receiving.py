@@ -113,10 +113,7 @@ class Receiving:
             if not is_open and (waiting := await store.read(tokens.first_waiting, purse.url, CHECKED_AT_ONCE)):
                 states = await purse.mint.states([proof.y for token in waiting for proof in token.proofs])
                 spent = [each for each in waiting if all(states[proof.y] == "SPENT" for proof in each.proofs)]
-                now = store.now()
-                await store.write(
-                    lambda tx: [tokens.refuse(tx, each.reference, TokenRefusal.SPENT, now) for each in spent]
-                )
+                await store.write(_refuse_as_spent, spent, store.now())
 
     async def _swap_in(self, token: Queued) -> TokenRefusal | None:
         purse, store = self._purse, self._purse.store
@@ -160,6 +157,11 @@ class Receiving:
 def _begun(tx: Tx, mint: str, kind: Kind, reference: str | None = None) -> Operation | None:
     every = operations.still_open(tx, mint)
     return next((each for each in every if each.kind == kind and reference in (None, each.reference)), None)
+
+
+def _refuse_as_spent(tx: Tx, spent: list[Queued], now: int) -> None:
+    for token in spent:
+        tokens.refuse(tx, token.reference, TokenRefusal.SPENT, now)
 
 
 def _note_issued(tx: Tx, quote: Quote, now: int) -> None:

@@ -63,7 +63,7 @@ class Swaps:
     async def mend(self, operation: Operation, error: MintRefusedError) -> bool:
         """Whether a refused operation rested on something stale, which has now been brought up to date."""
         purse = self._purse
-        if operation.kind == Kind.TAKE and error.code in (Code.SPENT, Code.PROOFS_PENDING):
+        if operation.kind == Kind.TAKE and error.code in (Code.SPENT, Code.PROOFS_PENDING, Code.INVALID_PROOF):
             return False
         # Older mints say OUTPUTS_SIGNED of a long secret too, and a stranger's token must not burn counters.
         if error.code == Code.OUTPUTS_PENDING or await purse.mint.restore(purse.outputs(operation)):
