@@ -242,3 +242,19 @@ async def test_a_top_up_on_its_way_is_not_made_again_after_the_clock_was_set_bac
     world.wallet.receive(1)
     await anyio.sleep(MINUTE)
     assert len(master.sent) == 2
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@in_world
+async def test_a_payment_on_its_way_is_not_called_failed_by_a_clock_that_has_leapt(world, restarts):
+    pays_the_shop(world)
+    world.wallet.faults = [Fault(answer_lost=True, pending_for=2 * MINUTE, not_found_for=MINUTE)]
+    await world.live({"owner.autonomy": "autonomous"}, funds=70_000)
+    world.owner.dm("pay the shop")
+    await anyio.sleep(5)
+    world.machine.clock.jump(2 * DAY)
+    if restarts:
+        await world.machine.crash()
+        world.machine.start()
+    await anyio.sleep(30)
+    assert [row["state"] for row in world.machine.rows("payments")] == ["open"]
