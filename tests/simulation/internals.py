@@ -12,6 +12,7 @@ from starlette.requests import Request
 
 from dormouse.base import scheduler
 from dormouse.base.clock import DAY, HOUR
+from dormouse.books import node_credit
 from dormouse.config.schedules import parse_schedule
 from dormouse.host.plugins import load_plugins
 from dormouse.host.registry import Registry
@@ -81,9 +82,11 @@ def set_paused(machine, paused):
     machine.registry.set_paused(NAME, paused)
 
 
-def retry(machine):
+def retry(machine, *, trust_provider):
     with machine.registry.changing(NAME) as tx:
         inbox.unpark(tx)
+        if trust_provider:
+            node_credit.give_up(tx, int(machine.clock()))
 
 
 def set_clock(machine, clock):
