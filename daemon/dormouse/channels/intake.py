@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
+from dormouse.channels.ecash import written
+from dormouse.channels.ecash.written import Parted
 from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
 from dormouse.config.senders import NOBODY, is_stranger
 from dormouse.config.settings import Settings
@@ -20,7 +22,7 @@ from dormouse.nostr.relay_lists import MAX_URL_CHARS
 from dormouse.nostr.threads import parent_author, parent_id, reply_to, root_id
 from dormouse.plugins.base import Event as Handled
 from dormouse.skills.graph import Library
-from dormouse.store import history
+from dormouse.store import agents, history
 from dormouse.store.connection import Tx
 from dormouse.store.history import HistoryEntry
 from dormouse.work import requests
@@ -65,7 +67,8 @@ def _from_dm(keys: Keys, event: Event) -> Job | None:
 
 
 def _from_mention(event: Event, relay: str) -> Job:
-    text, described = clean_text(event.content[:MAX_MESSAGE_CHARS]).strip(), described_by(event.tags)
+    text = written.without_tokens(clean_text(event.content[:MAX_MESSAGE_CHARS])).strip()
+    described = described_by(event.tags)
     address = files.in_address(described) | _notice_mark(event.tags)
     kind, tags = reply_to(event, relay)
     place = {"root": root_id(event), "parent": parent_id(event), "parent_author": parent_author(event)}
@@ -94,26 +97,26 @@ def _automatic(tags: Tags) -> str | None:
 
 def take(tx: Tx, arrivals: Iterable[Job | Zap], settings: Settings, now: int) -> list[str]:
     """Stores what is new, and returns its senders."""
-    new: list[Job] = []
+    new: list[tuple[Job, Parted]] = []
     has_claims = False
     for arrival in arrivals:
         if isinstance(arrival, Zap):
             zaps.claim(tx, arrival, now)
             has_claims = True
-        elif not ignoring.ignores(tx, arrival, now) and inbox.mark_seen(tx, arrival.id, arrival.created_at):
-            new.append(arrival)
+        elif not ignoring.ignores(tx, arrival, now) and (parted := _receive(tx, arrival, settings, now)):
+            new.append((arrival, parted))
     library = skills.library(tx) if new else Library()
     handlers = records.handlers_for(tx, Handled.MESSAGE) if new else []
     only_commands = True
-    for job in new:
-        text = job.request.text if isinstance(job.request, Message) else ""
+    for job, parted in new:
         if job.channel is Channel.DM:
             senders.note_dm(tx, job.sender, job.address["dm_kind"], min(job.created_at, now))
-            job = requests.parsed(job, text, library, is_stranger=is_stranger(job.sender, settings))
-        job = requests.through_handlers(job, text, handlers)
-        if is_stranger(job.sender, settings):
-            inbox.leave_with_channel(tx, job, now)
-        inbox.add(tx, job, now)
+            job = parted.read_as(job, library, is_stranger=is_stranger(job.sender, settings))
+        job = requests.through_handlers(job, parted.rest, handlers)
+        if not parted.is_only_tokens:
+            if is_stranger(job.sender, settings):
+                inbox.leave_with_channel(tx, job, now)
+            inbox.add(tx, job, now)
         if access.may_talk(job.sender, settings) is False:
             access.turn_away(tx, job.sender, settings, now)
         only_commands &= job.kind == "command"
@@ -122,7 +125,17 @@ def take(tx: Tx, arrivals: Iterable[Job | Zap], settings: Settings, now: int) ->
     if has_claims:
         zaps.confirm(tx, settings, now)
         tx.emit(WalletHint())
-    return [job.sender for job in new]
+    return [job.sender for job, _ in new]
+
+
+def _receive(tx: Tx, job: Job, settings: Settings, now: int) -> Parted | None:
+    """None unless it is new. An earlier life may have answered it while its token waited, so that counts apart."""
+    is_new = inbox.mark_seen(tx, job.id, job.created_at)
+    text = job.request.text if isinstance(job.request, Message) else ""
+    parted = written.part(text, written.takes_tokens(settings)) if job.channel is Channel.DM else Parted(text, text)
+    if parted.tokens and (is_new or job.created_at >= agents.load(tx).horizon):
+        written.tender(tx, job, parted.tokens, settings, now)
+    return parted if is_new else None
 
 
 def _keep_within_bounds(tx: Tx, settings: Settings, now: int, *, spare: int) -> None:

@@ -12,6 +12,7 @@ from dormouse.books.ledger import EntryKind
 from dormouse.books.limits import today
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import zap_claims
+from dormouse.channels.ecash.written import without_tokens
 from dormouse.channels.zap_claims import Claim
 from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
@@ -39,9 +40,14 @@ SIGNER_FRESH_SECONDS = HOUR
 SIGNERS_KEY = "zap_signers"
 
 
+def tidy_comment(text: str) -> str:
+    """A token in it is not taken, and must not reach the model."""
+    return without_tokens(clean_text(text[:MAX_COMMENT_CHARS])).strip()
+
+
 def claim(tx: Tx, zap: Zap, now: int) -> None:
     if zap.sender:
-        comment = clean_text(zap.comment[:MAX_COMMENT_CHARS]).strip()
+        comment = tidy_comment(zap.comment)
         payment, request = (zap.payment_hash, zap.amount_msat), (zap.request_id, min(zap.requested_at, now))
         zap_claims.add(tx, Claim(zap.receipt_id, zap.signer, *payment, zap.sender, comment, now, *request))
 

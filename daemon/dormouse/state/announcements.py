@@ -12,13 +12,14 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, Tags
 from dormouse.relays.relay_types import DmService
 
-KINDS = (kinds.PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE)
+KINDS = (kinds.PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE, kinds.NUTZAP_TERMS)
 MAX_INBOX_RELAYS = 3  # NIP-17
 PROFILE_VERSION = "1"
 PLAY_MONEY_NOTE = "Runs on play money."
 
 _SHARED_FIELDS = ("display_name", "picture", "banner", "website", "nip05")  # a setting or another client may give them
 _SERVED_TAG = "served"
+_OURS = ("client", "dormouse")
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,17 @@ def announcements(
         ),
         Draft(kinds.AGENT_SCHEDULE, schedule_tags),
     ]
+
+
+def nutzap_terms(relays: Sequence[str], mint_url: str, lock_pubkey: str) -> Draft:
+    """NIP-61 lists the key without the 02 that senders put before it."""
+    tags = (*(("relay", url) for url in relays), ("mint", mint_url, "sat"), ("pubkey", lock_pubkey[-64:]), _OURS)
+    return Draft(kinds.NUTZAP_TERMS, tags)
+
+
+def withdrawn_terms(published: Event | None) -> list[Draft]:
+    """For an agent on another wallet. What another client has announced for its key is left alone."""
+    return [Draft(kinds.NUTZAP_TERMS, (_OURS,))] if published and _OURS in published.tags else []
 
 
 def served_address(profile: Event | None, agent_profile: Event | None) -> str | None:

@@ -8,14 +8,22 @@ from dormouse.relays.client import RelayClient
 from dormouse.relays.relay_types import DmService
 from dormouse.state import announcements
 from dormouse.state.announcements import Draft
+from dormouse.wallets.base import EcashWallet
 
-_BUILT_ON = (kinds.PROFILE, kinds.AGENT_PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS)
+_BUILT_ON = (kinds.PROFILE, kinds.AGENT_PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.NUTZAP_TERMS)
 
 
 class Announcer:
     def __init__(
-        self, identity: Identity, relays: RelayClient, served_address: str | None, *, keeps_address: bool
+        self,
+        identity: Identity,
+        relays: RelayClient,
+        served_address: str | None,
+        *,
+        keeps_address: bool,
+        ecash: EcashWallet | None = None,
     ) -> None:
+        self._ecash = ecash
         self._identity = identity
         self._relays = relays
         self._served_address = served_address
@@ -43,7 +51,7 @@ class Announcer:
         profile, ours = self._published.get(kinds.PROFILE), self._published.get(kinds.AGENT_PROFILE)
         kept_address = announcements.served_address(profile, ours) if self._keeps_address else None
         self._inbox = self._inbox_relays()
-        return announcements.announcements(
+        drafts = announcements.announcements(
             self._identity.name,
             self._identity.settings,
             active=active,
@@ -52,6 +60,10 @@ class Announcer:
             own_address=self._served_address or kept_address,
             inbox_relays=self._inbox,
         )
+        if ecash := self._ecash:
+            relays = self._identity.settings.nostr.relays
+            return [*drafts, announcements.nutzap_terms(relays, ecash.mint_url, ecash.lock_pubkey)]
+        return drafts + announcements.withdrawn_terms(self._published.get(kinds.NUTZAP_TERMS))
 
     def _inbox_relays(self) -> list[str]:
         """A relay that was left out stays out until it serves DMs, or each start would list it for a moment."""

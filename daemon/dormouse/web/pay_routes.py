@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from dormouse.base.clock import Clock
 from dormouse.base.rates import Throttle
+from dormouse.channels.zaps import tidy_comment
 from dormouse.host.storefront_types import Payee, Storefront
 from dormouse.lightning.lnurl_links import lightning_address
 from dormouse.lightning.zaps import ZapRequest, check_request
@@ -136,7 +137,7 @@ def _amount_msat(given: list[str]) -> int:
 def _comment(text: str) -> str:
     if len(text) > MAX_COMMENT_CHARS:
         raise HTTPException(400, f"The comment may have at most {MAX_COMMENT_CHARS} characters.")
-    return clean_text(text).strip()
+    return tidy_comment(text)
 
 
 def _admit(throttle: Throttle, request: Request) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dormouse.base.errors import UsageError
 from dormouse.books.payer import Payer
@@ -12,10 +13,14 @@ from dormouse.config.identity import Identity
 from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.lnurl_links import PayLink, link_in_profile, parse_target
 from dormouse.lightning.zaps import make_request
+from dormouse.nostr.events import Event
 from dormouse.nostr.keys import npub_of, parse_event_id, parse_pubkey, tidy_key_text
 from dormouse.relays.lookups import Lookups
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.wallets.lnurl import LnurlClient
+
+if TYPE_CHECKING:
+    from dormouse.work.nutzapping import Nutzapper
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,14 @@ def amount_of(target: Target, stated_sats: int | None) -> int:
     return target.amount_msat
 
 
+class _NoZapsError(PaymentRefusedError):
+    """They take none over Lightning."""
+
+    def __init__(self, message: str, pubkey: str, note: Event | None) -> None:
+        super().__init__(message)
+        self.pubkey, self.note = pubkey, note
+
+
 class Payees:
     def __init__(
         self, identity: Identity, clock: Callable[[], int], *, payer: Payer, lookups: Lookups, lnurl: LnurlClient
@@ -70,11 +83,20 @@ class Payees:
         self._payer = payer
         self._lookups = lookups
         self._lnurl = lnurl
+        self.nutzapper: Nutzapper | None = None
+        """Of an agent on a Cashu wallet."""
 
     async def pay(self, purchase: Purchase, target: Target, sats: int | None, comment: str = "") -> Intent:
         amount_msat = amount_of(target, sats)
         get_invoice = partial(self._invoice_for, target, amount_msat, comment)
-        return await self._payer.pay(replace(purchase, payee=name_of(target)), amount_msat, get_invoice)
+        purchase = replace(purchase, payee=name_of(target))
+        try:
+            return await self._payer.pay(purchase, amount_msat, get_invoice)
+        except _NoZapsError as error:
+            nutzapper, sats = self.nutzapper, amount_msat // MSAT_PER_SAT
+            if nutzapper and (intent := await nutzapper.send(purchase, error.pubkey, sats, comment, error.note)):
+                return intent
+            raise PaymentRefusedError(str(error)) from None
 
     async def _invoice_for(self, target: Target, amount_msat: int, comment: str) -> Invoice:
         """Whoever named the address, it may not lead to a private network unless the settings allow that."""
@@ -84,10 +106,13 @@ class Payees:
         if isinstance(target, PayLink):
             service = await lnurl.resolve(target, guarded=True)
             return await lnurl.invoice(service, amount_msat, guarded=True, comment=comment[: service.comment_chars])
-        pubkey = target.pubkey or await self._author_of(target.event_id or "")
-        service = await lnurl.resolve(await self._address_of(pubkey), guarded=True)
+        note = None if target.pubkey else await self._note(target.event_id or "")
+        pubkey = note.pubkey if note else target.pubkey or ""
+        if (link := link_in_profile(await self._lookups.profile(pubkey))) is None:
+            raise _NoZapsError("No profile of theirs with a Lightning address is on the agent's relays.", pubkey, note)
+        service = await lnurl.resolve(link, guarded=True)
         if not service.nostr_pubkey:
-            raise PaymentRefusedError("Their Lightning address takes no zaps. Pay the address itself instead.")
+            raise _NoZapsError("Their Lightning address takes no zaps. Pay the address itself instead.", pubkey, note)
         request = make_request(
             self._identity.keys,
             pubkey,
@@ -99,13 +124,7 @@ class Payees:
         )
         return await lnurl.invoice(service, amount_msat, guarded=True, zap_request=request)
 
-    async def _author_of(self, event_id: str) -> str:
+    async def _note(self, event_id: str) -> Event:
         for event in await self._lookups.posts([event_id]):
-            return event.pubkey
+            return event
         raise PaymentRefusedError("That note is not on the agent's relays. Zap its author's npub instead.")
-
-    async def _address_of(self, pubkey: str) -> PayLink:
-        fields = await self._lookups.profile(pubkey)
-        if link := link_in_profile(fields):
-            return link
-        raise PaymentRefusedError("No profile of theirs with a Lightning address is on the agent's relays.")

@@ -1,0 +1,1 @@
+"""Ecash that comes in: nutzaps, and tokens in messages."""

@@ -1,0 +1,167 @@
+"""Reads nutzaps from the agent's relays. Their senders cannot take them back, so none is ever given up.
+
+The relays are the queue: the cursor stays behind each nutzap that waits, and one for which there is no room is read
+again later.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from hashlib import sha256
+from operator import attrgetter
+
+from dormouse.base.clock import DAY, MINUTE
+from dormouse.base.errors import RelayError
+from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import Changes, Observable
+from dormouse.cashu.errors import InvalidCashuError
+from dormouse.channels.ecash import tenders
+from dormouse.channels.ecash.cashier import Cashier
+from dormouse.channels.ecash.tenders import Tender
+from dormouse.channels.zaps import tidy_comment
+from dormouse.config.identity import Identity
+from dormouse.jobs import cursors
+from dormouse.jobs.job import Channel
+from dormouse.lightning.nutzaps import names_another_sender, read_nutzap
+from dormouse.nostr import kinds
+from dormouse.nostr.events import Event
+from dormouse.nostr.filters import Filter
+from dormouse.relays.client import RelayClient
+from dormouse.store import agents
+from dormouse.store.connection import Tx
+from dormouse.store.database import AgentStore
+from dormouse.wallets.base import TokenRefusal
+
+OVERLAP_SECONDS = DAY  # for a sender whose clock is slow, or whose relay was down
+SORTED_CHARS = 1_000_000  # of the nutzaps that one catch-up keeps in memory, to take the oldest first
+REREAD_SECONDS = 2 * MINUTE
+
+
+def reference_of(event: Event) -> str:
+    """Of the event and not of its proofs, or a forged copy could be refused in the true one's name."""
+    return sha256(f"nutzap {event.id}".encode()).hexdigest()
+
+
+class NutzapReader:
+    def __init__(
+        self,
+        identity: Identity,
+        store: AgentStore,
+        tasks: Tasks,
+        relays: RelayClient,
+        cashier: Cashier,
+        cleared: Observable[bool],
+    ) -> None:
+        self._identity = identity
+        self._store = store
+        self._tasks = tasks
+        self._relays = relays
+        self._cashier = cashier
+        self._cleared = cleared
+        self._wanted: Filter = {"kinds": [kinds.NUTZAP], "#p": [identity.keys.pubkey]}
+        self._rereading = Routine(self._read_again, tasks)
+        self._feeds: list[_Feed] = []
+        self.changes = Changes()
+
+    async def start(self) -> None:
+        horizon, read_until = await self._store.read(lambda tx: (agents.load(tx).horizon, cursors.every(tx)))
+        for url in self._identity.settings.nostr.relays:
+            cursor = read_until.get((url, cursors.NUTZAPS), horizon)
+            self._feeds.append(feed := _Feed(self, url, horizon if cursor > self._store.now() else cursor))
+            self._relays.follow(self._tasks, url, self._wanted, feed)
+
+    async def wait_caught_up(self) -> None:
+        await self.changes.until(lambda: all(feed.is_live or feed.has_failed for feed in self._feeds))
+
+    async def take(self, feed: "_Feed", events: Iterable[Event]) -> None:
+        await self._cleared.until_true()  # a revived agent first learns whom it has thanked
+        for event in events:  # a transaction each, so that costly ones do not hold up everything else
+            if not await self._store.write_unsynced(self._take, event, self._store.now()):
+                feed.missed_since = min(event.created_at, feed.missed_since or event.created_at)
+                self._rereading.wake_within(REREAD_SECONDS)
+
+    async def move_cursor(self, feed: "_Feed", as_of: int) -> None:
+        def move(tx: Tx) -> int:
+            open_since = [tender.created_at for tender in tenders.waiting(tx) if tender.is_nutzap]
+            open_since += filter(None, (feed.missed_since, feed.rereads_since))
+            cursor = min([as_of, self._store.now(), *(date + OVERLAP_SECONDS for date in open_since)])
+            cursors.move(tx, feed.url, cursors.NUTZAPS, cursor)
+            return cursor
+
+        feed.cursor = await self._store.write(move)
+
+    def _take(self, tx: Tx, event: Event, now: int) -> bool:
+        """False if there is no room for it."""
+        if tenders.is_known(tx, reference := reference_of(event)):
+            return True
+        tender = Tender(reference, Channel.ZAP, event.pubkey, event.created_at, tidy_comment(event.content))
+        try:
+            token = read_nutzap(event)
+        except InvalidCashuError:
+            tenders.refuse(tx, tender, TokenRefusal.MALFORMED, self._identity.settings, now)
+            return True
+        if names_another_sender(token, event.pubkey):
+            tenders.refuse(tx, tender, "holds ecash that names another sender", self._identity.settings, now)
+            return True
+        return self._cashier.take_nutzap(tx, tender, token, now)
+
+    async def _read_again(self) -> None:
+        for feed in self._feeds:
+            if since := feed.missed_since:
+                feed.rereads_since, feed.missed_since, is_read = since, None, False
+                with suppress(RelayError):
+                    backlog = _Backlog()
+                    async for events in self._relays.history(feed.url, self._wanted | {"since": since}):
+                        await self.take(feed, backlog.add(events))
+                    await self.take(feed, backlog.empty())
+                    is_read = True
+                feed.rereads_since = None
+                if not is_read:
+                    feed.missed_since = min(since, feed.missed_since or since)
+                    self._rereading.wake_within(REREAD_SECONDS)
+
+
+class _Backlog:
+    """Relays give the newest first, which would put a copy of a nutzap ahead of the original."""
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._chars = 0
+
+    def add(self, events: list[Event]) -> list[Event]:
+        """Returns those that cannot be kept any longer."""
+        self._events += events
+        self._chars += sum(len(event.to_json()) for event in events)
+        return self.empty() if self._chars > SORTED_CHARS else []
+
+    def empty(self) -> list[Event]:
+        events, self._events, self._chars = self._events, [], 0
+        return sorted(events, key=attrgetter("created_at"))
+
+
+class _Feed:
+    """One relay's nutzaps."""
+
+    def __init__(self, reader: NutzapReader, url: str, cursor: int) -> None:
+        self._reader = reader
+        self._backlog = _Backlog()
+        self.url = url
+        self.cursor = cursor
+        self.missed_since: int | None = None
+        self.rereads_since: int | None = None
+        self.is_live = self.has_failed = False
+
+    def since(self) -> int:
+        return max(1, self.cursor - OVERLAP_SECONDS)
+
+    async def take(self, events: list[Event], *, stored: bool) -> None:
+        await self._reader.take(self, events if self.is_live else self._backlog.add(events))
+
+    async def caught_up(self, as_of: int) -> None:
+        await self._reader.take(self, self._backlog.empty())
+        await self._reader.move_cursor(self, as_of)
+        self.is_live, self.has_failed = True, False
+        self._reader.changes.notify()
+
+    def interrupted(self) -> None:
+        self.is_live, self.has_failed = False, True
+        self._reader.changes.notify()
