@@ -67,7 +67,7 @@ async def test_a_nutzap_wakes_a_dormant_agent_and_its_comment_is_answered(world)
 async def test_zap_handlers_get_a_nutzap(world):
     @dormouse.on_zap
     async def count(zap):
-        return f"{zap.sats} for {zap.comment}"
+        return f"{zap.sats} for {zap.text}"
 
     world.plugins = load([count])
     await live_on_mint(world)
@@ -109,10 +109,13 @@ async def test_each_proof_counts_once_however_it_is_republished(world):
 async def test_a_copy_gets_nothing_if_it_is_later_or_the_proofs_name_their_sender(world):
     mint = await live_on_mint(world, funds=0)
     alice, bob, thief = world.person(), world.person(), world.person()
-    world.relay.max_results = 1  # a page each, newest first
+    world.relay.max_results = 2  # several pages, the newest first
     await world.machine.stop()
     secret = {"data": lock_key(world), "tags": [["P", bob.pubkey]]}
-    plain, named = locked(world, 32), mint.issue(64, secret=lambda nonce: json.dumps(["P2PK", secret | {"nonce": nonce}]))
+    plain, named = (
+        locked(world, 32),
+        mint.issue(64, secret=lambda nonce: json.dumps(["P2PK", secret | {"nonce": nonce}])),
+    )
     for person, token in ((alice, plain), (thief, plain), (thief, named), (bob, named)):
         nutzap(person, token)
         await anyio.sleep(2)
@@ -197,12 +200,12 @@ async def test_a_flood_is_bounded_and_loses_no_payer(world, monkeypatch):
     bait, flooders, asked = locked(world, 64), [world.person() for _ in range(50)], len(mint.requests)
     for number, person in enumerate(flooders):
         nutzap(person, forged(bait, str(number)))
-    await anyio.sleep(1)
     proven, bare, token = world.person(), world.person(), locked(world, 16)
     nutzap(bare, replace(token, proofs=(replace(token.proofs[0], dleq=None),)))
     nutzap(proven, locked(world, 32))
     await anyio.sleep(65)
     assert (proven.texts(), bare.texts()) == ([thanks(32)], [])
+    print(mint.requests[asked:])
     assert len(world.machine.rows("tenders")) <= 20 and len(mint.requests) - asked < 70
     await restart(world)
     await anyio.sleep(400)

@@ -67,7 +67,7 @@ async def test_commands_handlers_and_long_messages_get_no_token(world):
     alone.dm(f"`{texts[0]}`", kind=LEGACY)
     command.dm(f"{texts[1]} /status")
     handled.dm(f"hello {texts[2]}")
-    wordy.dm("a " * MAX_MESSAGE_CHARS + texts[3])
+    wordy.dm(f"{'a' * MAX_MESSAGE_CHARS}! {texts[3]}")
     await anyio.sleep(8)
     assert [person.texts()[0] for person in people] == [receipt(64, 64)] * 4
     assert [message.kind for message in alone.messages()] == [LEGACY]

@@ -12,7 +12,14 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, Tags
 from dormouse.relays.relay_types import DmService
 
-KINDS = (kinds.PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE, kinds.NUTZAP_TERMS)
+KINDS = (
+    kinds.PROFILE,
+    kinds.RELAY_LIST,
+    kinds.DM_RELAYS,
+    kinds.AGENT_PROFILE,
+    kinds.AGENT_SCHEDULE,
+    kinds.NUTZAP_TERMS,
+)
 MAX_INBOX_RELAYS = 3  # NIP-17
 PROFILE_VERSION = "1"
 PLAY_MONEY_NOTE = "Runs on play money."

@@ -17,7 +17,7 @@ from dormouse.config.identity import Identity
 from dormouse.jobs import outbox
 from dormouse.jobs.job import Rank
 from dormouse.jobs.outbox import Letter
-from dormouse.lightning.nutzaps import SENDER_TAG, make_nutzap, read_terms
+from dormouse.lightning.nutzaps import make_nutzap, read_terms
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, clean_text
 from dormouse.relays.client import RelayClient
@@ -89,10 +89,9 @@ class Nutzapper:
         unsent = _Unsent(purchase.id, recipient, spelling, relays, clean_text(comment), *zapped, store.now())
         await store.write(_keep, unsent)
         self._is_any_unsent = True
-        tags = [[SENDER_TAG, self._identity.keys.pubkey]]
         purchase = replace(purchase, needs_snapshot=True)  # nobody else can spend the token, or knows of it
         try:
-            intent = await self._payer.pay_token(purchase, sats, terms.lock_key, tags=tags)
+            intent = await self._payer.pay_token(purchase, sats, terms.lock_key)
         except DormouseError:
             await store.write(_drop_unless_begun, purchase.id)
             raise

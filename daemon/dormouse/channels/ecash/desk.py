@@ -4,18 +4,18 @@ import anyio
 
 from dormouse.base.scheduler import Tasks
 from dormouse.base.waiting import Observable
+from dormouse.books.payer import Payer
 from dormouse.channels.ecash.cashier import PATIENCE_SECONDS, Cashier
 from dormouse.channels.ecash.nutzap_reader import NutzapReader
 from dormouse.config.identity import Identity
 from dormouse.jobs.dispatcher import Dispatcher
 from dormouse.relays.client import RelayClient
+from dormouse.relays.lookups import Lookups
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import EcashWallet
 from dormouse.work.nutzapping import Nutzapper
 from dormouse.work.payees import Payees
-from dormouse.books.payer import Payer
-from dormouse.relays.lookups import Lookups
 
 
 class EcashDesk:

@@ -5,9 +5,10 @@ again later.
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from hashlib import sha256
 from operator import attrgetter
+
+import anyio
 
 from dormouse.base.clock import DAY, MINUTE
 from dormouse.base.errors import RelayError
@@ -34,6 +35,7 @@ from dormouse.wallets.base import TokenRefusal
 OVERLAP_SECONDS = DAY  # for a sender whose clock is slow, or whose relay was down
 SORTED_CHARS = 1_000_000  # of the nutzaps that one catch-up keeps in memory, to take the oldest first
 REREAD_SECONDS = 2 * MINUTE
+REST_SECONDS_EACH = 0.05  # for each nutzap that was read again, so that a flood gets a small share of the processor
 
 
 def reference_of(event: Event) -> str:
@@ -59,6 +61,7 @@ class NutzapReader:
         self._cleared = cleared
         self._wanted: Filter = {"kinds": [kinds.NUTZAP], "#p": [identity.keys.pubkey]}
         self._rereading = Routine(self._read_again, tasks)
+        self._rest_until = 0.0
         self._feeds: list[_Feed] = []
         self.changes = Changes()
 
@@ -76,8 +79,7 @@ class NutzapReader:
         await self._cleared.until_true()  # a revived agent first learns whom it has thanked
         for event in events:  # a transaction each, so that costly ones do not hold up everything else
             if not await self._store.write_unsynced(self._take, event, self._store.now()):
-                feed.missed_since = min(event.created_at, feed.missed_since or event.created_at)
-                self._rereading.wake_within(REREAD_SECONDS)
+                self._note_missed(feed, event.created_at)
 
     async def move_cursor(self, feed: "_Feed", as_of: int) -> None:
         def move(tx: Tx) -> int:
@@ -104,20 +106,26 @@ class NutzapReader:
             return True
         return self._cashier.take_nutzap(tx, tender, token, now)
 
+    def _note_missed(self, feed: "_Feed", since: int) -> None:
+        feed.missed_since = min(since, feed.missed_since or since)
+        self._rereading.wake_within(REREAD_SECONDS)
+
     async def _read_again(self) -> None:
+        if (seconds := self._rest_until - anyio.current_time()) > 0:
+            return self._rereading.wake_in(seconds)
+        count = 0
         for feed in self._feeds:
             if since := feed.missed_since:
-                feed.rereads_since, feed.missed_since, is_read = since, None, False
-                with suppress(RelayError):
-                    backlog = _Backlog()
-                    async for events in self._relays.history(feed.url, self._wanted | {"since": since}):
+                feed.rereads_since, feed.missed_since, backlog = since, None, _Backlog()
+                try:
+                    async for events in self._relays.history(feed.url, {**self._wanted, "since": since}):
+                        count += len(events)
                         await self.take(feed, backlog.add(events))
                     await self.take(feed, backlog.empty())
-                    is_read = True
+                except RelayError:
+                    self._note_missed(feed, since)
                 feed.rereads_since = None
-                if not is_read:
-                    feed.missed_since = min(since, feed.missed_since or since)
-                    self._rereading.wake_within(REREAD_SECONDS)
+        self._rest_until = anyio.current_time() + count * REST_SECONDS_EACH
 
 
 class _Backlog:
