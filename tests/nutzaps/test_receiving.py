@@ -203,10 +203,10 @@ async def test_a_flood_is_bounded_and_loses_no_payer(world, monkeypatch):
     proven, bare, token = world.person(), world.person(), locked(world, 16)
     nutzap(bare, replace(token, proofs=(replace(token.proofs[0], dleq=None),)))
     nutzap(proven, locked(world, 32))
-    await anyio.sleep(65)
+    await anyio.sleep(30)
+    assert len(world.machine.rows("tenders")) <= 20 and mint.requests[asked:].count("swap") <= 16
+    await anyio.sleep(35)
     assert (proven.texts(), bare.texts()) == ([thanks(32)], [])
-    print(mint.requests[asked:])
-    assert len(world.machine.rows("tenders")) <= 20 and len(mint.requests) - asked < 70
     await restart(world)
     await anyio.sleep(400)
     assert (bare.texts(), held_sats(world), world.machine.rows("tenders")) == ([thanks(16)], 49, [])

@@ -6,6 +6,7 @@ from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
 from dormouse.channels.ecash import written
 from dormouse.channels.ecash.written import Parted
+from dormouse.channels.public_text import without_tokens
 from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
 from dormouse.config.senders import NOBODY, is_stranger
 from dormouse.config.settings import Settings
@@ -67,7 +68,7 @@ def _from_dm(keys: Keys, event: Event) -> Job | None:
 
 
 def _from_mention(event: Event, relay: str) -> Job:
-    text = written.without_tokens(clean_text(event.content[:MAX_MESSAGE_CHARS])).strip()
+    text = without_tokens(clean_text(event.content[:MAX_MESSAGE_CHARS])).strip()
     described = described_by(event.tags)
     address = files.in_address(described) | _notice_mark(event.tags)
     kind, tags = reply_to(event, relay)

@@ -12,7 +12,7 @@ from dormouse.books.ledger import EntryKind
 from dormouse.books.limits import today
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import zap_claims
-from dormouse.channels.ecash.written import without_tokens
+from dormouse.channels.public_text import without_tokens
 from dormouse.channels.zap_claims import Claim
 from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
@@ -41,7 +41,6 @@ SIGNERS_KEY = "zap_signers"
 
 
 def tidy_comment(text: str) -> str:
-    """A token in it is not taken, and must not reach the model."""
     return without_tokens(clean_text(text[:MAX_COMMENT_CHARS])).strip()
 
 

@@ -80,13 +80,13 @@ class Nutzapper:
         """None if they take no nutzaps. Raises a DormouseError only if nothing was sent."""
         store, mint = self._store, self._wallet.mint_url
         announcement = await self._lookups.latest(recipient, kinds.NUTZAP_TERMS)
-        if (terms := announcement and read_terms(announcement)) is None:
+        if announcement is None or (terms := read_terms(announcement)) is None:
             return None
         if (spelling := terms.mints.get(normal_mint_url(mint))) is None:
             raise PaymentRefusedError(f"They take only nutzaps, and not from this agent's mint, {mint}.")
-        zapped = (note.id, note.kind) if note else (None, None)
+        note_id, note_kind = (note.id, note.kind) if note else (None, None)
         relays = " ".join(terms.relays)
-        unsent = _Unsent(purchase.id, recipient, spelling, relays, clean_text(comment), *zapped, store.now())
+        unsent = _Unsent(purchase.id, recipient, spelling, relays, clean_text(comment), note_id, note_kind, store.now())
         await store.write(_keep, unsent)
         self._is_any_unsent = True
         purchase = replace(purchase, needs_snapshot=True)  # nobody else can spend the token, or knows of it

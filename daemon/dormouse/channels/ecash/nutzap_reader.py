@@ -112,7 +112,8 @@ class NutzapReader:
 
     async def _read_again(self) -> None:
         if (seconds := self._rest_until - anyio.current_time()) > 0:
-            return self._rereading.wake_in(seconds)
+            self._rereading.wake_in(seconds)
+            return
         count = 0
         for feed in self._feeds:
             if since := feed.missed_since:

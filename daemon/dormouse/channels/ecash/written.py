@@ -7,6 +7,7 @@ from hashlib import sha256
 from dormouse.base.ecash_text import take_tokens
 from dormouse.channels.ecash import tenders
 from dormouse.channels.ecash.tenders import Tender
+from dormouse.channels.public_text import NOT_TAKEN
 from dormouse.config.settings import Settings
 from dormouse.jobs.job import Job, Message
 from dormouse.skills.graph import Library
@@ -15,7 +16,6 @@ from dormouse.work import requests
 
 MAX_TOKENS = 5  # of one message
 FOR_THE_WALLET = "[ecash, passed to the wallet]"
-NOT_TAKEN = "[ecash, not taken]"
 
 _GAP = "\x00"  # which `clean_text` leaves in no text
 
@@ -44,11 +44,6 @@ def part(text: str, is_taken: bool) -> Parted:
         return Parted(text, text)
     marked = gapped.replace(_GAP, FOR_THE_WALLET if is_taken else NOT_TAKEN)
     return Parted(gapped.replace(_GAP, "").strip(), marked, tokens)
-
-
-def without_tokens(text: str) -> str:
-    """For public text. A token there may be meant for anyone who reads it, so it is not taken."""
-    return take_tokens(text, NOT_TAKEN)[0]
 
 
 def takes_tokens(settings: Settings) -> bool:
