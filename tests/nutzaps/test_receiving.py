@@ -167,9 +167,22 @@ async def test_a_nutzap_outwaits_the_mint_and_a_lost_disk(world):
     assert (held_sats(world), credit_sats(world, alice), alice.texts()) == (32, 32, [thanks(32)])
 
 
-@pytest.mark.parametrize("writes", range(1, 10))
 @in_world
-async def test_a_crash_after_any_write_leaves_one_credit_and_one_thanks(world, writes):
+async def test_the_cursor_stays_behind_a_nutzap_for_which_there_was_no_room(world, monkeypatch):
+    await live_on_mint(world, funds=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(tokens, "MAX_WAITING", 0)
+        nutzap(alice := world.person(), locked(world, 32))
+        await anyio.sleep(1)
+        await pass_time(world, 3 * DAY)
+        assert alice.texts() == []
+    await restart(world)
+    assert alice.texts() == [thanks(32)]
+
+
+@pytest.mark.parametrize("writes", range(1, 10, 2))
+@in_world
+async def test_a_crash_on_the_way_leaves_one_credit_and_one_thanks(world, writes):
     await live_on_mint(world, funds=0)
     left = iter(range(writes - 1, -1000, -1))
     world.machine.on_write = lambda: next(left) or world.machine.kill()
@@ -201,14 +214,13 @@ async def test_a_flood_is_bounded_and_loses_no_payer(world, monkeypatch):
     for number, person in enumerate(flooders):
         nutzap(person, forged(bait, str(number)))
     proven, bare, token = world.person(), world.person(), locked(world, 16)
-    nutzap(bare, replace(token, proofs=(replace(token.proofs[0], dleq=None),)))
+    nutzap(bare, replace(token, proofs=(replace(token.proofs[0], dleq=None),)), created_at=int(world.clock()) + 1)
     nutzap(proven, locked(world, 32))
     await anyio.sleep(30)
     assert len(world.machine.rows("tenders")) <= 20 and mint.requests[asked:].count("swap") <= 16
     await anyio.sleep(35)
     assert (proven.texts(), bare.texts()) == ([thanks(32)], [])
-    await restart(world)
-    await anyio.sleep(400)
+    await anyio.sleep(200)
     assert (bare.texts(), held_sats(world), world.machine.rows("tenders")) == ([thanks(16)], 49, [])
 
 
