@@ -102,6 +102,7 @@ from dormouse.work.thinkers import Thinkers
 from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
+    from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
     from dormouse.models.routstr import RoutstrNode
     from dormouse.tools.feeds import Feed, Version
@@ -186,7 +187,10 @@ class Agent(ManagedAgent):
         self._directory = directory = Directory(self._lookups)
         self._replies = Replies(identity, store, relays, directory)
         self._courier = Courier(identity, store, self._sending, relays, directory, self._sole_writer)
-        announcer = Announcer(identity, relays, served_address, keeps_address=keeps_address)
+        self._wire_books(adapters)
+        announcer = Announcer(
+            identity, relays, served_address, keeps_address=keeps_address, ecash=as_ecash(self.wallet)
+        )
         self._state = StateManager(
             identity, store, self._sending, relays, announcer, self._sole_writer, self._courier.wait_idle
         )
@@ -197,9 +201,9 @@ class Agent(ManagedAgent):
             from dormouse.work.tracing import recorder
 
             self._tracer = recorder.Recorder(identity, store, self._work)
-        self._wire_books(adapters)
         self._works = self._wire_work(adapters)
         self._wire_jobs(self._works)
+        self._ecash = self._wire_ecash()
         self._wire_routines(adapters)
 
     def _wire_books(self, adapters: Adapters) -> None:
@@ -377,6 +381,24 @@ class Agent(ManagedAgent):
         self.zap_signers = zaps.Signers(identity, store, work, self.lnurl, is_in_profile=not self.own_address)
         self._listener = Listener(identity, store, work, self.relays, self._dispatcher, self.zap_signers)
 
+    def _wire_ecash(self) -> "EcashDesk | None":
+        if (wallet := as_ecash(self.wallet)) is None:
+            return None
+        from dormouse.channels.ecash.desk import EcashDesk
+
+        return EcashDesk(
+            self.identity,
+            self.store,
+            self._work,
+            wallet=wallet,
+            relays=self.relays,
+            lookups=self._lookups,
+            payer=self.payer,
+            payees=self.payees,
+            dispatcher=self._dispatcher,
+            cleared=self._cleared,
+        )
+
     def _wire_routines(self, adapters: Adapters) -> None:
         identity, store, work, settings = self.identity, self.store, self._work, self.identity.settings
         self._heartbeat = Heartbeat(settings, store, work)
@@ -430,6 +452,8 @@ class Agent(ManagedAgent):
         if paused is not None:
             await (self.pause() if paused else self.resume())
         await self._wire_watches()
+        if self._ecash:
+            await self._ecash.look_again()
         await self._dispatcher.load()
         await self._courier.load()
         self.payer.look_again()
@@ -522,6 +546,8 @@ class Agent(ManagedAgent):
         await self._health.until(caught_up)
         await store.write(prune, settings, store.now())
         await self.payer.ask_after_open()
+        if self._ecash:
+            await self._ecash.look_once()
         await self.treasury.refresh()
         await self._survival.look()
         if self._refunds:
@@ -566,6 +592,8 @@ class Agent(ManagedAgent):
         await self._dispatcher.load()
         self._sending.open(self._group)
         work.open(self._group)
+        if self._ecash:
+            await self._ecash.start()
         self._state.start()
         if self._tracer:
             self._tracer.start()
@@ -641,6 +669,8 @@ class Agent(ManagedAgent):
         identity = self.identity
         zaps.issue_receipts(tx, identity.keys, identity.settings.nostr.relays, now)
         zaps.confirm(tx, identity.settings, now)
+        if self._ecash:
+            self._ecash.take_payments(tx, now)
         orders.take_paid(tx, references, identity.settings, now)
 
     async def _save_first(self, must_arrive: bool) -> str | None:

@@ -1,15 +1,18 @@
 """The operator's way to talk to an agent: a message goes into its inbox as the owner's DM would."""
 
+import json
 import secrets
 from dataclasses import dataclass
 
 import anyio
 
 from dormouse.base.errors import DormouseError, UsageError
+from dormouse.channels.ecash import written
+from dormouse.config.parsing import in_force
 from dormouse.config.senders import OPERATOR
 from dormouse.host.registry import Registry
 from dormouse.jobs import inbox
-from dormouse.jobs.job import Channel, Job, Message
+from dormouse.jobs.job import Channel, Job, Notice
 from dormouse.nostr.events import clean_text
 from dormouse.plugins.base import Event
 from dormouse.store import agents
@@ -37,13 +40,21 @@ def say(tx: Tx, text: str, now: int, *, job_id: str | None = None) -> Said:
     if job_id and inbox.get(tx, job_id):
         return Said(job_id, chat_log.latest_seq(tx))
     text = clean_text(text).strip()
-    if not 0 < len(text) <= MAX_MESSAGE_CHARS:
+    parted = written.part(text, is_taken=False)
+    settings = in_force(json.loads(agents.load(tx).settings)) if parted.tokens else None
+    if settings and written.takes_tokens(settings):
+        parted = written.part(text, is_taken=True)
+    if not text or len(parted.rest) > MAX_MESSAGE_CHARS:
         raise UsageError(f"A message has between 1 and {MAX_MESSAGE_CHARS:,} characters.")
-    job = Job(job_id or f"chat-{secrets.token_hex(8)}", Channel.CHAT, OPERATOR, now, Message(text))
-    job = requests.parsed(job, text, skills.library(tx), is_stranger=False)
-    inbox.add(tx, requests.through_handlers(job, text, records.handlers_for(tx, Event.MESSAGE)), now)
+    job = Job(job_id or f"chat-{secrets.token_hex(8)}", Channel.CHAT, OPERATOR, now, Notice(""))
+    if not parted.is_only_tokens:  # else it says nothing, and ends when the tokens are dealt with
+        job = parted.read_as(job, skills.library(tx), is_stranger=False)
+    inbox.add(tx, requests.through_handlers(job, parted.rest, records.handlers_for(tx, Event.MESSAGE)), now)
     agents.raise_revision(tx)
-    return Said(job.id, chat_log.add(tx, chat_log.OPERATOR, text, now))
+    said = Said(job.id, chat_log.add(tx, chat_log.OPERATOR, parted.marked, now))
+    if settings:
+        written.tender(tx, job, parted.tokens, settings, now)
+    return said
 
 
 async def ask(registry: Registry, agent: str, text: str) -> list[str]:

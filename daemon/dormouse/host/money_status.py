@@ -116,6 +116,8 @@ def _zap_problem(agent: AgentRow, settings: Settings, report: Mapping[str, Any])
     if settings.play_money:
         return "no real wallet can send play money."
     if not (report.get("own_address") or settings.outside_address):
+        if settings.wallet.kind == "cashu":
+            return None  # it takes nutzaps
         return (
             "it has no Lightning address. Run with --listen and --public-url, or name one that pays into its wallet: "
             f"`dormouse config {agent.name} profile.lud16=NAME@DOMAIN`."

@@ -22,7 +22,7 @@ from dormouse.store import agents
 ABOUT = "Retired. This agent no longer answers or takes zaps."
 PATIENCE_SECONDS = 120  # for one relay, first to read and then to write
 
-_KINDS = [kinds.PROFILE, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE]
+_KINDS = [kinds.PROFILE, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE, kinds.NUTZAP_TERMS]
 _KEPT_FIELDS = ("name", "display_name", "picture", "bot")
 
 

@@ -3,6 +3,7 @@
 from dormouse.store.connection import Tx
 
 OWN_REPLIES = "recall"  # how the streams of the agent's own replies begin, as stored
+NUTZAPS = "nutzaps"  # read whatever the horizon, and so no reason to hold that back
 
 
 def every(tx: Tx) -> dict[tuple[str, str], int]:

@@ -77,7 +77,7 @@ def _normalize_host(host: str) -> str:
 def read_relays(event: Event, most: int = MAX_RELAYS) -> list[str]:
     """Where the author looks for messages: the read relays of a kind 10002, or the inbox of a kind 10050."""
     if event.kind == kinds.DM_RELAYS:
-        return _usable(event.tag_values("relay"), most)
+        return usable_relays(event.tag_values("relay"), most)
     return _marked(event, "read", most)
 
 
@@ -95,10 +95,10 @@ def _marked(event: Event, marker: str, most: int) -> list[str]:
     if event.kind != kinds.RELAY_LIST:
         return []
     listed = (tag for tag in event.tags if len(tag) > 1 and tag[0] == "r")
-    return _usable((tag[1] for tag in listed if len(tag) == 2 or tag[2] in ("", marker)), most)
+    return usable_relays((tag[1] for tag in listed if len(tag) == 2 or tag[2] in ("", marker)), most)
 
 
-def _usable(addresses: Iterable[str], most: int) -> list[str]:
+def usable_relays(addresses: Iterable[str], most: int) -> list[str]:
     urls: list[str] = []
     for address in islice(addresses, MAX_ENTRIES_READ):
         try:

@@ -39,6 +39,8 @@ TABLES = {
     "approvals": Table(Group.WORK, "id"),
     "invoices": Table(Group.WORK, "payment_hash"),
     "zaps": Table(Group.WORK, "receipt_id"),
+    "tenders": Table(Group.WORK, "reference"),
+    "unsent_nutzaps": Table(Group.WORK, "purchase"),
     "inbox": Table(Group.WORK, "id"),
     "journal": Table(Group.WORK, "job", "key"),
     "outbox": Table(Group.WORK, "seq"),

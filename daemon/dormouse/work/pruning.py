@@ -127,7 +127,8 @@ def _prune_seen(tx: Tx, now: int, believed: int) -> None:
     # Counted back from how far relays have been read, not from now: after a month's downtime, nothing is old yet.
     read_until = tx.value(
         "SELECT min(at) FROM (SELECT max(at) AS at FROM cursors WHERE agent = :agent AND at <= :now "
-        "AND stream NOT LIKE :own || '%' GROUP BY stream)",
+        "AND stream NOT LIKE :own || '%' AND stream != :nutzaps GROUP BY stream)",
+        nutzaps=cursors.NUTZAPS,
         own=cursors.OWN_REPLIES,
         now=now,
     )
