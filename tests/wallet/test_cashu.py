@@ -53,6 +53,29 @@ async def test_a_counter_that_a_twin_has_used_is_recovered_from(new_bench):
     assert await bench.balance_sats() == bench.mint.outstanding == 6
 
 
+@on_bench
+async def test_a_twins_signatures_are_not_taken_for_a_swap_that_was_lost(new_bench):
+    bench = new_bench()
+    await bench.fund(6)
+    await bench.fund(12, wallet=bench.wallet_on(bench.snapshot()))
+    bench.mint.fail_next("swap", "request lost")
+    await bench.wallet.take_token("nutzap", bench.mint.issue(12, bench.wallet.lock_pubkey), "")
+    await anyio.sleep(60)
+    assert await bench.balance_sats() == bench.mint.outstanding == 30
+
+
+@on_bench
+async def test_proofs_of_an_expired_keyset_spoil_no_payment(new_bench):
+    bench = new_bench()
+    bench.mint.rotate(final_expiry=int(bench.clock()) + 100)
+    await bench.fund(20)
+    bench.mint.rotate()
+    bench.clock.jump(200)
+    bench.restart()
+    await bench.fund(20)
+    assert (await bench.wallet.pay(bench.bill(10))).state is PayState.SETTLED
+
+
 @pytest.mark.parametrize("is_paid", [True, False])
 @on_bench
 async def test_a_payment_that_ends_after_the_revival_gives_its_change(new_bench, is_paid):

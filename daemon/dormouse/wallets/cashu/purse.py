@@ -93,9 +93,12 @@ class Purse:
         return input_fee(proofs, self.keysets)
 
     async def spendable(self) -> list[Proof]:
+        """One proof of an expired keyset would make the mint refuse every payment that it is part of."""
         await self.load_keysets()
         free = await self.store.read(holdings.proofs, self.url)
-        return [proof for proof in free.values() if proof.keyset_id in self.keysets]
+        now = self.store.now()
+        honoured = {each.id for each in self.keysets.values() if now < (each.final_expiry or now + 1)}
+        return [proof for proof in free.values() if proof.keyset_id in honoured]
 
     def outputs(self, operation: Operation) -> list[Output]:
         return self.seed.outputs(operation.keyset_id, operation.first_counter, operation.amounts)
