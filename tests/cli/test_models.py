@@ -64,6 +64,7 @@ def test_spawn_at_a_terminal_offers_them_and_takes_the_owners_order(dormouse, ma
         (large, "acme/model-2"),
         (small, "tiny"),
     ]
+    assert "Each tick that calls the model: 13 sats" in done.out
     declined = dormouse.typing([""], "spawn", "pop", *words, code=2, DORMOUSE_LNBITS_KEY="key")
     assert ("model.url is not set" in declined.err, dormouse.agents()) == (True, ["pip"])
 

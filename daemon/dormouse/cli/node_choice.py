@@ -13,7 +13,8 @@ from dormouse.cli.output import note
 from dormouse.config.nodes import MAX_FALLBACKS
 from dormouse.config.settings import Sections
 from dormouse.host.finding import find_nodes
-from dormouse.models.routstr_finding import ListedNode, matching, offers
+from dormouse.models.routstr_finding import ListedModel, ListedNode, matching, offers
+from dormouse.store.agents import sats_rounded_up
 
 ROWS = 15
 _QUESTION = "A number, several in the order to try them, or words to search for (Enter for none)"
@@ -30,10 +31,14 @@ def offer_nodes(given: Sections, prompt: Callable[[str], str]) -> dict[str, Any]
     if not offers(found):
         note("None that answers was found. `dormouse models --relay URL` looks on another relay.")
         return {}
-    return choose(found, prompt)
+    picked = choose(found, prompt)
+    changes = chosen_by([f"{node.url}#{model.id}" for node, model in picked])
+    if picked and "cost_per_tick_sats" not in given.runway.model_fields_set:  # until true costs have been booked
+        changes["runway.cost_per_tick_sats"] = max(1, sats_rounded_up(picked[0][1].tick_msat))
+    return changes
 
 
-def choose(found: Sequence[ListedNode], prompt: Callable[[str], str]) -> dict[str, Any]:
+def choose(found: Sequence[ListedNode], prompt: Callable[[str], str]) -> list[tuple[ListedNode, ListedModel]]:
     offered = offers(found)
     while True:
         with redirect_stdout(sys.stderr):  # where the questions go
@@ -50,6 +55,6 @@ def choose(found: Sequence[ListedNode], prompt: Callable[[str], str]) -> dict[st
             elif len({node.url for node, _ in picked}) < len(picked) or len(picked) > 1 + MAX_FALLBACKS:
                 note(f"Choose one model at each node, and up to {1 + MAX_FALLBACKS} nodes.")
             else:
-                return chosen_by([f"{node.url}#{model.id}" for node, model in picked])
+                return picked
         else:
-            return {}
+            return []
