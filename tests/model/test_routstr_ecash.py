@@ -44,7 +44,7 @@ async def test_the_same_at_a_real_mint(http, nutshell):
     mint = Mint.at(nutshell.url, http, NetworkPolicy())
     keyset = await mint.keys(next(info for info in await mint.keysets() if info.active))
     quote = await mint.mint_quote(128)
-    nutshell.pay(quote.invoice.bolt11, 128)
+    nutshell.pay(quote.invoice, 128)
     outputs = [make_output(64, keyset.id, f"{quote.id} {n}", bytes([n] * 32)) for n in (1, 2)]
     await mint.mint_quote_state(quote.id)
     proofs = [unblind(*pair, keyset) for pair in zip(outputs, await mint.mint(quote.id, outputs), strict=True)]

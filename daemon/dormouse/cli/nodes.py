@@ -43,7 +43,7 @@ def models(
     relay: Annotated[
         list[str] | None, Option("--relay", metavar="URL", help="A relay to ask. Repeat for more.")
     ] = None,
-    sort: Annotated[Order, Option("--sort", case_sensitive=False, help="The order of the models.")] = Order.PRICE,
+    sort: Annotated[Order, Option("--sort", case_sensitive=False, help="By price, or by name.")] = Order.PRICE,
     limit: Annotated[
         int | None,
         Option("--limit", metavar="N", min=1, max=10**9, help=f"How many models to show: {ROWS}, or all with --json."),

@@ -239,10 +239,10 @@ class RoutstrNode:
         return kind(f"The Routstr node at {self.url} {predicate}")
 
     def _no_reply(self, error: NoReplyError, kind: type[ModelError] = ModelError) -> ModelError:
-        return self._error(f"{error}. Check model.url, and that it runs.", kind)
+        return self._error(f"{error}. Check its address, and that it runs.", kind)
 
     def _not_routstr(self) -> ModelError:
-        return self._error("did not answer as Routstr does. Check model.url.")
+        return self._error("did not answer as Routstr does. Check its address in model.url or model.fallbacks.")
 
 
 class RoutstrModel(ChatModel):
