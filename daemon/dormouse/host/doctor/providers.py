@@ -76,6 +76,8 @@ async def check_address(agent: Agent, served: str | None) -> Finding:
     if settings.play_money:
         return check.skipped("No real wallet can send play money.")
     address = served or settings.profile.lud16
+    if not address and settings.wallet.kind == "cashu":
+        return check.ok("It takes nutzaps, which need no Lightning address. Other zaps need one.")
     if not address or not isinstance(link := parse_target(address), PayLink):
         return check.warning(
             "It has no Lightning address, so it cannot be zapped.",
