@@ -180,6 +180,17 @@ async def test_the_cursor_stays_behind_a_nutzap_for_which_there_was_no_room(worl
     assert alice.texts() == [thanks(32)]
 
 
+@in_world
+async def test_an_agent_that_reads_only_nutzaps_forgets_old_refusals(world):
+    await live_on_mint(world, {"schedule.triggers": []}, funds=0)
+    nutzap(world.person(), replace(locked(world, 8), unit="usd"))
+    await anyio.sleep(1)
+    assert world.machine.rows("seen")
+    for _ in range(4):
+        await pass_time(world, 3 * DAY)
+    assert world.machine.rows("seen") == []
+
+
 @pytest.mark.parametrize("writes", range(1, 10, 2))
 @in_world
 async def test_a_crash_on_the_way_leaves_one_credit_and_one_thanks(world, writes):

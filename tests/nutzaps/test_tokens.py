@@ -9,10 +9,13 @@ import pytest
 
 import dormouse
 from dormouse.cashu.tokens import encode
+from dormouse.channels import intake
 from dormouse.channels.ecash import written
 from dormouse.host import chatting
+from dormouse.jobs.job import Channel, Job, Message, TooLong
 from dormouse.jobs.refusals import NOTICES_PER_MINUTE
 from dormouse.plugins.loading import load
+from dormouse.skills.graph import Library
 from dormouse.work.requests import MAX_MESSAGE_CHARS
 from tests.agent.aids import LEGACY, RICH, crowd, restart
 from tests.money.aids import credit_sats, entries, live, move_to_new_machine, own_invoice, zap_request
@@ -152,6 +155,13 @@ async def test_bad_tokens_get_no_more_than_the_rate_for_notices(world):
     await anyio.sleep(120)
     assert (len(loud.texts()), sum(len(person.texts()) for person in people)) == (5, NOTICES_PER_MINUTE - 5)
     assert world.model.prompts == []
+
+
+def test_long_messages_are_searched_in_short_transactions_and_endless_ones_not_at_all():
+    jobs = [Job(str(number), Channel.DM, "alice", 0, Message("a" * 40_000)) for number in range(5)]
+    assert list(intake.in_batches(jobs)) == [jobs[:2], jobs[2:4], jobs[4:]]
+    endless = written.part("cashuBo2Ft " * written.MAX_SEARCHED_CHARS, True)
+    assert (endless.tokens, endless.read_as(jobs[0], Library(), is_stranger=True).request) == ((), TooLong())
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """From verified events to jobs: which ones call for an answer, and how many may wait."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
@@ -34,6 +34,7 @@ from dormouse.work.skills import skills
 
 MAX_WAITING_CHARS = 4_000_000  # of all strangers together
 SPARE_FOR_COMMANDS = 100  # they leave at once, and a full inbox must not keep out /fund or /forget
+BATCH_CHARS = 64_000
 MAX_QUOTES = 2  # of one mention, shown to the model
 
 
@@ -96,6 +97,24 @@ def _automatic(tags: Tags) -> str | None:
     return next((tag[1] for tag in tags if len(tag) > 1 and tag[0] == AUTOMATIC_TAG), None)
 
 
+def in_batches(arrivals: Iterable[Job | Zap]) -> Iterator[list[Job | Zap]]:
+    """A transaction each. Searching a page of long messages for tokens would hold up everything else for seconds."""
+    batch: list[Job | Zap] = []
+    chars = 0
+    for arrival in arrivals:
+        batch.append(arrival)
+        chars += len(_text_of(arrival)) if isinstance(arrival, Job) else 0
+        if chars >= BATCH_CHARS:
+            yield batch
+            batch, chars = [], 0
+    if batch:
+        yield batch
+
+
+def _text_of(job: Job) -> str:
+    return job.request.text if isinstance(job.request, Message) else ""
+
+
 def take(tx: Tx, arrivals: Iterable[Job | Zap], settings: Settings, now: int) -> list[str]:
     """Stores what is new, and returns its senders."""
     new: list[tuple[Job, Parted]] = []
@@ -132,7 +151,7 @@ def take(tx: Tx, arrivals: Iterable[Job | Zap], settings: Settings, now: int) ->
 def _receive(tx: Tx, job: Job, settings: Settings, now: int) -> Parted | None:
     """None unless it is new. An earlier life may have answered it while its token waited, so that counts apart."""
     is_new = inbox.mark_seen(tx, job.id, job.created_at)
-    text = job.request.text if isinstance(job.request, Message) else ""
+    text = _text_of(job)
     parted = written.part(text, written.takes_tokens(settings)) if job.channel is Channel.DM else Parted(text, text)
     if parted.tokens and (is_new or job.created_at >= agents.load(tx).horizon):
         written.tender(tx, job, parted.tokens, settings, now)

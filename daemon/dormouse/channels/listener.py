@@ -118,11 +118,9 @@ class Listener:
                 if isinstance(each, Job) and each.sender not in reader.held:
                     reader.held[each.sender] = None
                     self._dispatcher.hold(each.sender)
-        if arrivals:
+        for batch in intake.in_batches(arrivals.values()):
             # The relay has them still, and the cursor is stored later.
-            new = await self._store.write_unsynced(
-                intake.take, arrivals.values(), self._identity.settings, self._store.now()
-            )
+            new = await self._store.write_unsynced(intake.take, batch, self._identity.settings, self._store.now())
             if not reader.is_live and new:
                 self._caught_senders.setdefault(reader.url, set()).update(new)
         for event_id, each in arrivals.items():

@@ -15,6 +15,7 @@ from dormouse.store.connection import Tx
 from dormouse.work import requests
 
 MAX_TOKENS = 5  # of one message
+MAX_SEARCHED_CHARS = 200_000  # holds the largest token that the wallet takes; a longer message is refused whole
 FOR_THE_WALLET = "[ecash, passed to the wallet]"
 
 _GAP = "\x00"  # which `clean_text` leaves in no text
@@ -39,6 +40,8 @@ class Parted:
 
 def part(text: str, is_taken: bool) -> Parted:
     """`text` has been through `clean_text`."""
+    if len(text) > MAX_SEARCHED_CHARS:
+        return Parted(text, text)
     gapped, tokens = take_tokens(text, _GAP, _is_whole if is_taken else None)
     if not tokens:
         return Parted(text, text)
