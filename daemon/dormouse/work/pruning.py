@@ -126,8 +126,9 @@ def _lasted_date(tx: Tx, now: int) -> int:
 def _prune_seen(tx: Tx, now: int, believed: int) -> None:
     # Counted back from how far relays have been read, not from now: after a month's downtime, nothing is old yet.
     read_until = tx.value(
-        "SELECT min(at) FROM (SELECT max(at) AS at FROM cursors WHERE agent = :agent AND at <= :now "
-        "AND stream NOT LIKE :own || '%' AND stream != :nutzaps GROUP BY stream)",
+        "SELECT coalesce(min(at) FILTER (WHERE stream != :nutzaps), min(at)) "
+        "FROM (SELECT stream, max(at) AS at FROM cursors WHERE agent = :agent AND at <= :now "
+        "AND stream NOT LIKE :own || '%' GROUP BY stream)",
         nutzaps=cursors.NUTZAPS,
         own=cursors.OWN_REPLIES,
         now=now,
