@@ -2,18 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskGroup
 
 from dormouse.base.errors import RelayError, WalletError
-from dormouse.base.scheduler import Routine, Scheduler, Tasks
+from dormouse.base.scheduler import Scheduler, Tasks
 from dormouse.base.waiting import Changes, Observable
 from dormouse.books import node_credit, reservations
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.payer import Payer
-from dormouse.books.prepaid import Prepaid
 from dormouse.books.standing import Standing, StateLog
 from dormouse.books.top_ups import top_up_if_needed
 from dormouse.books.treasury import UNREAD, Treasury
@@ -42,15 +41,11 @@ from dormouse.jobs.job import (
     WatchBatch,
 )
 from dormouse.jobs.orders import Orders
-from dormouse.jobs.outages import Outages
 from dormouse.jobs.refusals import Refusals
 from dormouse.jobs.seams import AnyWork, Delivery
 from dormouse.jobs.waitlist import Need
 from dormouse.managed import PAUSED_KEY, ManagedAgent, ProcessConfig
-from dormouse.models.base import Model, ModelError
-from dormouse.nostr.attachments import Attachment
-from dormouse.plugins.base import Plugins
-from dormouse.plugins.kinds.missing import MissingModel
+from dormouse.models.base import ModelError
 from dormouse.relays.client import RelayClient
 from dormouse.relays.directory import Directory
 from dormouse.relays.lookups import Lookups
@@ -61,89 +56,31 @@ from dormouse.store import agents, traces, watches
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
-from dormouse.wallets.base import Wallet, as_ecash
-from dormouse.wallets.lnurl import LnurlClient
+from dormouse.wallets.base import as_ecash
+from dormouse.wiring.adapters import Adapters
+from dormouse.wiring.mind import Mind
 from dormouse.work import documents
 from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
 from dormouse.work.commands import Commands
 from dormouse.work.handlers import records
 from dormouse.work.handlers.calls import HandlerCalls, Runner
-from dormouse.work.mind.acting_tools import ActingTools
-from dormouse.work.mind.actions import Performer
-from dormouse.work.mind.approving import Approver
-from dormouse.work.mind.built_in_tools import bound_to
-from dormouse.work.mind.document_tools import DocumentTools
-from dormouse.work.mind.goal_tools import GoalTools
-from dormouse.work.mind.memory import Memory
-from dormouse.work.mind.memory_tools import MemoryTools
-from dormouse.work.mind.meter import Meter
-from dormouse.work.mind.nodes import Nodes, at_node, open_node
-from dormouse.work.mind.publishing.publisher import Publisher
-from dormouse.work.mind.reading_tools import ReadingTools
-from dormouse.work.mind.reminder_tools import ReminderTools
-from dormouse.work.mind.threads import Threads
-from dormouse.work.mind.toolbox import Toolbox
-from dormouse.work.mind.toolkit import Tool
-from dormouse.work.mind.writing_tools import WritingTools
 from dormouse.work.payees import Payees
-from dormouse.work.pictures.sight import Sight
 from dormouse.work.pruning import DailyChores, prune
-from dormouse.work.search.indexer import Indexer
-from dormouse.work.search.model import SearchModel
-from dormouse.work.search.searcher import Searcher
-from dormouse.work.skills.as_tools import tools_of
 from dormouse.work.skills.calls import SkillCalls
-from dormouse.work.skills.outside import OutsideTools
-from dormouse.work.skills.running import SkillRunner
 from dormouse.work.skills.trials import Trial
 from dormouse.work.survival import Survival
-from dormouse.work.thinkers import Thinkers
 from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
     from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
-    from dormouse.models.routstr import RoutstrNode
-    from dormouse.tools.feeds import Feed, Version
-    from dormouse.tools.mcp_client import McpTools
     from dormouse.work.refunds import Refunds
     from dormouse.work.tracing.recorder import Recorder
 
 OUTBOX_SHARE = 0.3  # of the time left for shutting down; the snapshot gets the rest
 ONCE_CONNECT_SECONDS = 20
 ONCE_FLUSH_SECONDS = 60
-
-
-class Adapters(Protocol):
-    """Makes what an agent reaches the outside by. Making opens nothing, and raises UsageError for a missing secret."""
-
-    @property
-    def plugins(self) -> Plugins: ...
-
-    def wallet(self, identity: Identity, store: AgentStore) -> Wallet: ...
-
-    def master_wallet(self, identity: Identity) -> Wallet | None: ...
-
-    def model(self, identity: Identity, name: str | None, prepaid_key: Callable[[], str | None]) -> Model: ...
-
-    def provider(self, identity: Identity) -> "RoutstrNode | None": ...
-
-    def lnurl(self, identity: Identity) -> LnurlClient: ...
-
-    def mcp(self, identity: Identity) -> "McpTools | None": ...
-
-    def search_model(self, identity: Identity) -> SearchModel | None: ...
-
-    async def read_page(self, identity: Identity, url: str, max_chars: int) -> str: ...
-
-    async def read_feed(self, identity: Identity, url: str, known: "Version") -> "Feed": ...
-
-    async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
-        """Its media type and its bytes. Raises ToolError."""
-
-    async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
-        """Whether the server took it."""
 
 
 class Agent(ManagedAgent):
@@ -184,7 +121,7 @@ class Agent(ManagedAgent):
         self._cleared = Observable(False)
 
         self._lookups = Lookups(relays, identity.settings.nostr.every_relay)
-        self._directory = directory = Directory(self._lookups)
+        directory = Directory(self._lookups)
         self._replies = Replies(identity, store, relays, directory)
         self._courier = Courier(identity, store, self._sending, relays, directory, self._sole_writer)
         self._wire_books(adapters)
@@ -194,14 +131,28 @@ class Agent(ManagedAgent):
         self._state = StateManager(
             identity, store, self._sending, relays, announcer, self._sole_writer, self._courier.wait_idle
         )
-        model, policy = adapters.search_model(identity), identity.settings.network.policy
-        self.searcher = Searcher(store, Indexer(store, model, policy, self._work, identity.log) if model else None)
         self._tracer: Recorder | None = None
         if identity.settings.log.traces:
             from dormouse.work.tracing import recorder
 
             self._tracer = recorder.Recorder(identity, store, self._work)
-        self._works = self._wire_work(adapters)
+        self.mind = Mind(
+            identity,
+            store,
+            adapters,
+            self._work,
+            relays=relays,
+            lookups=self._lookups,
+            directory=directory,
+            replies=self._replies,
+            wallet=self.wallet,
+            payer=self.payer,
+            payees=self.payees,
+            invoicer=self._invoicer,
+            tracer=self._tracer,
+            on_leaving_node=self._look_for_refunds,
+        )
+        self._works = self._wire_work()
         self._wire_jobs(self._works)
         self._ecash = self._wire_ecash()
         self._wire_routines(adapters)
@@ -222,82 +173,26 @@ class Agent(ManagedAgent):
         )
         self.payees = Payees(identity, store.now, payer=self.payer, lookups=self._lookups, lnurl=self.lnurl)
 
-    def _wire_work(self, adapters: Adapters) -> dict[type, AnyWork]:
-        identity, store, settings, replies = self.identity, self.store, self.identity.settings, self._replies
-        self.nodes = self._open_nodes()
-        if self.nodes:
-            self.model, self.frugal_model = (self.nodes.chosen[0].models[frugal][1] for frugal in (False, True))
-        else:
-            open_model = partial(adapters.model, identity, prepaid_key=lambda: None)
-            self.model = open_model(settings.model.name)
-            self.frugal_model = open_model(settings.low_balance.model) if settings.low_balance.model else self.model
-        self.mcp = mcp = adapters.mcp(identity)
-        self._outages = Outages(identity, store)
-        if isinstance(self.model, MissingModel):  # no call is needed to find that out
-            self._outages.problem = self.model.lack
-        meter = Meter(
-            identity,
-            store,
-            model=self.model,
-            frugal_model=self.frugal_model,
-            nodes=self.nodes,
-            outages=self._outages,
-            tracer=self._tracer,
-        )
-        publisher = Publisher(identity, store, self.relays, self._lookups, replies)
-        self.approver = Approver(identity, store, replies, Performer(settings, store.now, publisher, self.payees))
-        outside = OutsideTools(lambda: adapters.plugins, mcp)
-        self._describe_tools = partial(outside.store_descriptions, store, identity.log)
-        if mcp:
-            mcp.observe(Routine(self._describe_tools, self._work).wake)
-        self.toolbox = toolbox = Toolbox(partial(self._built_in_tools, adapters), outside.every, self.approver)
-        self._skill_runner = SkillRunner(settings, store, meter, toolbox, outside, self.searcher)
-        threads = Threads(identity, store.now, self.relays, self._lookups)
-        self._thinkers = thinkers = Thinkers(
-            identity,
-            store,
-            meter=meter,
-            toolbox=toolbox,
-            memory=Memory(identity, store, self.searcher, self._directory.profile_of),
-            messenger=replies,
-            skill_tools=partial(tools_of, identity, store.now, self._skill_runner),
-            tools_ready=outside.wait_for_servers if mcp else None,
-        )
-        models, fetch = {False: self.model, True: self.frugal_model}, partial(adapters.fetch_picture, identity)
-        sight = Sight(identity, store, models, model_name=meter.model_name, fetch=fetch)
-        canned = Canned(settings)
+    def _wire_work(self) -> dict[type, AnyWork]:
+        identity, store, mind, replies = self.identity, self.store, self.mind, self._replies
+        canned = Canned(identity.settings)
         return {
-            Message: Ticks(identity, store, thinkers, threads=threads, sight=sight, messenger=replies),
-            DueGoals: Beats(identity, store, thinkers),
+            Message: Ticks(identity, store, mind.thinkers, threads=mind.threads, sight=mind.sight, messenger=replies),
+            DueGoals: Beats(identity, store, mind.thinkers),
             Command: Commands(
-                identity, store, self, invoicer=self._invoicer, approver=self.approver, searcher=self.searcher
+                identity, store, self, invoicer=self._invoicer, approver=mind.approver, searcher=mind.searcher
             ),
-            SkillCall: SkillCalls(identity, store, self._skill_runner, self.relays),
-            HandlerCall: HandlerCalls(
-                identity, store, threads, self._plugins.handlers, partial(self._handler_runner, meter)
-            ),
+            SkillCall: SkillCalls(identity, store, mind.skill_runner, self.relays),
+            HandlerCall: HandlerCalls(identity, store, mind.threads, self._plugins.handlers, self._handler_runner),
             Thanks: canned,
             TooLong: canned,
             Notice: canned,
         }
 
-    def _open_nodes(self) -> Nodes | None:
-        chosen = [
-            open_node(at_node(self.identity, url, model), prepaid, self._adapters.model)
-            for url, model in self.identity.settings.model.nodes
-            if (prepaid := self._open_prepaid(url))
-        ]
-        return Nodes(self.identity, self.store, self._work, chosen, self._look_for_refunds) if chosen else None
-
-    def _open_prepaid(self, url: str) -> Prepaid | None:
-        there = at_node(self.identity, url)
-        node = self._adapters.provider(there)
-        return Prepaid(there, self.store, node, self.payer, as_ecash(self.wallet)) if node else None
-
     async def _wire_refunds(self) -> None:
         """Only for an agent that can take tokens, and has or had a Routstr node."""
         ecash = as_ecash(self.wallet)
-        if ecash and (self.nodes is not None or await self.store.read(node_credit.has_any)):
+        if ecash and (self.mind.nodes is not None or await self.store.read(node_credit.has_any)):
             from dormouse.work.refunds import Refunds
 
             self._refunds = Refunds(
@@ -305,9 +200,9 @@ class Agent(ManagedAgent):
                 self.store,
                 self._work,
                 wallet=ecash,
-                chosen=[node.prepaid for node in self.nodes.chosen] if self.nodes else [],
-                open_prepaid=self._open_prepaid,
-                may_act=lambda: self._cleared.value and not self.treasury.problem.value,
+                chosen=[node.prepaid for node in self.mind.nodes.chosen] if self.mind.nodes else [],
+                open_prepaid=self.mind.open_prepaid,
+                may_act=self._may_act,
                 save_first=partial(self._save_first, True),
             )
 
@@ -315,27 +210,15 @@ class Agent(ManagedAgent):
         if self._refunds:
             self._refunds.look_soon()
 
-    def _built_in_tools(self, adapters: Adapters) -> list[Tool]:
-        identity, store = self.identity, self.store
-        return bound_to(
-            WritingTools(identity, store, self._lookups),
-            MemoryTools(identity, store, self.searcher),
-            DocumentTools(self.searcher),
-            ActingTools(identity, store, messenger=self._replies, invoicer=self._invoicer),
-            GoalTools(identity, store),
-            ReminderTools(identity, store, self._replies),
-            ReadingTools(self._lookups, store, partial(adapters.read_page, identity)),
-        )
-
-    def _handler_runner(self, meter: Meter) -> Runner:
+    def _handler_runner(self) -> Runner:
         from dormouse.work.handlers.abilities import Abilities
         from dormouse.work.handlers.running import HandlerRunner
 
         abilities = Abilities(
             self.identity,
             self.store,
-            meter=meter,
-            toolbox=self.toolbox,
+            meter=self.mind.meter,
+            toolbox=self.mind.toolbox,
             messenger=self._replies,
             relays=self.relays,
             admit_to_think=self._executor.admit_to_think,
@@ -343,7 +226,7 @@ class Agent(ManagedAgent):
         return HandlerRunner(self.identity, abilities)
 
     def _wire_jobs(self, works: Mapping[type, AnyWork]) -> None:
-        identity, store, work, outages = self.identity, self.store, self._work, self._outages
+        identity, store, work, outages = self.identity, self.store, self._work, self.mind.outages
         self._timetable = Timetable(identity, store, work, self._replies, self._cleared)
         channels: dict[Channel, Delivery] = {
             Channel.DM: self._replies,
@@ -435,7 +318,7 @@ class Agent(ManagedAgent):
         from dormouse.work.watches.batches import Batches
 
         identity, store, save_first = self.identity, self.store, partial(self._save_first, False)
-        self._works[WatchBatch] = Batches(identity, store, self._thinkers, self._skill_runner, save_first)
+        self._works[WatchBatch] = Batches(identity, store, self.mind.thinkers, self.mind.skill_runner, save_first)
         self._watcher = Watcher(identity, store, self._work, self.relays, partial(self._adapters.read_feed, identity))
 
     async def wait_for_jobs(self) -> None:
@@ -444,7 +327,7 @@ class Agent(ManagedAgent):
 
     def trial(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Trial:
         """Raises UsageError if the inputs do not fit."""
-        return Trial(self.identity, self.store, self._executor, self._skill_runner, skill, library, inputs)
+        return Trial(self.identity, self.store, self._executor, self.mind.skill_runner, skill, library, inputs)
 
     async def refresh(self) -> None:
         """Takes up what a command has changed in the database."""
@@ -463,7 +346,7 @@ class Agent(ManagedAgent):
                 self._watcher.look_again()
         self._look_for_refunds()
         self.treasury.hint()
-        self.searcher.look()
+        self.mind.searcher.look()
         self._state.save_soon()
 
     async def pause(self) -> None:
@@ -491,13 +374,13 @@ class Agent(ManagedAgent):
             "relays": relays,
             "cleared": self._cleared.value,
             "wallet_problem": None if wallet_problem == UNREAD else wallet_problem,
-            "model_problem": self._outages.problem,
+            "model_problem": self.mind.outages.problem,
             "state_problem": self._state.problem,
             "zap_problem": self.zap_signers.problem,
             "top_up_problem": self._survival.top_up_problem,
             "sweep_problem": self._sweeper and self._sweeper.problem,
-            "search_problem": self.searcher.problem,
-            "tool_problems": self.mcp.problems if self.mcp else [],
+            "search_problem": self.mind.searcher.problem,
+            "tool_problems": self.mind.mcp.problems if self.mind.mcp else [],
             "can_pay": wallet is None or wallet.can_pay,
             "can_list": wallet is None or wallet.can_list,
             "wallet_limitations": [str(each) for each in wallet.limitations] if wallet else [],
@@ -519,8 +402,8 @@ class Agent(ManagedAgent):
             raise RelayError(f"No relay is answering ({words}). Check nostr.relays and the network.")
         if problem := self.treasury.problem.value:
             raise WalletError(problem)
-        if self._outages.problem:
-            raise ModelError(self._outages.problem)
+        if self.mind.outages.problem:
+            raise ModelError(self.mind.outages.problem)
 
     async def _while_connected(self, work: Callable[[], Awaitable[None]]) -> None:
         sole_writer = self._sole_writer
@@ -581,7 +464,7 @@ class Agent(ManagedAgent):
             row, warnings = agents.load(tx), records.note_start(tx, self._plugins, identity, store.now())
             return row, cursors.every(tx), inbox.missing_since(tx, row.horizon), warnings
 
-        await self._describe_tools()
+        await self.mind.describe_tools()
         row, read_until, read_from, warnings = await store.write(take_stock)
         for warning in warnings:
             identity.log.warning("%s", warning)
@@ -602,9 +485,9 @@ class Agent(ManagedAgent):
         )
         self._listener.start(read_from, read_until, own_replies)
         self.treasury.start()
-        self._outages.log_problem()
+        self.mind.outages.log_problem()
         self.zap_signers.start()
-        self.searcher.look()
+        self.mind.searcher.look()
         self.payer.look_again()
         if self._has_heartbeat:
             self._is_beating = True

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import anyio
 
-from dormouse.agent import Adapters
 from dormouse.testing.adapters import MemoryAdapters
 from dormouse.testing.web import MemoryWeb
+from dormouse.wiring.adapters import Adapters
 from tests.support.fakes import FakeWallet
 
 

@@ -99,15 +99,15 @@ class Operations:
         """Returns what came of the action."""
         with suppress(WalletError):  # a payment is refused then, and a post needs no wallet
             await self.read_wallet()
-        result = await self.agent.approver.approve(code, said_at=None)
+        result = await self.agent.mind.approver.approve(code, said_at=None)
         await self._store.write(together(result.effect, agents.raise_revision))
         return result.text
 
     async def run_skill(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Run:
         """It connects to the agent's MCP servers itself, if the skill needs one."""
         async with open_tasks() as connections:
-            if self.agent.mcp and any(tool.server for tool in tools_within(skill, library)):
-                self.agent.mcp.start(connections)
+            if self.agent.mind.mcp and any(tool.server for tool in tools_within(skill, library)):
+                self.agent.mind.mcp.start(connections)
             return await self._run_trial(skill, library, inputs)
 
     async def _run_trial(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Run:

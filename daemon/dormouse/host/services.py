@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from anyio.abc import TaskGroup
 
-from dormouse.agent import Adapters, Agent
+from dormouse.agent import Agent
 from dormouse.base.clock import Clock
 from dormouse.base.scheduler import Scheduler
 from dormouse.config.identity import Identity
@@ -13,6 +13,7 @@ from dormouse.lightning.lnurl_links import lightning_address
 from dormouse.models.base import Model
 from dormouse.relays.pool import RelayPool
 from dormouse.store.database import AgentStore, Database
+from dormouse.wiring.adapters import Adapters
 
 
 @dataclass(frozen=True, slots=True)

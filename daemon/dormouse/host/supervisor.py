@@ -172,8 +172,8 @@ class Supervisor:
         assert self._group
         self._connections.open(self._group)
         agent.wallet.watch(self._connections, agent.treasury.hint)
-        if agent.mcp:
-            agent.mcp.start(self._connections)
+        if agent.mind.mcp:
+            agent.mind.mcp.start(self._connections)
 
     def _note_news(self) -> None:
         self._on_news()

@@ -4,10 +4,10 @@ from typing import Protocol
 
 from anyio.abc import TaskGroup
 
-from dormouse.agent import Adapters
 from dormouse.nostr.keys import Keys
 from dormouse.testing.relays import MemoryNetwork, MemoryRelay
 from dormouse.testing.virtual_time import VirtualClock
+from dormouse.wiring.adapters import Adapters
 
 
 class Surroundings(Protocol):

@@ -10,7 +10,6 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from dormouse.agent import Adapters
 from dormouse.config.parsing import Changes
 from dormouse.config.secrets import Secrets
 from dormouse.nostr.events import Event
@@ -24,6 +23,7 @@ from dormouse.testing.relays import MemoryNetwork
 from dormouse.testing.virtual_time import START, VirtualClock
 from dormouse.testing.wallet import MemoryWallet
 from dormouse.testing.web import MemoryWeb
+from dormouse.wiring.adapters import Adapters
 from dormouse.work.mind.goals import NewGoal
 
 RELAY = "wss://one.example"

@@ -55,7 +55,7 @@ async def examine(
 
     async def examine_mind() -> None:
         async with open_tasks() as running:
-            if servers := examined.mcp:  # first, so that the model is tried with their tools
+            if servers := examined.mind.mcp:  # first, so that the model is tried with their tools
                 servers.start(running)
                 await keep(partial(check_mcp, servers))
             await keep(partial(check_model, examined))

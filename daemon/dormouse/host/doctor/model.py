@@ -63,14 +63,14 @@ async def check_model(agent: Agent) -> Finding:
             "The built-in stand-in answers by rules; it is no language model.",
             f"Connect one: `dormouse config {name} model.url=http://localhost:11434/v1 model.name=NAME`.",
         )
-    if isinstance(agent.model, MissingModel):
-        return _CHECK.failed(agent.model.lack, without_plugin(name, "model"))
-    if agent.nodes and len(agent.nodes.chosen) > 1:
-        return await _check_nodes(agent, agent.nodes)
-    findings = [await _check_one(agent, agent.model, "model.name", settings.model.label)]
-    if agent.frugal_model is not agent.model and findings[0].result is not Result.FAILED:
+    if isinstance(agent.mind.model, MissingModel):
+        return _CHECK.failed(agent.mind.model.lack, without_plugin(name, "model"))
+    if agent.mind.nodes and len(agent.mind.nodes.chosen) > 1:
+        return await _check_nodes(agent, agent.mind.nodes)
+    findings = [await _check_one(agent, agent.mind.model, "model.name", settings.model.label)]
+    if agent.mind.frugal_model is not agent.mind.model and findings[0].result is not Result.FAILED:
         frugal = settings.low_balance.model or ""
-        findings.append(await _check_one(agent, agent.frugal_model, "low_balance.model", frugal))
+        findings.append(await _check_one(agent, agent.mind.frugal_model, "low_balance.model", frugal))
     return min(findings, key=lambda each: (Result.FAILED, Result.WARNING, Result.OK).index(each.result))
 
 
@@ -144,7 +144,7 @@ async def _check_plugin_model(agent: Agent, model: Model, key: str, wanted: str)
 
 def _owners_tools(agent: Agent) -> list[ToolSpec]:
     owners = Situation(OWNER, agent.identity.settings.owner.autonomy, small_msat=0)
-    return [tool.spec for tool in agent.toolbox.offered(owners).values()]
+    return [tool.spec for tool in agent.mind.toolbox.offered(owners).values()]
 
 
 def _trouble_in(trial: Trial, choose: str) -> tuple[str, str] | None:

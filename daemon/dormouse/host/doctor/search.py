@@ -13,7 +13,7 @@ PATIENCE_SECONDS = 60
 
 async def check_search(agent: Agent) -> Finding | None:
     """None for an agent that has nothing to search. It fetches the model if need be, and embeds nothing."""
-    check, settings, indexer = Check("search"), agent.identity.settings, agent.searcher.indexer
+    check, settings, indexer = Check("search"), agent.identity.settings, agent.mind.searcher.indexer
     name = settings.mind.search_model
     if name in (DEFAULT_MODEL, OFF) and not await agent.store.read(vector_rows.has_rows):
         return None

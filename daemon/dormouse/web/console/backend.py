@@ -74,7 +74,7 @@ class Backend:
         """The running agent's own, with its model. Any other agent is searched by words alone."""
         row = await self.read(agent, agents.load)
         if (supervisor := self.host.supervisor_of(row.name)) and supervisor.agent:
-            return supervisor.agent.searcher
+            return supervisor.agent.mind.searcher
         return Searcher(self.host.services.store_of(row.id))
 
 

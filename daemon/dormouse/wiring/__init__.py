@@ -1,0 +1,1 @@
+"""What `agent.py` builds an agent from, beside its parts."""
