@@ -108,7 +108,8 @@ class Bench:
         await anyio.sleep(3)
         balance_msat, listed = await self.wallet.balance_msat(), await self.wallet.settled_since(0)
         assert balance_msat == sum(each.amount_msat - each.fee_msat for each in listed)
-        assert balance_msat == 1000 * sum(row["amount"] for row in self.rows("proofs") if row["held_by"] != "stray")
+        counted = [row for row in self.rows("proofs") if row["held_by"] not in ("stray", "expired")]
+        assert balance_msat == 1000 * sum(row["amount"] for row in counted)
         return balance_msat // 1000
 
 

@@ -3,11 +3,17 @@
 import anyio
 import pytest
 
+from dormouse.books import ledger
+from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.payments import OPEN, SETTLED, Purpose
 from dormouse.books.purchases import Purchase, token_reference
+from dormouse.host.operations import Operations
+from dormouse.wallets.cashu.mint import Code
+from dormouse.work.payees import read_target
 from tests.agent.aids import agent_of, invoice_in
 from tests.money.aids import credit_sats, entries, move_to_new_machine, pay, row, warnings
 from tests.support.fake_mint import FakeMint
+from tests.support.fake_mint_books import require
 from tests.support.fakes import FakeWallet
 from tests.support.world import NAME, in_world
 
@@ -156,4 +162,60 @@ async def test_an_invoice_that_was_paid_and_left_to_expire_is_named(world):
     world.machine.start()
     await anyio.sleep(10)
     assert "was paid 700 sats and issues no ecash" in warnings(world)
+    assert_books_agree(world, mint)
+
+
+@in_world
+async def test_a_mint_that_takes_no_more_deposits_still_pays_out(world):
+    mint = world.mints["https://mint.example"] = FakeMint(world.clock, dleq=False)
+    mint.lightning.peers = [FakeWallet(world.clock, "payee")]
+    mint._mint_quote = lambda _: require(False, Code.MINTING_DISABLED)
+    await world.live({"wallet.kind": "cashu", "wallet.url": mint.url})
+    await agent_of(world).wallet.take_token("gift", mint.issue(5000), "")
+    await anyio.sleep(8)
+    assert (await pay(world, "out", bill(mint, 100))).state == SETTLED
+
+
+@in_world
+async def test_a_payment_whose_quote_went_with_the_disk_stays_reserved_until_it_is_released(world):
+    mint = await live(world, 5000)
+    wallet, pay_at_mint = agent_of(world).wallet, agent_of(world).wallet.pay
+
+    async def save_too_early(invoice, save):
+        await save()
+        mint.on_request = lambda operation, _: operation == "melt" and world.machine.kill()
+        return await pay_at_mint(invoice)
+
+    wallet.pay = save_too_early
+    world.tasks.start_soon(pay, world, "lost", bill(mint, 100))
+    await anyio.sleep(5)
+    await move_to_new_machine(world)
+    await anyio.sleep(20 * 60)
+    [payment] = world.machine.rows("payments")
+    assert (payment["state"], row(world).paying_msat) == (OPEN, 115_000)
+    await Operations(agent_of(world)).release(payment["payment_hash"])
+    await anyio.sleep(8)
+    assert_books_agree(world, mint)
+
+
+@in_world
+async def test_a_released_payment_that_goes_through_is_booked_once(world):
+    mint = await live(world, 5000)
+    mint.melts = "pending"
+    await Operations(agent_of(world)).release((await pay(world, "slow", bill(mint, 100))).payment_hash)
+    mint.settle(*mint.pending_melts)
+    await anyio.sleep(70)
+    assert [each["state"] for each in world.machine.rows("payments")] == [SETTLED]
+    assert_books_agree(world, mint)
+
+
+@in_world
+async def test_a_debt_is_settled_with_all_that_the_wallet_can_pay(world):
+    owners = world.web.lightning_address(OWNERS_ADDRESS)
+    mint = await live(world, 5000)
+    mint.lightning.peers.append(owners)
+    await agent_of(world).store.write(ledger.append, Entry(0, EntryKind.THINKING, owed_msat=6_000_000))
+    assert (await Operations(agent_of(world)).settle(read_target(OWNERS_ADDRESS))).state == SETTLED
+    await anyio.sleep(8)
+    assert ([each.amount_msat for each in owners.payments], row(world).owed_msat) == ([4_895_000], 1_105_000)
     assert_books_agree(world, mint)

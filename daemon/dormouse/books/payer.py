@@ -63,12 +63,13 @@ class Payer:
         """
         if earlier := await self._store.read(self._check_first, purchase, amount_msat):
             return earlier
-        await self.network()
+        await self._network_to_check()
         return await self.pay_invoice(purchase, await get_invoice())
 
     async def pay_invoice(self, purchase: Purchase, invoice: Invoice) -> Intent:
         wallet = self._wallet_for(purchase.purpose)
-        amount_msat = purchases.check_invoice(invoice, await self.network(), self._store.now())
+        network = await self._network_to_check() or invoice.network
+        amount_msat = purchases.check_invoice(invoice, network, self._store.now())
 
         async def send(save: BeforeSending) -> Outcome:
             if ecash := as_ecash(wallet):  # its own record of the payment must be in that snapshot too
@@ -109,6 +110,12 @@ class Payer:
         finally:
             self._sending.discard(purchase.id)
             self.look_again()
+
+    async def _network_to_check(self) -> str | None:
+        """None if a mint has made no invoice yet. It is asked for none: one that is closing must still pay out."""
+        if ecash := as_ecash(self._wallet):
+            return self._identity.settings.wallet.network or (await ecash.known_info()).network
+        return await self.network()
 
     async def network(self) -> str:
         """The wallet's. Raises WalletError if it cannot be learnt."""

@@ -44,6 +44,9 @@ def problems(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, A
             f"The mint {url} was paid {sats:,} sats and issues no ecash for them, as some do once an invoice has "
             "expired. Ask its operator; the agent tries again every hour."
         )
+    sql = "SELECT mint, sum(amount) FROM cashu_proofs WHERE agent = :agent AND held_by = 'expired' GROUP BY mint"
+    for url, sats in tx.rows(sql):
+        yield f"The mint {url} no longer honours {sats:,} sats, since their keyset has expired. Ask its operator."
     if problem := report.get("sweep_problem"):
         yield f"What is above wallet.max_sats was not swept: {problem}"
     if wallet.sweep_to and not wallet.max_sats:

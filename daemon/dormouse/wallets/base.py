@@ -183,6 +183,9 @@ class EcashWallet(Wallet, Protocol):
     def lock_pubkey(self) -> str:
         """What others lock tokens to: 66 hex digits that begin with 02. It is not the agent's own key."""
 
+    async def known_info(self) -> WalletInfo:
+        """As `info`, but it asks for no invoice, so the network may be unknown."""
+
     def queue_token(
         self, tx: "Tx", reference: str, token: "Token | str", memo: str, *, goes_first: bool = False
     ) -> Taking:

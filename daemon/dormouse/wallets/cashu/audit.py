@@ -3,7 +3,7 @@
 Everything here needs the purse's turn.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from hashlib import sha256
 
 from dormouse.base.clock import DAY, MINUTE
@@ -12,7 +12,7 @@ from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.wallets.base import RECOVERED_MEMO, Payment
 from dormouse.wallets.cashu import holdings, operations
-from dormouse.wallets.cashu.holdings import FREE, STRAY
+from dormouse.wallets.cashu.holdings import EXPIRED, FREE, STRAY
 from dormouse.wallets.cashu.purse import Purse
 
 BATCH = 100
@@ -29,17 +29,19 @@ class Auditor:
     async def check_proofs(self) -> bool:
         """Returns whether any was not as the tables had it. It always reaches the mint."""
         purse = self._purse
+        await purse.load_keysets()
+        has_moved = await purse.store.write(_note_expiries, purse.url, purse.honoured_ids())
         free, strays = await purse.store.read(
             lambda tx: (holdings.proofs(tx, purse.url), holdings.proofs(tx, purse.url, STRAY))
         )
         if not (free or strays):
             await purse.load_keysets(max_age_seconds=0)
-            return False
+            return has_moved
         states = await purse.mint.states([*free, *strays])
         news = {y: state for y, state in states.items() if state != ("UNSPENT" if y in free else "PENDING")}
         if news:
             await purse.store.write(_note_states, purse.url, news, strays)
-        return bool(news)
+        return has_moved or bool(news)
 
     async def run_if_due(self) -> bool:
         purse, store = self._purse, self._purse.store
@@ -49,7 +51,7 @@ class Auditor:
         await purse.load_keysets(max_age_seconds=0)
         await self.check_proofs()
         for keyset in list(purse.keysets.values()):
-            if keyset.unit == "sat":
+            if keyset.unit == "sat" and keyset.id in purse.honoured_ids():
                 await self._scan(keyset.id)
         if await store.read(holdings.unexplained_msat, purse.url):
             await self._explain()
@@ -84,6 +86,14 @@ def is_due(tx: Tx, mint: str, now: int) -> bool:
     if row.get("audited_by") != _life(tx) or holdings.unexplained_msat(tx, mint):
         return True
     return not now < row["audit_at"] <= now + 2 * DAY
+
+
+def _note_expiries(tx: Tx, mint: str, honoured_ids: Collection[str]) -> bool:
+    gone = [y for y, proof in holdings.proofs(tx, mint).items() if proof.keyset_id not in honoured_ids]
+    back = [y for y, proof in holdings.proofs(tx, mint, EXPIRED).items() if proof.keyset_id in honoured_ids]
+    holdings.hold(tx, gone, EXPIRED)
+    holdings.hold(tx, back, FREE)
+    return bool(gone or back)
 
 
 def _note_states(tx: Tx, mint: str, news: Mapping[str, str], strays: Mapping[str, Proof]) -> None:

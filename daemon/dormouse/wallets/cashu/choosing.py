@@ -1,14 +1,17 @@
 """Which proofs to spend, and which amounts to ask for. Pure."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
+from dormouse.base.clock import DAY, is_past
 from dormouse.cashu.amounts import split
+from dormouse.cashu.keysets import KeysetInfo
 from dormouse.cashu.proofs import Proof, total
 
 OF_EACH_AMOUNT = 2  # enough to make most sums exactly, also twice running
 MAX_PROOFS = 100  # above this the small ones are merged, since each is in every snapshot
 MERGED_AT_ONCE = 100
+LEAVING_SECONDS = 30 * DAY  # before a keyset expires, since the agent may be stopped for some of them
 
 FeeOf = Callable[[Sequence[Proof]], int]
 
@@ -44,12 +47,16 @@ def amounts_for(sats: int, kept: Sequence[Proof], denominations: Collection[int]
     return sorted(amounts + split(sats, denominations))
 
 
-def to_renew(proofs: Sequence[Proof], active_ids: Collection[str], largest: int, fee_of: FeeOf) -> list[Proof]:
-    """Those of a retired keyset, which a mint may stop honouring; else the surplus of a wallet that has too many.
+def lasting_ids(keysets: Iterable[KeysetInfo], now: int) -> set[str]:
+    return {each.id for each in keysets if each.active and not is_past(each.final_expiry, now + LEAVING_SECONDS)}
+
+
+def to_renew(proofs: Sequence[Proof], lasting: Collection[str], largest: int, fee_of: FeeOf) -> list[Proof]:
+    """Those of a keyset that the mint may soon stop honouring; else the surplus of a wallet that has too many.
 
     Proofs of the mint's `largest` amount cannot be merged.
     """
-    chosen = [proof for proof in proofs if proof.keyset_id not in active_ids]
+    chosen = [proof for proof in proofs if proof.keyset_id not in lasting]
     if not chosen and len(proofs) > MAX_PROOFS:
         seen: Counter[int] = Counter()
         for proof in sorted(proofs, key=lambda proof: proof.amount):

@@ -18,6 +18,8 @@ from dormouse.wallets.base import Payment
 FREE = ""
 STRAY = "stray"
 """Holds a proof that the mint says is being spent, by no operation that this disk knows of. It is not counted."""
+EXPIRED = "expired"
+"""Holds one of a keyset that has expired, or that the mint no longer lists. It is not counted, and may come back."""
 KEPT_SECONDS = 7 * DAY
 
 _HERE = "agent = :agent AND mint = :mint"
@@ -113,7 +115,8 @@ def balance_msat(tx: Tx, mint: str) -> int:
 
 
 def unexplained_msat(tx: Tx, mint: str) -> int:
-    sats = tx.value(f"SELECT sum(amount) FROM cashu_proofs WHERE {_HERE} AND held_by != '{STRAY}'", mint=mint)
+    counted = f"held_by NOT IN ('{STRAY}', '{EXPIRED}')"
+    sats = tx.value(f"SELECT sum(amount) FROM cashu_proofs WHERE {_HERE} AND {counted}", mint=mint)
     return int(sats or 0) * MSAT_PER_SAT - balance_msat(tx, mint)
 
 

@@ -1,6 +1,6 @@
 """A mint's HTTP API, for sats over Lightning. It keeps nothing, and repeats no request that may have worked.
 
-Every call raises `MintRefusedError` for a definite no, and `MintUnknownError` for all else.
+A definite no to a quote or to moving money raises `MintRefusedError`, and all else `MintUnknownError`.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -128,7 +128,11 @@ class Mint:
         except NoReplyError as error:
             raise MintUnknownError(str(error), self._name, sent=error.sent) from None
         if reply.status != 200 or not isinstance(reply.body, dict):
-            raise _failure(reply, self._name, moves_money)
+            failure = _failure(reply, self._name, moves_money)
+            if isinstance(failure, MintRefusedError) and not (moves_money or "/quote/" in path):
+                # A refusal would be taken for the verdict on the swap or token that this question was asked for.
+                raise MintUnknownError(f"reported an error (code {failure.code})", self._name)
+            raise failure
         try:
             return read(reply.body)
         except InvalidCashuError as error:

@@ -13,14 +13,14 @@ from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.waiting import Lock
 from dormouse.cashu.amounts import blank_count
-from dormouse.cashu.proofs import Proof, total
+from dormouse.cashu.proofs import Proof, Signature, total
 from dormouse.lightning.invoices import Invoice
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.wallets.base import BeforeSending, Outcome, Payment, PayState, fee_reserve_msat
 from dormouse.wallets.cashu import choosing, holdings, operations
 from dormouse.wallets.cashu.audit import Auditor
-from dormouse.wallets.cashu.mint import MeltQuote, MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint import MELT_SECONDS, MeltQuote, MintRefusedError, MintUnknownError
 from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.purse import Purse
 from dormouse.wallets.cashu.swaps import ATTEMPTS, Swaps, give_up
@@ -49,8 +49,12 @@ class Paying:
         self.will_ask_again = False
 
     async def pay(self, invoice: Invoice, before_sending: BeforeSending | None) -> Outcome:
+        async def melt() -> None:
+            with self._purse.melting():
+                await self._melt(invoice, before_sending)
+
         async with self._paying:
-            return await self._once(invoice.payment_hash, partial(self._melt, invoice, before_sending))
+            return await self._once(invoice.payment_hash, melt)
 
     async def give(self, draft: Operation, before_sending: BeforeSending | None) -> Outcome:
         async def swap() -> None:
@@ -168,13 +172,18 @@ class Paying:
             if await self._purse.store.read(_if_open, operation):
                 await self._purse.store.write(operations.drop, operation, words)
 
+    async def ask_after(self, melt: Operation) -> None:
+        """Within the turn. Not while its request waits: a mint that is asked then may end the payment twice."""
+        if abs(self._purse.store.now() - melt.started_at) > 2 * MELT_SECONDS or not self._purse.is_melting():
+            await self.resolve(melt)
+
     async def resolve(self, melt: Operation, answer: MeltQuote | None = None, refusal: str | None = None) -> None:
         """Within the turn. `answer` or `refusal` is what the mint said to the request itself."""
         purse, store = self._purse, self._purse.store
         if (operation := await store.read(_if_open, melt)) is None:
             return
         if answer and answer.state == "PAID":
-            await self._finish(operation, answer)
+            await self._finish(operation, answer.change)
             return
         if (answer or refusal) and not operation.has_arrived:
             await store.write(operations.save, operation := replace(operation, has_arrived=True))
@@ -185,7 +194,7 @@ class Paying:
         except MintRefusedError:  # it has forgotten the quote
             quote = None
         if quote.state == "PAID" if quote else states == {"SPENT"}:
-            await self._finish(operation, quote)
+            await self._finish(operation, ())  # some mints list the change of an old quote in any order
             return
         if quote.state == "PENDING" if quote else "PENDING" in states:
             if not operation.has_arrived:
@@ -204,9 +213,9 @@ class Paying:
         age_seconds = abs(self._purse.store.now() - melt.started_at)
         return min(age_seconds, asked_seconds if self.will_ask_again else age_seconds) <= REQUEST_LIFETIME_SECONDS
 
-    async def _finish(self, operation: Operation, quote: MeltQuote | None) -> None:
+    async def _finish(self, operation: Operation, change: Sequence[Signature]) -> None:
         purse, blanks = self._purse, self._purse.outputs(operation)
-        signed = zip(blanks, quote.change, strict=False) if quote and quote.change else await purse.mint.restore(blanks)
+        signed = zip(blanks, change, strict=False) if change else await purse.mint.restore(blanks)
         await purse.store.write(_finish_melt, operation, await purse.unblind(signed), purse.store.now())
 
 

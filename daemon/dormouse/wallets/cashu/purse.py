@@ -2,13 +2,13 @@
 
 import fcntl
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 
 import anyio
 
-from dormouse.base.clock import MINUTE
+from dormouse.base.clock import MINUTE, is_past
 from dormouse.base.errors import WalletError
 from dormouse.base.waiting import Lock
 from dormouse.cashu.errors import InvalidCashuError
@@ -45,18 +45,35 @@ class Purse:
     async def turn(self) -> AsyncIterator[None]:
         """Proofs and counters change only within it. The daemon and a command take turns, and a crash ends one."""
         async with self._turn:
-            path = self.store.folder / f".cashu-{self.store.agent_id}.lock"
-            try:
-                descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-            except OSError as error:
-                raise WalletError(f"Cannot open {path}: {error.strerror}. Check the folder and the disk.") from None
-            try:
+            with self._lock_file("cashu") as descriptor:
                 await _lock(descriptor)
-                yield
-            except InvalidCashuError as error:
-                raise WalletError(str(error)) from None
-            finally:
-                os.close(descriptor)
+                try:
+                    yield
+                except InvalidCashuError as error:
+                    raise WalletError(str(error)) from None
+
+    @contextmanager
+    def melting(self) -> Iterator[None]:
+        """Tells every process that a payment is being sent. A crash ends it."""
+        with self._lock_file("melting") as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)  # `is_melting` keeps it for no time
+            yield
+
+    def is_melting(self) -> bool:
+        with self._lock_file("melting") as descriptor:
+            return not _try_lock(descriptor)
+
+    @contextmanager
+    def _lock_file(self, name: str) -> Iterator[int]:
+        path = self.store.folder / f".{name}-{self.store.agent_id}.lock"
+        try:
+            descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        except OSError as error:
+            raise WalletError(f"Cannot open {path}: {error.strerror}. Check the folder and the disk.") from None
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
     async def info(self) -> MintInfo:
         self._info = self._info or await self.mint.info()
@@ -64,7 +81,9 @@ class Purse:
 
     async def load_keysets(self, *, max_age_seconds: float = KEYSETS_SECONDS) -> None:
         if self._keysets_at is None or anyio.current_time() - self._keysets_at >= max_age_seconds:
-            self.keysets = {each.id: each for each in await self.mint.keysets()}
+            if not (listed := await self.mint.keysets()):
+                raise WalletError(f"The mint {self.url} lists no keyset that this wallet can use.")
+            self.keysets = {each.id: each for each in listed}
             self._keysets_at = anyio.current_time()
 
     async def keys(self, keyset_id: str) -> Keyset:
@@ -92,12 +111,14 @@ class Purse:
     def fee_of(self, proofs: Sequence[Proof]) -> int:
         return input_fee(proofs, self.keysets)
 
+    def honoured_ids(self) -> set[str]:
+        return {each.id for each in self.keysets.values() if not is_past(each.final_expiry, self.store.now())}
+
     async def spendable(self) -> list[Proof]:
         """One proof of an expired keyset would make the mint refuse every payment that it is part of."""
         await self.load_keysets()
         free = await self.store.read(holdings.proofs, self.url)
-        now = self.store.now()
-        honoured = {each.id for each in self.keysets.values() if now < (each.final_expiry or now + 1)}
+        honoured = self.honoured_ids()
         return [proof for proof in free.values() if proof.keyset_id in honoured]
 
     def outputs(self, operation: Operation) -> list[Output]:
@@ -110,11 +131,17 @@ class Purse:
             raise WalletError(f"The mint {self.url} gave a signature that does not fit its own keys.") from None
 
 
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 async def _lock(descriptor: int) -> None:
     with anyio.move_on_after(TURN_PATIENCE_SECONDS):
-        while True:
-            try:
-                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                await anyio.sleep(TURN_RETRY_SECONDS)
+        while not _try_lock(descriptor):  # noqa: ASYNC110
+            await anyio.sleep(TURN_RETRY_SECONDS)
+        return
     raise WalletError("Another Dormouse process keeps the wallet busy. Try again.")

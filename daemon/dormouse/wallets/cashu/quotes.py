@@ -4,16 +4,20 @@ Only a quote's id turns its payment into ecash, and the key cannot bring that ba
 so their number is bounded, and so is the rate of asking.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
-from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.clock import DAY, HOUR, MINUTE
+from dormouse.lightning import memos
 from dormouse.store.connection import Tx
 
 MAX_UNPAID = 500  # of strangers, and as many again of the owner and customers
 SOONEST_SECONDS = 2
 LAST_MINUTES_SECONDS = 2 * MINUTE  # some mints issue nothing after the expiry, even for a paid quote
 GRACE_SECONDS = HOUR  # a payment may settle late, and the mint's clock is not ours
+FORGOTTEN_SECONDS = 7 * DAY
+OWNERS_GAP_SECONDS = 8  # every other request to the mint, at most
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -60,6 +64,17 @@ def remove(tx: Tx, payment_hash: str) -> None:
     tx.save()
 
 
+def is_owners(memo: str) -> bool:
+    return memo.startswith((memos.FUNDS, memos.TOP_UP))
+
+
+def is_forgotten(quote: Quote, asked_before: float | None, now: int) -> bool:
+    """Of one that the mint will not tell of. It refuses alike when its node is down, so once is not enough."""
+    if asked_before is not None and quote.expires_at < asked_before < now - GRACE_SECONDS / 2:
+        return True
+    return now > quote.expires_at + FORGOTTEN_SECONDS
+
+
 def pause_seconds(quote: Quote, now: float) -> float:
     """Until it is asked after again. Short while someone is likely to be waiting."""
     if quote.refusal:
@@ -71,12 +86,18 @@ def pause_seconds(quote: Quote, now: float) -> float:
 
 
 def by_urgency(quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float) -> list[tuple[Quote, float]]:
-    """Each with the seconds until it is due. Among those that are, the owner's and customers' count tenfold."""
+    """Each with the seconds until it is due. Among those that are, the owner's and customers' count tenfold.
+
+    The owner's also have a share of the requests that no crowd can take.
+    """
+    owners_gap = OWNERS_GAP_SECONDS * sum(is_owners(quote.memo) for quote in quotes)
 
     def standing(quote: Quote) -> tuple[float, float]:
         last = asked_at.get(quote.payment_hash)
         pause = pause_seconds(quote, now if last is None else last)
         waited = max(pause, now - quote.created_at) if last is None else abs(now - last)
+        if is_owners(quote.memo) and (last is None or waited >= max(pause, owners_gap)):
+            return math.inf, 0
         return waited / pause * (10 if quote.goes_first and waited >= pause else 1), max(0, pause - waited)
 
     ranked = [(quote, *standing(quote)) for quote in quotes]

@@ -41,9 +41,11 @@ class Receiving:
     async def ask_after(self, quote: Quote) -> bool:
         """Collects it if it is paid, and returns whether it was."""
         purse, store = self._purse, self._purse.store
+        asked_before = self.asked_at.get(quote.payment_hash)
         answer = await self._ask(quote)
         if answer is None or answer.state == "UNPAID":
-            if store.now() > quote.expires_at + quotes.GRACE_SECONDS and not quote.refusal:
+            is_unpaid = answer is not None or quotes.is_forgotten(quote, asked_before, store.now())
+            if is_unpaid and store.now() > quote.expires_at + quotes.GRACE_SECONDS and not quote.refusal:
                 await store.write(quotes.remove, quote.payment_hash)
             return False
         async with purse.turn():

@@ -11,7 +11,6 @@ from dormouse.base.errors import WalletError
 from dormouse.base.precedence import goes_first
 from dormouse.base.scheduler import Tasks
 from dormouse.cashu.tokens import Token
-from dormouse.lightning import memos
 from dormouse.lightning.invoices import Invoice, network_of
 from dormouse.nostr.keys import Keys
 from dormouse.store import agents
@@ -86,6 +85,17 @@ class CashuWallet:
         return list(await self._store.read(holdings.settled_since, self.mint_url, since))
 
     async def info(self) -> WalletInfo:
+        """Only an invoice tells a mint's network, so one is asked for if none has been seen."""
+        known = await self.known_info()
+        if known.network is None:
+            purse = self._purse
+            with suppress(MintRefusedError):  # one that takes no more deposits may still pay out
+                probe = await purse.mint.mint_quote((await purse.info()).min_mint_sats or PROBE_MSAT // MSAT_PER_SAT)
+                known = replace(known, network=network_of(probe.invoice))
+                await self._store.write(holdings.set_mint, self.mint_url, network=known.network)
+        return known
+
+    async def known_info(self) -> WalletInfo:
         offered = await self._purse.info()
         if lacking := [f"{what} (NUT-{nut:02})" for nut, what in NEEDED_NUTS.items() if nut not in offered.nuts]:
             raise WalletError(
@@ -93,12 +103,6 @@ class CashuWallet:
                 "Choose another, with wallet.url."
             )
         network = (await self._store.read(holdings.mint_row, self.mint_url)).get("network")
-        if network is None:
-            with suppress(MintRefusedError):  # one that takes no more deposits may still pay out
-                probe = await self._purse.mint.mint_quote(offered.min_mint_sats or PROBE_MSAT // MSAT_PER_SAT)
-                await self._store.write(
-                    holdings.set_mint, self.mint_url, network=(network := network_of(probe.invoice))
-                )
         return WalletInfo(
             self._id, can_pay=True, network=network, limitations=() if 11 in offered.nuts else (NO_LOCKS,)
         )
@@ -114,13 +118,12 @@ class CashuWallet:
         if hashed_description is not None:
             raise NoDescriptionHashError("A Cashu mint")
         sats, memo = amount_msat // MSAT_PER_SAT, cut_memo(memo)
-        is_owners = memo.startswith((memos.FUNDS, memos.TOP_UP))
+        is_owners = quotes.is_owners(memo)
         is_first = is_owners or goes_first.get()
         if not (is_owners or await store.read(quotes.has_room, url, store.now(), goes_first=is_first)):
             raise WalletError("Too many invoices are unpaid. Ask again when some have expired.")
+        await self.known_info()  # refuses a mint at which money could be lost
         offered = await purse.info()
-        if not offered.nuts >= NEEDED_NUTS.keys():
-            await self.info()
         description = memo if memo and offered.description_in_invoices else None
         made = await purse.mint.mint_quote(
             sats, description, purse.seed.quote_key.public if 20 in offered.nuts else None
@@ -226,7 +229,7 @@ class CashuWallet:
             return
         async with purse.turn():
             for operation in await store.read(operations.still_open, purse.url):
-                await (self._paying.resolve if operation.kind == Kind.MELT else self._swaps.resolve)(operation)
+                await (self._paying.ask_after if operation.kind == Kind.MELT else self._swaps.resolve)(operation)
             if not await self._auditor.run_if_due():
                 await self._auditor.check_proofs()
         with suppress(WalletError):  # what waits at the mint is no part of the balance yet
@@ -259,7 +262,7 @@ class CashuWallet:
                 claimed = [name for name, proofs in old.items() if all(states[each.y] == "SPENT" for each in proofs)]
                 await store.write(tokens.forget_made, claimed)
         if free := await purse.spendable():
-            active_ids = [each.id for each in purse.keysets.values() if each.active]
-            largest = max((await purse.active_keys()).keys)
-            if inputs := choosing.to_renew(free, active_ids, largest, purse.fee_of):
+            active = await purse.active_keys()
+            lasting_ids = {active.id, *choosing.lasting_ids(purse.keysets.values(), store.now())}
+            if inputs := choosing.to_renew(free, lasting_ids, max(active.keys), purse.fee_of):
                 await self._swaps.renew(inputs)
