@@ -9,10 +9,14 @@ from functools import partial
 from itertools import product
 
 from tests.simulation import excuses
-from tests.simulation.planted import FAULTS
+from tests.simulation.ecash import excuses as ecash_excuses
+from tests.simulation.ecash.planted import FAULTS as ECASH_FAULTS
+from tests.simulation.planted import FAULTS as LIGHTNING_FAULTS
 from tests.simulation.prices import PRICINGS
-from tests.simulation.run import DISKS, KEPT, Case, run, sweep
+from tests.simulation.run import CASHU, DISKS, KEPT, LIGHTNING, WALLETS, Case, run, sweep
 from tests.simulation.stories import STORIES
+
+FAULTS = LIGHTNING_FAULTS | ECASH_FAULTS
 
 
 def _arguments():
@@ -23,6 +27,7 @@ def _arguments():
     parser.add_argument("--days", type=int, default=3, help="virtual days before the calm")
     parser.add_argument("--real-timers", action="store_true", help="leave the idle timers as they ship")
     parser.add_argument("--pricing", choices=PRICINGS, help="how thinking is paid for; else the seed decides")
+    parser.add_argument("--wallet", choices=WALLETS, default=LIGHTNING, help="cashu runs shorter lives, on a mint")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--story", choices=STORIES, help="run this short story instead")
     parser.add_argument("--step", type=int, default=0, help="crash the story after this step")
@@ -33,6 +38,8 @@ def _arguments():
     arguments = parser.parse_args()
     if min(arguments.seeds, arguments.jobs, arguments.days) < 1:
         parser.error("--seeds, --jobs and --days must be 1 or more")
+    if arguments.wallet == CASHU and (arguments.story or arguments.sweep or arguments.pricing):
+        parser.error("--wallet cashu has no stories, and thinks at the flat rate")
     return arguments
 
 
@@ -60,11 +67,13 @@ def _catch_planted(names):
 def main():
     asked = _arguments()
     if asked.planted:
-        return _catch_planted([asked.plant] if asked.plant else FAULTS)
+        return _catch_planted([asked.plant] if asked.plant else ECASH_FAULTS if asked.wallet == CASHU else FAULTS)
     seeds = range(asked.seed, asked.seed + asked.seeds)
     if asked.sweep:
         stories, disks = [asked.story] if asked.story else STORIES, [asked.disk] if asked.disk else DISKS
         cases = [case for choice in product(stories, disks, seeds) for case in sweep(*choice, asked.pricing)]
+    elif asked.wallet == CASHU:
+        cases = [Case(seed, real_timers=asked.real_timers, wallet=CASHU) for seed in seeds]
     else:
         cases = [
             Case(seed, asked.days, asked.real_timers, asked.story, asked.step, asked.disk or KEPT, asked.pricing)
@@ -85,7 +94,9 @@ def main():
     for what in sorted(+totals):
         print(f"{totals[what]:>10,}  {what}")
     print("Excused:")
-    for excuse in excuses.ALL:
+    for excuse in [*excuses.ALL, *(ecash_excuses.ALL if asked.wallet == CASHU else ())]:
+        if asked.wallet == CASHU and excuse in excuses.ALL and not excused[excuse]:
+            continue
         print(f"{excused[excuse]:>10,}  {excuse}")
     print(f"{len(cases) - failed:,} passed, {failed:,} failed; {cpu_seconds / len(cases):.2f} CPU seconds a run")
     return 1 if failed else 0

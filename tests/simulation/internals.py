@@ -187,6 +187,8 @@ SPENDING = (
     "wallet_read_at FROM agents"
 )
 LAST_OUTBOX_SEQ = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'outbox'"
+PROOFS = "SELECT y, amount, held_by FROM cashu_proofs"
+ECASH_BALANCE = "SELECT coalesce(sum(listed_msat), 0) FROM cashu_mints"
 
 # What a disk holds.
 
@@ -227,6 +229,21 @@ def knows_invoice(disk, payment_hash):
 
 def knows_payment(disk, payment_hash):
     return any(row["payment_hash"] == payment_hash for row in disk["payments"])
+
+
+def knows_quote(disk, payment_hash):
+    return any(row["payment_hash"] == payment_hash for row in disk["cashu_quotes"])
+
+
+def knows_melt(disk, payment_hash):
+    return any(row["reference"] == payment_hash for row in disk["cashu_operations"])
+
+
+def knows_taking(disk, proofs):
+    """Whether it has the request that swaps these."""
+    begun = {row["reference"] for row in disk["cashu_operations"]}
+    texts = [row["proofs"] or "" for row in disk["cashu_takings"] if row["reference"] in begun]
+    return any(proof.signature in text for proof in proofs for text in texts)
 
 
 # What a snapshot holds. Whatever is not named as left behind must come back, so a new table is checked from the start.

@@ -149,6 +149,8 @@ class ScriptedModel:
             return [("read_page", {"url": NEWS_URL})]
         if RENT in question:
             return [self._payment(self._rent_now_due(), number)]
+        if "nutzap this" in question:
+            return [("zap", {"to": self._sim.market.takers[token].keys.npub, "sats": 21 + number})]
         if "pay this" in question:
             return [self._payment(token, number)]
         if "post" in question or token == GOAL:

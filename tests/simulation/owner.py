@@ -46,7 +46,8 @@ class Owner:
         await anyio.sleep(max(self._rng.choice(self.delays), 60 * was_warned))
         await anyio.sleep_until(1 - sim.owner.skew)  # or a slow clock dates it before the agent's birth
         self.is_thinking -= 1
-        verb = "deny" if was_warned and sim.bank.paid(self._bills.get(code)) else "approve"
+        is_nutzap = sim.market and code not in self._bills  # which no wallet's list would show them
+        verb = "deny" if was_warned and (is_nutzap or sim.bank.paid(self._bills.get(code))) else "approve"
         sim.count("approvals denied, on a warning after a revival", verb == "deny")
         verb = "deny" if self._bills.get(code) == PAGES_BILL else verb
         kind = self._rng.choice([kinds.GIFT_WRAP, kinds.LEGACY_DM])

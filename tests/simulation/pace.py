@@ -8,12 +8,14 @@ from hashlib import sha256
 import pytest
 
 from dormouse.base.clock import HOUR, MINUTE
+from dormouse.cashu import curve as cashu_curve
+from dormouse.cashu.seed import Seed
 from dormouse.lightning import zaps
 from dormouse.lightning.invoices import Invoice
 from dormouse.nostr import curve, dm
 from dormouse.relays import connection, pool
 from dormouse.testing import wallet
-from dormouse.wallets import lnurl
+from dormouse.wallets import checks, lnurl
 from tests.simulation import internals
 
 LOOK_SECONDS = 6 * HOUR  # the operator's commands wake the host, as its next look would
@@ -33,9 +35,12 @@ def quickened(*, real_timers):
         patch.setattr(dm, "unwrap", cache(dm.unwrap))
         patch.setattr(curve, "verify", cache(curve.verify))
         patch.setattr(curve.KeyPair, "shared_x", _once_for_each_pair(curve.KeyPair.shared_x))
+        for name in ("hash_to_curve", "blind", "unblind"):
+            patch.setattr(cashu_curve, name, cache(getattr(cashu_curve, name)))
+        patch.setattr(Seed, "secret_and_r", _once_for_each_counter(Seed.secret_and_r))
         invoices = _UnsignedInvoices()
         patch.setattr(wallet, "sign_invoice", invoices.make)
-        for module in (lnurl, zaps):
+        for module in (lnurl, zaps, checks):
             patch.setattr(module, "parse_invoice", invoices.__getitem__)
         for module, name, seconds in () if real_timers else _STRETCHED:
             patch.setattr(module, name, seconds)
@@ -61,6 +66,17 @@ class _UnsignedInvoices(dict):
         memo = None if description_hash else memo
         self[text] = Invoice(text, payment_hash, amount_msat, network, now, expires_at, memo, description_hash)
         return self[text]
+
+
+def _once_for_each_counter(secret_and_r):
+    known = {}
+
+    def remembered(seed, keyset_id, counter):
+        if (key := (seed.words, keyset_id, counter)) not in known:
+            known[key] = secret_and_r(seed, keyset_id, counter)
+        return known[key]
+
+    return remembered
 
 
 def _once_for_each_pair(shared_x):

@@ -16,6 +16,9 @@ from tests.simulation import internals, scenarios, stories
 from tests.simulation.chance import seeded
 from tests.simulation.checks import CHECKS
 from tests.simulation.checks.answers import answers_by_message
+from tests.simulation.ecash import checks as ecash_checks
+from tests.simulation.ecash.market import Market
+from tests.simulation.ecash.scenario import hours_of_trouble
 from tests.simulation.lives import Crash, Fate
 from tests.simulation.pace import quickened
 from tests.simulation.prices import FLAT, PRICINGS
@@ -26,6 +29,7 @@ MEMORY_DISK = "/dev/shm"
 SEEDS_TO_A_PLUGIN = 4  # shares no factor with the number of pricings, so it meets each
 SEEDS_TO_A_WATCH = 2
 KEPT, CUT, LOST, STALE = DISKS = ("kept", "cut", "lost", "stale")
+LIGHTNING, CASHU = WALLETS = ("lightning", "cashu")
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,14 @@ class Case:
     step: int = 0
     disk: str = KEPT  # cut: it loses what was not synced; stale: lost, while relays took no snapshot
     pricing: str | None = None  # by default flat in a story, and else each in turn by the seed
+    wallet: str = LIGHTNING
 
     @property
     def command(self):
         words = ["python -m tests.simulation --seed", self.seed]
-        if self.story:
+        if self.wallet == CASHU:
+            words += ["--wallet", CASHU, "--real-timers" * self.real_timers]
+        elif self.story:
             words += ["--story", self.story, "--step", self.step, "--disk", self.disk]
         else:
             words += ["--days", self.days, "--real-timers" * self.real_timers]
@@ -78,27 +85,39 @@ def sweep(story, disk, seed=0, pricing=None):
 async def _run(case, folder, report):
     with ExitStack() as stack:
         async with owned_tasks() as tasks:
-            pricing = case.pricing or (FLAT if case.story else PRICINGS[case.seed % len(PRICINGS)])
+            pricing = case.pricing or (
+                FLAT if case.story or case.wallet == CASHU else PRICINGS[case.seed % len(PRICINGS)]
+            )
             sim = Simulation(FaultyWorld(folder, tasks), case.seed, pricing, report)
             stack.enter_context(internals.watching_snapshots(sim.lives.note_snapshot))
             stack.enter_context(closing(sim.lives))
             _listen_to_log(sim, stack)
-            sim.checks = [check(sim) for check in CHECKS]
             with sim.scope:
-                if case.story:
-                    fate = Fate(disk_lost=case.disk in (LOST, STALE), power_cut=case.disk == CUT)
-                    sim.lives.crash = Crash(case.step, fate) if case.step else None
-                    await stories.short_story(sim, case.story, stale=case.disk == STALE)
-                else:
-                    if case.seed % SEEDS_TO_A_PLUGIN == SEEDS_TO_A_PLUGIN - 1:
-                        sim.run_the_plugin()
-                    await scenarios.days_of_trouble(sim, case.days, with_duties=case.seed % SEEDS_TO_A_WATCH == 0)
-                await scenarios.calm_ending(sim)
-                sim.answers = answers_by_message(sim)
+                await (_live_on_ecash if case.wallet == CASHU else _live_on_lightning)(sim, case)
                 sim.tell("ended")
             sim.count("calls to the model", len(sim.model.calls))
             sim.count("commits", sim.lives.commits)
             sim.count("virtual hours", int(anyio.current_time() // 3600))
+
+
+async def _live_on_lightning(sim, case):
+    sim.checks = [check(sim) for check in CHECKS]
+    if case.story:
+        fate = Fate(disk_lost=case.disk in (LOST, STALE), power_cut=case.disk == CUT)
+        sim.lives.crash = Crash(case.step, fate) if case.step else None
+        await stories.short_story(sim, case.story, stale=case.disk == STALE)
+    else:
+        if case.seed % SEEDS_TO_A_PLUGIN == SEEDS_TO_A_PLUGIN - 1:
+            sim.run_the_plugin()
+        await scenarios.days_of_trouble(sim, case.days, with_duties=case.seed % SEEDS_TO_A_WATCH == 0)
+    await scenarios.calm_ending(sim)
+    sim.answers = answers_by_message(sim)
+
+
+async def _live_on_ecash(sim, case):
+    sim.checks = [check(sim) for check in ecash_checks.CHECKS]
+    sim.market = Market(sim, case.seed)
+    await hours_of_trouble(sim)
 
 
 def _listen_to_log(sim, stack):

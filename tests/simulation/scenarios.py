@@ -52,7 +52,7 @@ async def calm_ending(sim):
 
 async def _drain(sim):
     for day in range(DAYS_TO_DRAIN):
-        await _until_up(sim)
+        await until_up(sim)
         life = sim.lives.current
         internals.set_paused(life.machine, False)
         for person in sim.people[1:] if day == 1 else ():
@@ -69,7 +69,7 @@ async def _drain(sim):
         await anyio.sleep(DAY - sim.clock() % DAY)
 
 
-async def _until_up(sim):
+async def until_up(sim):
     for _ in range(DAY // MINUTE):
         if sim.lives.is_up:
             return

@@ -51,6 +51,8 @@ class Simulation:
         self.days_begun_early = set()  # the daemon's clock showed this day, and was then set back
         self.clock_jumps = []  # when, and what the daemon's clock showed then
         self.has_plugin = False
+        self.market = None  # the mint and its customers, in a life on ecash
+        self.work = None  # the actions that faults of the machine interrupt, if not the usual ones
         self.is_calm = False
         self._faulty = set()
         self._refuses_state = False

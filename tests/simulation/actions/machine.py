@@ -30,7 +30,7 @@ async def crash_at_a_step(sim):
 
 async def _give_work(sim):
     usual = [*[people.write, money.ask_for_a_payment] * 2, money.zap, sales.order_a_skill]
-    await sim.rng.choice(usual + duties.WORK * 2 * sim.duties.are_on)(sim)
+    await sim.rng.choice(sim.work or usual + duties.WORK * 2 * sim.duties.are_on)(sim)
 
 
 async def lose_the_disk_behind_a_stale_snapshot(sim):

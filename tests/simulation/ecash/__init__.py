@@ -1,0 +1,1 @@
+"""Lives on the Cashu wallet, with a faulty mint."""
