@@ -8,6 +8,8 @@ import pytest
 
 from dormouse.base.clock import system_clock
 from dormouse.base.network import NetworkPolicy
+from dormouse.books import node_credit
+from dormouse.cli.options import open_registry
 from dormouse.models import routstr_finding
 from dormouse.models.routstr_finding import MAX_NODES, MAX_NODES_OF_A_KEY, announced, ask_each
 from dormouse.nostr.keys import Keys
@@ -92,6 +94,16 @@ def test_announcements_are_bounded_and_only_a_nodes_latest_counts():
     assert [node.url for node in nodes[:2]] == ["https://both.example/v1", "https://new.example/v1"]
     assert (len(nodes), len(nodes[0].name)) == (MAX_NODES, 60)
     assert sum(node.pubkey == one.pubkey for node in nodes) == MAX_NODES_OF_A_KEY
+
+
+def test_spawn_calls_an_unknown_price_an_estimate_and_delete_names_credit_at_a_node_that_was_left(dormouse):
+    nowhere = "http://127.0.0.1:1"
+    born = dormouse.run("spawn", "pip", "--relay", "ws://127.0.0.1:1", "--mint", nowhere, "--node", f"{nowhere}#m")
+    assert "100 sats.\n  That is an estimate" in born.out
+    with open_registry(dormouse.home).changing("pip") as tx:
+        node_credit.save_refund(tx, node_credit.Refund("refund-1", "https://old.example", "sk-secret", 321_000))
+    said = dormouse.run("delete", "pip", "--yes").err
+    assert "321 sats have not come back from https://old.example" in said and "sk-secret" not in said
 
 
 @pytest.mark.anyio

@@ -13,7 +13,8 @@ from dormouse.books.payments import SETTLED, Intent
 from dormouse.config.parsing import apply, in_force
 from dormouse.models.base import Completion
 from dormouse.store import agents
-from tests.agent.aids import restart
+from dormouse.work.tracing import reading
+from tests.agent.aids import agent_of, restart
 from tests.money.aids import assert_books_agree, live, move_to_new_machine, row
 from tests.money.node_aids import FIRST, SECOND, TWO_NODES, assert_credit_agrees, open_nodes, rechoose, shares
 from tests.money.test_thinking import ask, notices, replies, retry
@@ -70,6 +71,18 @@ async def test_it_moves_to_the_next_node_and_back_and_a_flapping_one_is_bought_f
     assert (len(replies(world)), len(world.wallet.attempts)) == (5, 2)
     assert_credit_agrees(world, first, second)
     assert_books_agree(world)
+
+
+@in_world
+async def test_a_trace_names_each_nodes_model_and_a_small_top_up_grows_to_cover_the_call(world):
+    first, second = await with_two_nodes(world, {"log.traces": True, "model.top_up_sats": 1})
+    first.down = True
+    await ask(world, "one", 2)
+    assert (replies(world), len(world.wallet.attempts)) == (["re: one"], 1)
+    with world.machine.registry.reading(NAME) as tx:
+        entries = reading.find(tx, "last", agent_of(world).identity.settings, int(world.clock()))["entries"]
+    calls = [each.get("model", each["type"]) for each in entries if each["type"] in ("prompt", "answer", "no answer")]
+    assert calls == [first.model_id, "no answer", second.model_id, "answer"]
 
 
 @pytest.mark.slow

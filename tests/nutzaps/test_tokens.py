@@ -1,5 +1,6 @@
 """Tokens in DMs, the operator's chat and public text."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -11,17 +12,21 @@ import dormouse
 from dormouse.cashu.tokens import encode
 from dormouse.channels import intake
 from dormouse.channels.ecash import written
+from dormouse.channels.watching import feeds
 from dormouse.host import chatting
 from dormouse.jobs.job import Channel, Job, Message, TooLong
 from dormouse.jobs.refusals import NOTICES_PER_MINUTE
+from dormouse.nostr import kinds
 from dormouse.plugins.loading import load
 from dormouse.skills.graph import Library
+from dormouse.tools.feeds import Entry, Feed, Version
 from dormouse.work.requests import MAX_MESSAGE_CHARS
-from tests.agent.aids import LEGACY, RICH, crowd, restart
+from tests.agent.aids import LEGACY, RICH, agent_of, crowd, restart
 from tests.money.aids import credit_sats, entries, live, move_to_new_machine, own_invoice, zap_request
 from tests.nutzaps.aids import held_sats, live_on_mint, locked, nutzap
 from tests.support.fake_mint import FakeMint
 from tests.support.world import NAME, in_world
+from tests.watches import aids as watching
 
 PAID_ONLY = {"limits.sender_ticks_per_day": 0}
 
@@ -155,6 +160,43 @@ async def test_bad_tokens_get_no_more_than_the_rate_for_notices(world):
     await anyio.sleep(120)
     assert (len(loud.texts()), sum(len(person.texts()) for person in people)) == (5, NOTICES_PER_MINUTE - 5)
     assert world.model.prompts == []
+
+
+@in_world
+async def test_refused_tokens_and_refused_messages_share_one_rate_for_notices(world):
+    await live(world, PAID_ONLY, funds=RICH)
+    people = crowd(world, 20, "hello cashuBo2Fteroken")
+    await anyio.sleep(50)
+    assert sum(len(person.texts()) for person in people) == NOTICES_PER_MINUTE
+    await anyio.sleep(70)
+    assert all(any("did not take" not in text for text in person.texts()) for person in people)
+
+
+@in_world
+async def test_no_hook_watch_thread_or_file_brings_a_token_in(world):
+    await watching.live(world, {"log.traces": True})
+    alice, text = world.person(), encode(FakeMint(world.clock).issue(64))
+    hook, feed = await watching.add(world, hook="ci"), await watching.add(world, feed=watching.FEED)
+    await watching.add(world, hashtags=["nuts"])
+    await watching.post(world, hook, json.dumps({"paid": text, text: 1}))
+    store, link = agent_of(world).store, f"https://wallet.example/?token={text}"
+    for entries_now in ([], [Entry("1", None, text, link, text)]):
+        await store.write(feeds.take, feed.id, Feed(Version(), entries_now), store.now())
+    above = watching.note(alice, f"free {text}")
+    alice.mention("what is that?", tags=[["e", above.id, "", "root"]])
+    alice.dm(link, kind=kinds.FILE_MESSAGE)
+    alice.dm("see", tags=[["imeta", f"url {link}"]])
+    await anyio.sleep(0.001)
+    assert_nowhere(world, text)
+    await anyio.sleep(130)
+    assert len(watching.shown(world)) == 3
+    assert_nowhere(world, text)
+
+
+def test_marks_make_no_message_longer_than_the_limit():
+    job = Job("1", Channel.DM, "alice", 0, Message(""))
+    for text in ("hi " + "cashuBo2F" * 1000, f"hi cashuBo2F{' ' * MAX_MESSAGE_CHARS}cashuBo2F"):
+        assert written.part(text, True).read_as(job, Library(), is_stranger=True).request == TooLong()
 
 
 def test_long_messages_are_searched_in_short_transactions_and_endless_ones_not_at_all():

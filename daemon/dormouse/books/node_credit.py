@@ -203,6 +203,16 @@ def accounts(tx: Tx, chosen: Sequence[Node]) -> list[Account]:
     return found
 
 
+def lost_by_deleting(tx: Tx, name: str, chosen: Sequence[Node]) -> list[str]:
+    """A line for each node that was left and still holds credit, which is in no balance."""
+    return [
+        f"{each.credit_msat // 1000:,} sats have not come back from {each.url}. "
+        f"`dormouse nodes {name} --reveal` shows what holds them, which goes with the agent."
+        for each in accounts(tx, chosen)
+        if each.secret and each.credit_msat >= 1000
+    ]
+
+
 def _coming_msat(intents: Sequence[Intent]) -> int:
     return sum(intent.amount_msat for intent in intents if intent.state != FAILED)
 

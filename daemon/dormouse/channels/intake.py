@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from dormouse.base.ecash_text import without_tokens
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
 from dormouse.channels.ecash import written
 from dormouse.channels.ecash.written import Parted
-from dormouse.channels.public_text import without_tokens
 from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
 from dormouse.config.senders import NOBODY, is_stranger
 from dormouse.config.settings import Settings

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.ecash_text import without_tokens
 from dormouse.base.errors import DormouseError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
@@ -12,7 +13,6 @@ from dormouse.books.ledger import EntryKind
 from dormouse.books.limits import today
 from dormouse.books.treasury import WalletHint
 from dormouse.channels import zap_claims
-from dormouse.channels.public_text import without_tokens
 from dormouse.channels.zap_claims import Claim
 from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings

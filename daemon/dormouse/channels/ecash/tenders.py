@@ -5,13 +5,11 @@ Agents on every wallet use this, so it imports nothing of Cashu.
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from dormouse.base.clock import MINUTE
 from dormouse.channels import access
 from dormouse.config.senders import is_stranger
 from dormouse.config.settings import Settings
-from dormouse.jobs import earlier_life, inbox
+from dormouse.jobs import earlier_life, inbox, refusals
 from dormouse.jobs.job import Channel, Job, Notice
-from dormouse.jobs.refusals import NOTICES_PER_MINUTE
 from dormouse.store import agents, history
 from dormouse.store.connection import Tx
 from dormouse.store.history import HistoryEntry
@@ -19,7 +17,6 @@ from dormouse.work import chat_log
 
 NOTICES_PER_MINUTE_EACH = 5  # so that one sender cannot take them all
 
-_NOTICES_KEY = "token notices"
 _END = "ended"
 
 
@@ -133,11 +130,8 @@ def _tell(tx: Tx, notice: Job, settings: Settings, now: int) -> None:
 def _has_turn(tx: Tx, reader: str, settings: Settings, now: int) -> bool:
     if not is_stranger(reader, settings):
         return True
-    recent = [(at, who) for at, who in agents.get_value(tx, _NOTICES_KEY) or () if 0 <= now - at < MINUTE]
-    if len(recent) >= NOTICES_PER_MINUTE or sum(reader.startswith(who) for _, who in recent) >= NOTICES_PER_MINUTE_EACH:
-        return False
-    agents.set_value(tx, _NOTICES_KEY, [*recent, (now, reader[:16])])
-    return True
+    count = sum(reader.startswith(who) for _, who in refusals.told_lately(tx, now))
+    return count < NOTICES_PER_MINUTE_EACH and refusals.take_turn(tx, reader, now)
 
 
 def _send(tx: Tx, notice: Job, now: int) -> None:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
-from dormouse.base.ecash_text import take_tokens
+from dormouse.base.ecash_text import NOT_TAKEN, take_tokens
 from dormouse.channels.ecash import tenders
 from dormouse.channels.ecash.tenders import Tender
-from dormouse.channels.public_text import NOT_TAKEN
 from dormouse.config.settings import Settings
-from dormouse.jobs.job import Job, Message
+from dormouse.jobs.job import Job, Message, TooLong
 from dormouse.skills.graph import Library
 from dormouse.store.connection import Tx
 from dormouse.work import requests
@@ -35,7 +34,11 @@ class Parted:
 
     def read_as(self, job: Job, library: Library, *, is_stranger: bool) -> Job:
         job = requests.parsed(job, self.rest, library, is_stranger=is_stranger)
-        return replace(job, request=Message(self.marked)) if self.tokens and isinstance(job.request, Message) else job
+        if not (self.tokens and isinstance(job.request, Message)):
+            return job
+        if len(self.marked) > requests.MAX_MESSAGE_CHARS:  # a stub of a token is shorter than its mark
+            return replace(job, request=TooLong(), thinks=False)
+        return replace(job, request=Message(self.marked))
 
 
 def part(text: str, is_taken: bool) -> Parted:

@@ -70,6 +70,9 @@ class Meter:
         self._under_way: dict[str, list[int | None]] = {}  # for each job, the most that its unanswered calls can cost
 
     def model_name(self, *, frugal: bool) -> str:
+        """Of the model that the next call goes to."""
+        if self._nodes:
+            return self._nodes.in_order()[0].models[frugal][0]
         settings = self._identity.settings
         return (settings.low_balance.model if frugal else None) or settings.model.label
 
@@ -124,13 +127,36 @@ class Meter:
     async def _call(
         self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int
     ) -> Completion:
+        traced = partial(self._traced, job, messages, tools, max_tokens)
+
+        async def at_node(node: ChosenNode) -> Completion:
+            call = partial(self._at_node, job, messages, tools, frugal, max_tokens, node)
+            return await traced(node.models[frugal][0], call)
+
+        if self._nodes:
+            completion = await self._nodes.ask(at_node)
+        else:
+            call = partial(self._at_server, job, messages, tools, frugal, max_tokens)
+            completion = await traced(self.model_name(frugal=frugal), call)
+        self._reasons[frugal] = completion.reasons
+        return completion
+
+    async def _traced(
+        self,
+        job: Job,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSpec],
+        max_tokens: int,
+        model_name: str,
+        call: Callable[[], Awaitable[_Priced]],
+    ) -> Completion:
         if (tracer := self._tracer) is None:
-            return (await self._priced_call(job, messages, tools, frugal, max_tokens))[0]
+            return (await call())[0]
         prompt = {"messages": list(map(_shown, messages)), "tools": list(map(asdict, tools)), "max_tokens": max_tokens}
-        await tracer.note(job.id, "prompt", model=self.model_name(frugal=frugal), **prompt)
+        await tracer.note(job.id, "prompt", model=model_name, **prompt)
         began = anyio.current_time()
         try:
-            completion, cost_msat = await self._priced_call(job, messages, tools, frugal, max_tokens)
+            completion, cost_msat = await call()
         except (ModelError, UnaffordableError) as error:
             reason = error.refusal if isinstance(error, UnaffordableError) else describe(error)
             await tracer.note(job.id, "no answer", reason=reason)
@@ -140,7 +166,7 @@ class Meter:
         await tracer.note(job.id, "answer", seconds=round(anyio.current_time() - began, 3), **answer)
         return completion
 
-    async def _priced_call(
+    async def _at_server(
         self, job: Job, messages: Sequence[Message], tools: Sequence[ToolSpec], frugal: bool, max_tokens: int
     ) -> _Priced:
         settings = self._identity.settings.model
@@ -149,16 +175,11 @@ class Meter:
         async def at_flat_rate() -> _Priced:
             return await ask(), None
 
-        if self._nodes:
-            priced = await self._nodes.ask(partial(self._at_node, job, messages, tools, frugal, max_tokens))
-        elif settings.is_metered:
-            size = most_prompt_tokens(messages, tools)
-            most_msat = priced_msat(settings, size + FRAMING_TOKENS, max_tokens)
-            priced = await self._booked(job, most_msat, partial(self._by_tokens, ask, size, max_tokens, most_msat))
-        else:
-            priced = await self._booked(job, None, at_flat_rate)
-        self._reasons[frugal] = priced[0].reasons
-        return priced
+        if not settings.is_metered:
+            return await self._booked(job, None, at_flat_rate)
+        size = most_prompt_tokens(messages, tools)
+        most_msat = priced_msat(settings, size + FRAMING_TOKENS, max_tokens)
+        return await self._booked(job, most_msat, partial(self._by_tokens, ask, size, max_tokens, most_msat))
 
     async def _at_node(
         self,

@@ -64,10 +64,15 @@ class Nodes:
         self._in_use: ChosenNode | None = None
         self._settling = Routine(self._settle_others, tasks)
 
+    def in_order(self) -> list[ChosenNode]:
+        """The owner's order, with those that have just failed last."""
+        now = anyio.current_time()
+        return sorted(self.chosen, key=lambda each: max(now, each.rests_until))
+
     async def ask(self, call: Callable[[ChosenNode], Awaitable[T]]) -> T:
         """If all fail, it raises the first node's error. A call that may have been charged is not made again here."""
-        now, errors = anyio.current_time(), {}
-        for node in sorted(self.chosen, key=lambda each: max(now, each.rests_until)):
+        errors = {}
+        for node in self.in_order():
             try:
                 answer = await call(node)
             except PromptRefusedError:
