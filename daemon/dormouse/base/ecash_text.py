@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 MIN_TOKEN_CHARS = 80  # one signature and the names of the fields take more
 MAX_LINK_CHARS = 300  # of a web wallet's address, before the token
+NOT_TAKEN = "[ecash, not taken]"
 
 _DIGIT = "(?:[A-Za-z0-9+/_=-]|%(?i:2B|2F|3D))"
 # As every wallet's tokens begin, or else too long for a word such as cashuBalance.
@@ -47,6 +48,11 @@ def take_tokens(text: str, placeholder: str, is_whole: Callable[[str], bool] | N
         found.append(_joined(text[start:end]))
         position = end
     return "".join(kept) + text[position:], list(dict.fromkeys(found))
+
+
+def without_tokens(text: str) -> str:
+    """For text that is no private message to the agent. A token there may be meant for any reader, so is not taken."""
+    return take_tokens(text, NOT_TAKEN)[0][: len(text) + len(NOT_TAKEN)]  # a stub of a token is shorter than its mark
 
 
 def from_base64(text: str) -> bytes:

@@ -122,6 +122,10 @@ def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool, plugin
     has_wallet = settings.state.include_wallet or settings.wallet.kind == "cashu"
     unlocks = "also unlocks the wallet" if has_wallet else "does not bring back the wallet's key"
     builtin = "\n  Its model is a rule-based stand-in; set model.url and model.name for a real one."
+    guess = (
+        "\n  That is an estimate, on which these figures rest until the node has charged for a tick. "
+        "`dormouse models` lists prices, for runway.cost_per_tick_sats."
+    ) * settings.model.is_prepaid
     sharing = f"\n\n! {wording.shared_wallet(now['shares_wallet_with'])}" if now["shares_wallet_with"] else ""
     work = f"\n  It will work on goals by itself:  {command} goal list {name}" * bool(now["goals"])
     with registry.reading(name) as tx:
@@ -132,7 +136,7 @@ def birth_card(registry: Registry, agent: AgentRow, *, custom_home: bool, plugin
   Settings: {registry.home.settings_file(name)}{builtin if now["model"] == "builtin" else ""}{work}
 
 What it costs
-  Each tick that calls the model: {sats(settings.runway.cost_per_tick_sats)}.
+  Each tick that calls the model: {sats(settings.runway.cost_per_tick_sats)}.{guess}
   A day of heartbeats with a goal: {sats(now["daily_burn_sats"])}. With no goal, nothing.
   The most that a day can cost: {sats(settings.limits.daily_sats)}.
   It wakes at {sats(now["sats_to_wake"])}, and is Active from {sats(now["sats_to_active"])}.\

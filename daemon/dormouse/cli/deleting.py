@@ -39,6 +39,7 @@ def delete(
     It first says what is left in the wallet and what customers have prepaid. It touches no funds, and touches relays
     only with --retire. The JSON has `deleted`, `retired` and `wallet_sats`.
     """
+    from dormouse.books import node_credit
     from dormouse.cli import cards
     from dormouse.host import custody
     from dormouse.host.status import settings_of
@@ -51,7 +52,10 @@ def delete(
     wallet_sats, words = _what_is_left(registry, status, plugin)
     note(words)
     with registry.reading(name) as tx:
-        for warning in custody.left_at_other_mints(tx, name, settings_of(registry.home, row)[0]):
+        settings, _ = settings_of(registry.home, row)
+        for warning in custody.left_at_other_mints(tx, name, settings):
+            note(warning)
+        for warning in node_credit.lost_by_deleting(tx, name, settings.model.nodes):
             note(warning)
     if prepaid_sats := status["customer_credit_sats"]:
         note(f"Customers have prepaid {prepaid_sats:,} {'play ' * status['play_money']}sats, which are not refunded.")
@@ -106,6 +110,8 @@ def _what_is_left(registry: "Registry", status: "Status", plugin: list[str] | No
         )
     if status["provider_credit_sats"]:
         words += f" Its {status['provider_credit_sats']:,} sats of credit at the model's provider are not refunded."
+        if status["mint"]:
+            words += " A node that uses the agent's mint refunds them if you first remove it from the settings."
     return sats, words
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import anyio
 
-from dormouse.base.clock import DAY
+from dormouse.base.clock import DAY, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.rates import PerMinute
 from dormouse.base.scheduler import Routine, Tasks
@@ -29,6 +29,25 @@ from dormouse.store.database import AgentStore
 from dormouse.store.history import HistoryEntry
 
 NOTICES_PER_MINUTE = 30  # to all who have paid nothing; the rest are told as there is room
+
+_TOLD_KEY = "latest notices"
+
+
+def told_lately(tx: Tx, now: float) -> list[tuple[float, str]]:
+    """The last minute's notices that count against the rate, oldest first: when, and the start of the reader's key."""
+    return [(at, who) for at, who in agents.get_value(tx, _TOLD_KEY) or () if abs(now - at) < MINUTE]
+
+
+def take_turn(tx: Tx, reader: str, now: float) -> bool:
+    """The count is stored, since tokens are refused in the transaction that takes their message in."""
+    if has_turn := len(told := told_lately(tx, now)) < NOTICES_PER_MINUTE:
+        agents.set_value(tx, _TOLD_KEY, [*told, (now, reader[:16])])
+    return has_turn
+
+
+def _seconds_to_turn(tx: Tx, now: float) -> float:
+    told = told_lately(tx, now)
+    return max(1, told[0][0] + MINUTE - now) if len(told) >= NOTICES_PER_MINUTE else 0
 
 
 def instead_of_waiting(job: Job, refusal: Refusal, settings: Settings) -> Outcome | None:
@@ -67,7 +86,6 @@ class Refusals:
         self._invoicer = invoicer
         self._orders = orders
         self._channels = channels
-        self._to_strangers = PerMinute(NOTICES_PER_MINUTE)
         self._to_owner = PerMinute(1)  # the owner may be a program that answers every notice
         self._untold: OrderedDict[str, tuple[str, Refusal]] = OrderedDict()  # a start refuses them all anew
         self._telling = Routine(self._tell_the_untold, tasks)
@@ -79,18 +97,20 @@ class Refusals:
         if outcome := instead_of_waiting(job, refusal, self._settings):
             return outcome
         is_news, is_due = await self._store.read(self._look, job, rank, refusal)
-        now = anyio.current_time()
-        if is_due and rank is Rank.FREE and (self._untold or not self._to_strangers.take(now)):
+        if is_due and rank is Rank.FREE and (self._untold or not await self._take_turn(job.sender)):
             self._untold[job.sender], is_due = (job.id, refusal), False
             if len(self._untold) > self._settings.limits.waiting_messages:
                 self._untold.popitem(last=False)
-            self._telling.wake_within(self._to_strangers.wait_seconds(now))
+            self._telling.wake_within(await self._store.read(_seconds_to_turn, self._store.clock()))
         if is_due and job.sender == self._settings.owner.pubkey and refusal.needs_funds:
-            is_due = self._to_owner.take(now)
+            is_due = self._to_owner.take(anyio.current_time())
         if is_news or is_due:
             tell = await self._notice(job, rank, refusal) if is_due else None
             await self._store.write(self._record, job, refusal, tell, current_trace_id() or "")
         return None
+
+    async def _take_turn(self, sender: str) -> bool:
+        return await self._store.write_unsynced(take_turn, sender, self._store.clock())
 
     def _look(self, tx: Tx, job: Job, rank: Rank, refusal: Refusal) -> tuple[bool, bool]:
         """Whether the reason is news for any of the sender's jobs, and whether they are due a notice."""
@@ -130,12 +150,14 @@ class Refusals:
             )
 
         while self._untold:
-            if seconds := self._to_strangers.wait_seconds(anyio.current_time()):
+            if seconds := await self._store.read(_seconds_to_turn, self._store.clock()):
                 self._telling.wake_in(seconds)
                 return
             sender, (job_id, refusal) = self._untold.popitem(last=False)
             if job := await self._store.read(still_due, job_id, refusal):
-                self._to_strangers.take(anyio.current_time())
+                if not await self._take_turn(sender):  # a refused token has just had it
+                    self._untold[sender] = job_id, refusal
+                    continue
                 try:
                     await self._store.write(self._record, job, refusal, await self._notice(job, Rank.FREE, refusal), "")
                 except RelayError:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
+from dormouse.base.ecash_text import without_tokens
 from dormouse.nostr.events import Tags, clean_text
 
 MAX_FILES = 8  # of one message; more than are ever looked at
@@ -112,7 +113,7 @@ def _described(url: str, fields: Mapping[str, str]) -> Attachment:
 
     key = field("decryption-key")
     return Attachment(
-        clean_text(url[:MAX_URL_CHARS]).strip(),
+        without_tokens(clean_text(url[:MAX_URL_CHARS])).strip(),
         (field("file-type") or field("m")).lower(),
         field("encryption-algorithm").lower(),
         key,

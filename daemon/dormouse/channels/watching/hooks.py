@@ -32,7 +32,8 @@ def item_of(body: str, key: str, now: int) -> Item:
     try:
         if isinstance(value := json.loads(text), dict | list):
             fields = _fields(value) if isinstance(value, dict) else {}
-            if len(text) > MAX_TEXT_CHARS or "\\u" in text:  # without spacing more fits, and a model misreads escapes
+            # Without spacing more fits. A model misreads escapes, and so does the search for ecash.
+            if len(text) > MAX_TEXT_CHARS or "\\u" in text or "\\/" in text:
                 text = _as_text(value)
     except (ValueError, RecursionError):
         pass  # it is text

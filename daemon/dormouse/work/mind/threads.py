@@ -7,6 +7,7 @@ from contextlib import suppress
 import anyio
 
 from dormouse.base.clock import MINUTE
+from dormouse.base.ecash_text import without_tokens
 from dormouse.base.errors import RelayError, UsageError
 from dormouse.base.text import one_line
 from dormouse.config.identity import Identity
@@ -75,7 +76,7 @@ class Threads:
 
         def line(note: Event) -> str:
             author = known.get(note.pubkey) or npub_of(note.pubkey)[:12]
-            return f"{author}: {one_line(clean_text(note.content), NOTE_CHARS)}"
+            return f"{author}: {without_tokens(one_line(clean_text(note.content), NOTE_CHARS))}"
 
         lines = list(map(line, above))
         for target, relay in job.address.get("quotes", ()):

@@ -5,10 +5,13 @@ without showing as skipped.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from hashlib import sha256
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from dormouse.base.ecash_text import without_tokens
 from dormouse.store.connection import Tx
 from dormouse.work.watches import watches
 from dormouse.work.watches.watch import Item, Watch
@@ -75,11 +78,17 @@ def add(tx: Tx, watch: Watch, new: Sequence[Item], now: int) -> None:
     # Those that wait already have a timer, or a batch before them whose end is news.
     if not tx.value(f"SELECT 1 FROM watch_items WHERE {_OF_WATCH} AND job IS NULL LIMIT 1", watch=watch.id):
         tx.emit(ItemsChanged())
-    for number, item in enumerate(new, watch.received + 1):
+    for number, item in enumerate(map(_without_ecash, new), watch.received + 1):
         tx.insert("watch_items", {"watch": watch.id, "number": number, "at": item.at, "item": to_json(item).decode()})
     if (excess := before + len(new) - MAX_WAITING) > 0:
         oldest = f"SELECT number FROM watch_items WHERE {_OF_WATCH} AND job IS NULL ORDER BY at, number LIMIT :excess"
         skip(tx, watch, TOO_MANY, f"number IN ({oldest})", excess=excess)
+
+
+def _without_ecash(item: Item) -> Item:
+    texts: dict[str, Any] = {name: without_tokens(getattr(item, name)) for name in ("text", "title", "link")}
+    fields = {without_tokens(name): without_tokens(value) for name, value in item.fields.items()}
+    return replace(item, fields=fields, **texts)
 
 
 def unbatched(tx: Tx, watch: Watch) -> list[tuple[int, int]]:
