@@ -9,6 +9,8 @@ import pytest
 from dormouse.base.clock import system_clock
 from dormouse.base.network import NetworkPolicy
 from dormouse.books import node_credit
+from dormouse.cli.node_choice import priced_by_node
+from dormouse.cli.nodes import chosen_by
 from dormouse.cli.options import open_registry
 from dormouse.models import routstr_finding
 from dormouse.models.routstr_finding import MAX_NODES, MAX_NODES_OF_A_KEY, announced, ask_each
@@ -94,6 +96,12 @@ def test_announcements_are_bounded_and_only_a_nodes_latest_counts():
     assert [node.url for node in nodes[:2]] == ["https://both.example/v1", "https://new.example/v1"]
     assert (len(nodes), len(nodes[0].name)) == (MAX_NODES, 60)
     assert sum(node.pubkey == one.pubkey for node in nodes) == MAX_NODES_OF_A_KEY
+
+
+def test_the_runway_starts_from_the_price_at_a_named_node_unless_the_owner_states_one(market):
+    changes = chosen_by([f"{market[2]}#Tiny"])
+    assert priced_by_node(changes) == {"runway.cost_per_tick_sats": 7}
+    assert priced_by_node(changes | {"runway.cost_per_tick_sats": 9}) == {}
 
 
 def test_spawn_calls_an_unknown_price_an_estimate_and_delete_names_credit_at_a_node_that_was_left(dormouse):

@@ -1,4 +1,7 @@
-"""At a terminal, `spawn` shows the nodes that are announced, and the owner chooses among them."""
+"""At a terminal, `spawn` shows the nodes that are announced, and the owner chooses among them.
+
+The runway starts from the price at the node that was chosen, there or with --node.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -11,8 +14,9 @@ from dormouse.base.errors import RelayError
 from dormouse.cli.nodes import READS_PROMPTS, chosen_by, show_offers
 from dormouse.cli.output import note
 from dormouse.config.nodes import MAX_FALLBACKS
+from dormouse.config.parsing import apply, overridden
 from dormouse.config.settings import Sections
-from dormouse.host.finding import find_nodes
+from dormouse.host.finding import find_nodes, listed_tick_msat
 from dormouse.models.routstr_finding import ListedModel, ListedNode, matching, offers
 from dormouse.store.agents import sats_rounded_up
 
@@ -33,9 +37,28 @@ def offer_nodes(given: Sections, prompt: Callable[[str], str]) -> dict[str, Any]
         return {}
     picked = choose(found, prompt)
     changes = chosen_by([f"{node.url}#{model.id}" for node, model in picked])
-    if picked and "cost_per_tick_sats" not in given.runway.model_fields_set:  # until true costs have been booked
-        changes["runway.cost_per_tick_sats"] = max(1, sats_rounded_up(picked[0][1].tick_msat))
-    return changes
+    return changes | (_first_estimate(picked[0][1].tick_msat) if picked and not _states_cost(given) else {})
+
+
+def priced_by_node(changes: dict[str, Any]) -> dict[str, Any]:
+    """The setting for what a tick costs at the first node, if the owner gave none and the node answers."""
+    given = overridden(apply({}, changes))
+    if _states_cost(given) or not (given.model.nodes and given.model.name):
+        return {}
+    tick_msat = anyio.run(listed_tick_msat, given.model.nodes[0], given.network.policy)
+    if tick_msat is None:
+        note(f"{given.model.url} gave no price for {given.model.name}. `dormouse doctor` checks it again.")
+        return {}
+    return _first_estimate(tick_msat)
+
+
+def _states_cost(given: Sections) -> bool:
+    return "cost_per_tick_sats" in given.runway.model_fields_set
+
+
+def _first_estimate(tick_msat: int) -> dict[str, Any]:
+    """It counts until true costs have been booked."""
+    return {"runway.cost_per_tick_sats": max(1, sats_rounded_up(tick_msat))}
 
 
 def choose(found: Sequence[ListedNode], prompt: Callable[[str], str]) -> list[tuple[ListedNode, ListedModel]]:

@@ -8,7 +8,7 @@ from dormouse.host.doctor.findings import Check, Finding, start_or_move, without
 from dormouse.plugins.kinds.missing import MissingWallet
 from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.wallets import limitations
-from dormouse.wallets.base import PROBE_MSAT
+from dormouse.wallets.base import PROBE_MSAT, as_ecash
 from dormouse.wallets.checks import NoDescriptionHashError
 from dormouse.wallets.limitations import Limitation
 from dormouse.wallets.lnurl import PayLink, parse_target
@@ -23,7 +23,8 @@ async def check_wallet(agent: Agent) -> Finding:
         return check.failed(agent.wallet.lack, without_plugin(name, "wallet"))
     try:
         balance_msat = await agent.wallet.balance_msat()
-        info = await agent.wallet.info()
+        ecash = as_ecash(agent.wallet)
+        info = await (ecash.known_info() if ecash else agent.wallet.info())  # a probe would leave an invoice at a mint
     except DormouseError as error:
         if chosen.kind == "nwc":
             fix = f"If the wallet or its relay is down, start it. To replace the connection: {replace_key}."
