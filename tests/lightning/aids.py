@@ -77,6 +77,15 @@ def wait_to_equal(look, expected, agent):
     wait_until(lambda: look() == expected, explain, seconds=NOTICE_SECONDS, every=LOOK_SECONDS)
 
 
+def kill_while_paying(agent, lightning, sats):
+    """Returns the bill, whose payment its payee now holds, and the DM that ordered it."""
+    bill = lightning.theirs.held_bill(sats)
+    order = agent.tell(f"Pay {bill.bolt11}")
+    wait_until(lambda: lightning.theirs.is_holding(bill), agent.daemons[-1].tail)
+    agent.kill()
+    return bill, order
+
+
 def audit(agent, lightning, step, *, payments):
     """Once our node has settled that many payments, the ledger must have each one, and its fee, to the millisatoshi."""
     ours = lightning.ours

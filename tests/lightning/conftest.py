@@ -6,6 +6,7 @@ from tests.lightning.aids import Agent, obedient_model
 from tests.support.command import in_background
 from tests.support.real.lightning import lightning_network
 from tests.support.real.lnbits import Lnbits
+from tests.support.real.nutshell import Nutshell
 from tests.support.real.regtest import sid_version
 from tests.support.scripted_http import scripted_server
 
@@ -29,21 +30,35 @@ def wallet_kind(request):
 
 
 @pytest.fixture
-def wallet(wallet_kind, lightning, tmp_path):
+def node_lnbits(lightning, tmp_path):
+    """LNbits on our node."""
+    settings = {
+        "LNBITS_BACKEND_WALLET_CLASS": "NWCWallet",
+        "NWC_PAIRING_URL": lightning.ours.new_nwc_uri(),
+        # Electrum's notification of a payment does not say "settled", so LNbits drops it.
+        # By default it would look again in half an hour.
+        "LNBITS_FUNDING_SOURCE_PENDING_INTERVAL_SECONDS": "2",
+    }
+    with Lnbits(tmp_path / "lnbits", **settings) as lnbits:
+        yield lnbits
+
+
+@pytest.fixture
+def mint(node_lnbits, tmp_path):
+    """Nutshell on that LNbits, with no money but what reaches it over Lightning."""
+    with Nutshell(tmp_path / "nutshell", node_lnbits, node_lnbits.new_wallet()) as nutshell:
+        yield nutshell
+
+
+@pytest.fixture
+def wallet(wallet_kind, lightning, request):
     """The options and the variables with which `spawn` reaches our node."""
-    uri = lightning.ours.new_nwc_uri()
     if wallet_kind == "nwc":
-        yield ["--nwc"], {"DORMOUSE_NWC_URI": uri}
-    else:
-        settings = {
-            "LNBITS_BACKEND_WALLET_CLASS": "NWCWallet",
-            "NWC_PAIRING_URL": uri,
-            # Electrum's notification of a payment does not say "settled", so LNbits drops it.
-            # By default it would look again in half an hour.
-            "LNBITS_FUNDING_SOURCE_PENDING_INTERVAL_SECONDS": "2",
-        }
-        with Lnbits(tmp_path / "lnbits", **settings) as lnbits:
-            yield ["--lnbits", lnbits.url], {"DORMOUSE_LNBITS_KEY": lnbits.new_wallet().admin_key}
+        return ["--nwc"], {"DORMOUSE_NWC_URI": lightning.ours.new_nwc_uri()}
+    if wallet_kind == "cashu":
+        return ["--mint", request.getfixturevalue("mint").url], {}
+    lnbits = request.getfixturevalue("node_lnbits")
+    return ["--lnbits", lnbits.url], {"DORMOUSE_LNBITS_KEY": lnbits.new_wallet().admin_key}
 
 
 @pytest.fixture

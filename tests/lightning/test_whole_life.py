@@ -2,19 +2,9 @@
 
 import pytest
 
-from tests.lightning.aids import audit
-from tests.support.command import wait_until
+from tests.lightning.aids import audit, kill_while_paying
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
-
-
-def kill_while_paying(agent, lightning, sats):
-    """Returns the bill, whose payment its payee now holds, and the DM that ordered it."""
-    bill = lightning.theirs.held_bill(sats)
-    order = agent.tell(f"Pay {bill.bolt11}")
-    wait_until(lambda: lightning.theirs.is_holding(bill), agent.daemons[-1].tail)
-    agent.kill()
-    return bill, order
 
 
 def assert_still_open(agent, lightning, bill, sats):

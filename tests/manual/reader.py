@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -19,8 +20,10 @@ from dormouse.sandbox.visitor import Visitor
 from tests.manual.pages import INTERRUPT, Pay, Run, Save, Script, Talk, shows, steps
 from tests.model import services
 from tests.support.command import PATIENCE_SECONDS, PROGRAM, Command, wait_until
+from tests.support.ecash_node import ecash_node
 from tests.support.real.server import free_port
 from tests.support.real.tools import absent, bare_environment
+from tests.support.routstr import announcement
 from tests.support.scripted_http import scripted_server
 
 ROOT = Path(__file__).parents[2]
@@ -37,11 +40,11 @@ trap '{ export -p; printf "cd %q\\n" "$PWD"; } >~/.shell' EXIT
 
 
 class Reader(ExitStack):
-    """`lnbits` is a function that gives that server, so that only a page that names one starts it."""
+    """`lnbits` and `mint` are functions that give those servers, so that only a page that names one starts it."""
 
-    def __init__(self, folder, lnbits=None, patience_seconds=PATIENCE_SECONDS):
+    def __init__(self, folder, lnbits=None, mint=None, patience_seconds=PATIENCE_SECONDS):
         super().__init__()
-        self._folder, self._lnbits, self._patience_seconds = folder, lnbits, patience_seconds
+        self._folder, self._lnbits, self._mint, self._patience_seconds = folder, lnbits, mint, patience_seconds
         self._running = {}  # each machine's daemon
         self._people = {}
         self._unread = defaultdict(list)
@@ -95,7 +98,16 @@ class Reader(ExitStack):
         if "https://lnbits.example.com" in markdown:
             self._stand_ins["https://lnbits.example.com"] = self._lnbits().url
             self._stand_ins["YOUR_LNBITS_KEY"] = self._lnbits().new_wallet().admin_key
+        if "https://mint.example.com" in markdown:
+            self._set_up_ecash()
         self._ours = {*self._stand_ins.values(), *(f"http://127.0.0.1:{port}" for port in (console, metrics))}
+
+    def _set_up_ecash(self):
+        mint_url = self._mint().url
+        node = self._serve(ecash_node(mint_url))
+        self._portal.call(self._relay.add, announcement([node.url], time.time(), mints=[mint_url]))
+        self._stand_ins["https://mint.example.com"] = mint_url
+        self._stand_ins["https://node.example.com"] = node.url.removesuffix("/v1")
 
     def _serve(self, server):
         return self.enter_context(self._portal.wrap_async_context_manager(server))

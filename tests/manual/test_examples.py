@@ -1,5 +1,7 @@
 """The examples of the README, the tutorial and the guides work, and print what their pages show."""
 
+from functools import partial
+
 import pytest
 
 from tests.manual.pages import Run, Save, shows, steps
@@ -11,7 +13,8 @@ PAGES = [ROOT / "README.md", ROOT / "docs/tutorial.md", *sorted(ROOT.glob("docs/
 @pytest.mark.real
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_reader_can_follow_the_page(page, tmp_path, request):
-    with Reader(tmp_path, lambda: request.getfixturevalue("lnbits")) as reader:
+    lnbits, mint = (partial(request.getfixturevalue, name) for name in ("lnbits", "nutshell"))
+    with Reader(tmp_path, lnbits, mint) as reader:
         reader.follow(page.read_text())
 
 
