@@ -76,10 +76,10 @@ async def test_a_rate_limit_moved_nothing_and_says_how_long_to_wait(http):
 async def test_an_old_mints_habits_are_understood(http):
     listed = [{"id": each, "unit": "sat", "active": True, "input_fee_ppk": None} for each in ("I2yN+iRYfkzT", KEYSET)]
     assert [each.id for each in await ask(http, Answer({"keysets": listed}), Mint.keysets)] == [KEYSET]
-    method = {"method": "bolt11", "unit": "sat", "description": True, "max_amount": 500}
+    method = {"method": "bolt11", "unit": "sat", "description": True, "min_amount": 500}
     nuts = {"4": {"methods": [method]}, "5": {"methods": [method], "disabled": True}, "9": {"supported": False}}
     info = await ask(http, Answer({"name": "a\x1bb", "nuts": nuts}), Mint.info)
-    assert (info.name, info.nuts, info.description_in_invoices, info.max_mint_sats) == ("ab", {4}, True, 500)
+    assert (info.name, info.nuts, info.description_in_invoices, info.min_mint_sats) == ("ab", {4}, True, 500)
 
 
 @pytest.mark.anyio

@@ -219,3 +219,16 @@ async def test_a_debt_is_settled_with_all_that_the_wallet_can_pay(world):
     await anyio.sleep(8)
     assert ([each.amount_msat for each in owners.payments], row(world).owed_msat) == ([4_895_000], 1_105_000)
     assert_books_agree(world, mint)
+
+
+@in_world
+async def test_an_excess_that_is_too_large_for_one_payment_goes_in_parts(world):
+    owners = world.web.lightning_address(OWNERS_ADDRESS)
+    mint = await live(world, 3000, {"wallet.max_sats": 3000, "wallet.sweep_to": OWNERS_ADDRESS})
+    mint.lightning.peers.append(owners)
+    mint.melts = "failed"
+    await fund(world, mint, 8000)
+    mint.melts = "paid"
+    await anyio.sleep(17 * 60)
+    assert [each.amount_msat // 1000 for each in owners.payments] == [4000, 3999]
+    assert_books_agree(world, mint)

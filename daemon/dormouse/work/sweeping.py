@@ -23,6 +23,7 @@ from dormouse.store.database import AgentStore
 from dormouse.work.payees import Payees, read_target
 
 LEAST_SATS = 20  # or each small zap would be swept, for a fee as large as itself
+LEAST_PART_SATS = 1000
 AFTER_FAILURE_SECONDS = 15 * MINUTE
 CALM_SECONDS = 1
 
@@ -52,6 +53,7 @@ class Sweeper:
         self._routine = Routine(self.look, tasks)
         self._looking = Lock()
         self._rest_until = -math.inf
+        self._part_sats: int | None = None  # after a failure: an address, a mint or a route may have a limit
         self.problem: str | None = None
         for news in (Standing, HealthChanged):
             store.subscribe(news, lambda _: self._routine.wake_within(CALM_SECONDS))
@@ -61,8 +63,9 @@ class Sweeper:
         async with self._looking:
             if not self._may_act() or anyio.current_time() < self._rest_until:
                 return
-            if not (sats := await store.read(excess_sats, settings, store.now())):
+            if not (excess := await store.read(excess_sats, settings, store.now())):
                 return
+            sats = min(excess, self._part_sats or excess)
             purchase = Purchase(f"sweep-{secrets.token_hex(8)}", Purpose.SWEEP)
             try:
                 intent = await self._payees.pay(purchase, read_target(settings.wallet.sweep_to or ""), sats)
@@ -72,4 +75,8 @@ class Sweeper:
             except DormouseError as error:
                 self._identity.log.warning("The excess was not swept: %s", error)
                 self.problem, self._rest_until = str(error), anyio.current_time() + AFTER_FAILURE_SECONDS
+            if self.problem:
+                self._part_sats = max(LEAST_PART_SATS, sats // 2)
+            elif sats == excess:
+                self._part_sats = None
             store.emit(HealthChanged())

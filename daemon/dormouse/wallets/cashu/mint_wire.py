@@ -41,9 +41,6 @@ class MintInfo:
     """The optional NUTs that it supports; 4 and 5 only if it takes and pays Lightning invoices in sats."""
     description_in_invoices: bool = False
     min_mint_sats: int | None = None
-    max_mint_sats: int | None = None
-    min_melt_sats: int | None = None
-    max_melt_sats: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +77,7 @@ def read_info(body: Body) -> MintInfo:
     supported |= {number for number, method in ((4, mint), (5, melt)) if method}
     options = fields.mapping(mint.get("options") or mint, "list of options")  # older mints have them in the method
     name = "".join(filter(str.isprintable, str(body.get("name") or "")[:MAX_NAME_CHARS]))
-    limits = [_limit(method.get(key)) for method in (mint, melt) for key in ("min_amount", "max_amount")]
-    return MintInfo(name, frozenset(supported), options.get("description") is True, *limits)
+    return MintInfo(name, frozenset(supported), options.get("description") is True, _limit(mint.get("min_amount")))
 
 
 def read_keysets(body: Body) -> list[KeysetInfo]:
