@@ -39,7 +39,7 @@ def spawn(
     mint: o.MintOption = None,
     node: nodes.NodeOption = None,
 ) -> None:
-    """Make a new agent: its key and its settings. It needs no network, except to offer Routstr nodes.
+    """Make a new agent: its key and its settings. It needs no network, except to offer or price Routstr nodes.
 
     An agent needs a relay and a wallet. At a terminal, `spawn` asks for what is missing. It writes
     `agents/NAME/agent.toml` in the home, and ends with the agent's costs and a recovery card.
@@ -64,6 +64,10 @@ def spawn(
     secrets = asking.given_secrets()
     if is_interactive():
         secrets = asking.ask_for_missing(changes, secrets, asks_cost=not as_json)
+    if node:
+        from dormouse.cli.node_choice import priced_by_node
+
+        changes |= priced_by_node(changes)
     agent = registry.spawn(name, changes, secrets, [*template.goals, *(goal or ())], template.watches)
     nodes.say_who_reads(changes)
     kinds.warn_of_kinds(registry, name, plugin)
