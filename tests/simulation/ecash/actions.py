@@ -114,9 +114,9 @@ async def _pay_when_invoiced(sim, person, delay):
 async def _time_the_chance(sim, offer):
     market, seconds = sim.market, 0
     while not offer.deposit.issued and sim.world.clock() < offer.deposit.invoice.expires_at:
-        offer.longest_chance, faults = max(offer.longest_chance, seconds), market.faults
+        offer.longest_chance = max(offer.longest_chance, seconds)
         await anyio.sleep(LOOK_SECONDS)
-        is_well = sim.lives.is_up and not (sim.lives.disk_is_full or market.mint.down) and faults == market.faults
+        is_well = sim.lives.is_up and not (sim.lives.disk_is_full or market.mint.down)
         seconds = seconds + LOOK_SECONDS if is_well else 0
 
 

@@ -4,11 +4,11 @@ from dormouse.base.clock import MINUTE
 from tests.simulation import internals
 
 SAVE_SECONDS = 15  # the daemon saves a stranger's invoice within 10
-COLLECTING_SECONDS = 3 * MINUTE  # it asks after an invoice at least once a minute
+COLLECTING_SECONDS = 5 * MINUTE  # it asks at least once a minute, and some requests meet a fault
 
 ALL = (
     INVOICE_FORGOTTEN := "invoice not collected: the disk was lost, and the revived snapshot lacked it",
-    INVOICE_EXPIRED := "invoice not collected: until it expired, the daemon and the mint were never well for 3 minutes",
+    INVOICE_EXPIRED := "invoice not collected: until it expired, the daemon and the mint were never up for 5 minutes",
     CREDIT_FORGOTTEN := "no credit: the disk was lost after the collection, and the revived snapshot lacked it",
     OUTCOME_UNKNOWN := "payment still reserved: the revived snapshot had the purchase and not the mint's quote",
 )

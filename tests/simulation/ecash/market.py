@@ -61,7 +61,6 @@ class Market:
         self.strangers_proofs = []  # all that the mint has issued to others
         self.takers = {}  # of the agent's nutzaps, by bill
         self.quoted_at = {}  # by payment hash
-        self.faults = 0
         self._request, self._answer = mint.request, mint._answer
         mint.request, mint._answer = self._faulty_request, self._watched_answer
 
@@ -101,7 +100,6 @@ class Market:
             mint.fail_next(operation, fault := rng.choice(FAULTS))
             sim.note(f"the mint's {operation}: {fault}")
             sim.count("requests to the mint that met a fault")
-            self.faults += 1
             if fault == "request late":
                 sim.world.tasks.start_soon(self._deliver_late, rng.choice([0.5, 20, 2 * MINUTE]))
         if operation == "melt":

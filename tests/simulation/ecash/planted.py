@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from dormouse.base.errors import WalletError
 from dormouse.books import credit, ledger
 from dormouse.channels.ecash.cashier import Cashier
-from dormouse.wallets.base import PayState, TokenRefusal
-from dormouse.wallets.cashu import audit, holdings, paying, receiving
+from dormouse.wallets.base import PayState
+from dormouse.wallets.cashu import audit, holdings, paying
 from dormouse.work.mind import memory
 from tests.simulation.run import CASHU, Case, run
 
@@ -85,16 +84,8 @@ def the_books_miss_the_mints_fee(patch):
 
 
 @fault("not collected")
-def a_token_is_tried_once(patch):
-    take = receiving.Receiving._swap_in
-
-    async def once(self, token):
-        try:
-            return await take(self, token)
-        except WalletError:
-            return TokenRefusal.FORGED
-
-    patch.setattr(receiving.Receiving, "_swap_in", once)
+def a_nutzap_is_read_and_dropped(patch):
+    patch.setattr(Cashier, "take_nutzap", lambda *arguments: True)
 
 
 @fault("credited twice")
@@ -129,7 +120,7 @@ def _without_outflows(listed):
     return lambda *arguments: [each for each in listed(*arguments) if each.amount_msat > 0]
 
 
-@fault("paid twice")
+@fault("paid twice", seed=5)
 def a_revival_pays_without_asking(patch):
     situation_of = memory.situation_of
     patch.setattr(memory, "situation_of", lambda *given: replace(situation_of(*given), may_be_repeat=False))
