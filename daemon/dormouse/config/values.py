@@ -122,7 +122,7 @@ WebhookUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "htt
 Relays = Annotated[
     tuple[Annotated[str, _checked(normalize_relay_url)], ...], Field(max_length=MAX_RELAYS), Listed, Distinct
 ]
-WalletUrl = Annotated[str, AfterValidator(lambda text: _server_url(text, "https://lnbits.example.com"))]
+WalletUrl = Annotated[str, AfterValidator(lambda text: _server_url(text, "https://wallet.example.com"))]
 ModelUrl = Annotated[str, AfterValidator(model_url)]
 PictureUrl = Annotated[str, AfterValidator(lambda text: _url(text, ("http", "https"), "https://example.com/mouse.png"))]
 Website = Annotated[str, AfterValidator(_website)]
