@@ -2,6 +2,8 @@
 
 import pytest
 
+from dormouse.base.clock import DAY, HOUR, MINUTE
+from dormouse.wallets.cashu import quotes
 from tests.simulation.ecash.planted import FAULTS
 from tests.simulation.run import CASHU, Case, run
 
@@ -19,3 +21,8 @@ def test_a_life_on_ecash(seed):
 def test_a_planted_fault_is_caught(name):
     """`--wallet cashu --planted` tries them all."""
     assert FAULTS[name].catch()
+
+
+def test_an_invoice_from_a_clock_far_ahead_is_asked_after_only_once_a_minute():
+    quote = quotes.Quote("hash", "mint", "id", 21, "", 2 * DAY, 2 * DAY + HOUR, goes_first=False)
+    assert quotes.pause_seconds(quote, now=0) == MINUTE
