@@ -82,7 +82,8 @@ def pause_seconds(quote: Quote, now: float) -> float:
     if now > quote.expires_at:
         return max(MINUTE / 4, now - quote.expires_at)
     longest = MINUTE / 4 if now > quote.expires_at - LAST_MINUTES_SECONDS else MINUTE
-    return min(longest, max(SOONEST_SECONDS, (now - quote.created_at) / (120 if quote.goes_first else 30)))
+    age_seconds = abs(now - quote.created_at)  # it may have been made while the clock was far ahead
+    return min(longest, max(SOONEST_SECONDS, age_seconds / (120 if quote.goes_first else 30)))
 
 
 def by_urgency(quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float) -> list[tuple[Quote, float]]:
