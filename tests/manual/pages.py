@@ -9,7 +9,7 @@ _ITEM = re.compile(
 )
 _COMMAND = re.compile(r"(?m)^(\w*)\$ ((?:.*\\\n)*.*)\n")
 _SPEAKER = re.compile(r"(?m)^([\w-]+)> ")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?")
+_TIME = re.compile(r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) )?\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?")
 _GAP = re.compile(r" ?(?:\.\.\.|…) ?")
 INTERRUPT = "^C"
 MIN_REASON_WORDS = 4

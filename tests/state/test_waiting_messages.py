@@ -221,5 +221,5 @@ async def test_refused_messages_leave_nothing_in_the_snapshot(world, who):
     assert arrived == [] or who == "follows"  # they are named while the follow list is looked up
 
     machine = await run(await revived(world), 20)
-    assert [row["outcome"] for row in machine.rows("history")].count("refused") == len(strangers)
+    assert sum(row["times"] for row in machine.rows("history") if row["outcome"] == "refused") == len(strangers)
     assert not any(stranger.texts() for stranger in strangers)
