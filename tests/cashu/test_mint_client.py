@@ -7,7 +7,8 @@ from dormouse.cashu.locks import amended_quote_message
 from dormouse.cashu.proofs import total
 from dormouse.cashu.seed import Seed
 from dormouse.testing.virtual_time import VirtualClock, run_virtual
-from dormouse.wallets.cashu.mint import Code, Mint, MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint import Mint
+from dormouse.wallets.cashu.mint_errors import Code, MintRefusedError, MintUnknownError
 from tests.cashu.aids import Purse
 from tests.support.fake_mint import FAULTS, FakeMint
 from tests.support.fake_mint_books import is_signed

@@ -15,7 +15,8 @@ from dormouse.cashu.proofs import has_valid_dleq, total
 from dormouse.cashu.seed import Seed
 from dormouse.lightning.invoices import parse_invoice
 from dormouse.testing.wallet import MemoryWallet
-from dormouse.wallets.cashu.mint import Code, Mint, MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint import Mint
+from dormouse.wallets.cashu.mint_errors import Code, MintRefusedError, MintUnknownError
 from tests.cashu.aids import Purse
 from tests.support.fake_mint import FakeMint
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from dormouse.base.clock import HOUR
+from dormouse.base.clock import HOUR, MINUTE
+from dormouse.books.payer import STEADY_SECONDS
 from dormouse.config.secrets import Secrets
 from dormouse.host.backup import VERSION, read_backup
 from dormouse.host.revival import Overrides, install
@@ -52,6 +53,7 @@ async def carries_on(world, alice):
     await anyio.sleep(10)
     assert alice.texts() == ["re: this one waits"]
     assert any("hello" in message.content for prompt in world.model.prompts for message in prompt)
+    await anyio.sleep(STEADY_SECONDS + 5 * MINUTE)
     assert [row["state"] for row in machine.rows("payments")] == ["failed"]
     assert [(row["pubkey"], row["msat"]) for row in machine.rows("credits")] == [(alice.pubkey, 400_000)]
     assert sum(row["wallet_msat"] for row in machine.rows("ledger")) == 70_400_000

@@ -21,7 +21,8 @@ from dormouse.cashu.proofs import Signature, make_output, unblind
 from dormouse.cashu.tokens import Token
 from dormouse.lightning.invoices import Invoice, parse_invoice
 from dormouse.testing.wallet import MemoryWallet
-from dormouse.wallets.cashu.mint import Code, Mint
+from dormouse.wallets.cashu.mint import Mint
+from dormouse.wallets.cashu.mint_errors import Code
 from tests.support.fake_mint_books import Books, RefusalError, is_signed, require
 
 OPERATIONS = {  # named as the client's methods; a path that ends in a slash is followed by an id

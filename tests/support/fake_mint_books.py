@@ -10,7 +10,7 @@ from coincurve import PublicKey
 from dormouse.cashu import curve
 from dormouse.cashu.keysets import KeysetInfo, derive_id
 from dormouse.nostr.curve import verify
-from dormouse.wallets.cashu.mint import Code
+from dormouse.wallets.cashu.mint_errors import Code
 
 AMOUNTS = [2**power for power in range(32)]
 

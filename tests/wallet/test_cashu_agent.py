@@ -8,7 +8,7 @@ from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.payments import OPEN, SETTLED, Purpose
 from dormouse.books.purchases import Purchase, token_reference
 from dormouse.host.operations import Operations
-from dormouse.wallets.cashu.mint import Code
+from dormouse.wallets.cashu.mint_errors import Code
 from dormouse.work.payees import read_target
 from tests.agent.aids import agent_of, invoice_in
 from tests.money.aids import credit_sats, entries, move_to_new_machine, pay, row, warnings

@@ -55,7 +55,7 @@ def models(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """List Routstr nodes, which sell thinking for sats, and their prices.
+    """List Routstr nodes, which sell thinking, with prices.
 
     It reads the nodes' announcements from the relays, and asks each node for its models. It needs no agent, and pays
     nothing. Anyone can announce a node, so being listed is no recommendation. It exits 4 if no relay answered.

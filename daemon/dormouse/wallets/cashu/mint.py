@@ -19,8 +19,6 @@ from dormouse.wallets.cashu import mint_wire as wire
 from dormouse.wallets.cashu.mint_errors import Code, MintRefusedError, MintUnknownError
 from dormouse.wallets.cashu.mint_wire import Body, MeltQuote, MintInfo, MintQuote, ProofState
 
-__all__ = ["Code", "MeltQuote", "Mint", "MintInfo", "MintQuote", "MintRefusedError", "MintUnknownError", "ProofState"]
-
 REQUEST_SECONDS = 20
 MELT_SECONDS = 60  # the mint answers once the Lightning payment has ended
 MAX_REPLY_BYTES = 2 * 2**20  # 1,000 signatures take a sixth of it

@@ -20,7 +20,9 @@ from dormouse.store.connection import Tx
 from dormouse.wallets.base import BeforeSending, Outcome, Payment, PayState, fee_reserve_msat
 from dormouse.wallets.cashu import choosing, holdings, operations
 from dormouse.wallets.cashu.audit import Auditor
-from dormouse.wallets.cashu.mint import MELT_SECONDS, MeltQuote, MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint import MELT_SECONDS
+from dormouse.wallets.cashu.mint_errors import MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint_wire import MeltQuote
 from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.purse import Purse
 from dormouse.wallets.cashu.swaps import ATTEMPTS, Swaps, give_up

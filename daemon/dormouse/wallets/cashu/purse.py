@@ -18,7 +18,8 @@ from dormouse.cashu.seed import Seed, share_secrets
 from dormouse.nostr.keys import Keys
 from dormouse.store.database import AgentStore
 from dormouse.wallets.cashu import holdings
-from dormouse.wallets.cashu.mint import Mint, MintInfo
+from dormouse.wallets.cashu.mint import Mint
+from dormouse.wallets.cashu.mint_wire import MintInfo
 from dormouse.wallets.cashu.operations import Operation
 
 KEYSETS_SECONDS = 10 * MINUTE

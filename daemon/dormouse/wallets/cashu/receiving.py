@@ -10,7 +10,8 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.wallets.base import Payment, TokenRefusal
 from dormouse.wallets.cashu import choosing, holdings, operations, quotes, tokens
-from dormouse.wallets.cashu.mint import Code, MintQuote, MintRefusedError
+from dormouse.wallets.cashu.mint_errors import Code, MintRefusedError
+from dormouse.wallets.cashu.mint_wire import MintQuote
 from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.purse import Purse
 from dormouse.wallets.cashu.quotes import Quote

@@ -19,7 +19,7 @@ from dormouse.store.connection import Tx
 from dormouse.wallets.base import MINT_FEES_MEMO, Payment
 from dormouse.wallets.cashu import choosing, holdings, operations, quotes, tokens
 from dormouse.wallets.cashu.audit import Auditor
-from dormouse.wallets.cashu.mint import Code, MintRefusedError, MintUnknownError
+from dormouse.wallets.cashu.mint_errors import Code, MintRefusedError, MintUnknownError
 from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.purse import Purse
 

@@ -29,7 +29,8 @@ from dormouse.wallets.base import (
 )
 from dormouse.wallets.cashu import audit, choosing, holdings, operations, quotes, tokens
 from dormouse.wallets.cashu.audit import Auditor
-from dormouse.wallets.cashu.mint import Mint, MintRefusedError
+from dormouse.wallets.cashu.mint import Mint
+from dormouse.wallets.cashu.mint_errors import MintRefusedError
 from dormouse.wallets.cashu.operations import Kind, Operation
 from dormouse.wallets.cashu.paying import Paying, outcome_of
 from dormouse.wallets.cashu.purse import Purse
