@@ -62,15 +62,20 @@ class NutzapReader:
         self._wanted: Filter = {"kinds": [kinds.NUTZAP], "#p": [identity.keys.pubkey]}
         self._rereading = Routine(self._read_again, tasks)
         self._rest_until = 0.0
+        self._horizon = 0
         self._feeds: list[_Feed] = []
         self.changes = Changes()
 
     async def start(self) -> None:
-        horizon, read_until = await self._store.read(lambda tx: (agents.load(tx).horizon, cursors.every(tx)))
+        self._horizon, read_until = await self._store.read(lambda tx: (agents.load(tx).horizon, cursors.every(tx)))
         for url in self._identity.settings.nostr.relays:
-            cursor = read_until.get((url, cursors.NUTZAPS), horizon)
-            self._feeds.append(feed := _Feed(self, url, horizon if cursor > self._store.now() else cursor))
+            self._feeds.append(feed := _Feed(self, url, read_until.get((url, cursors.NUTZAPS), self._horizon)))
             self._relays.follow(self._tasks, url, self._wanted, feed)
+
+    def start_of(self, feed: "_Feed") -> int:
+        if feed.cursor > self._store.now():  # set by a clock that was ahead, so it says nothing of what has been read
+            feed.cursor = self._horizon
+        return max(1, feed.cursor - OVERLAP_SECONDS)
 
     async def wait_caught_up(self) -> None:
         await self.changes.until(lambda: all(feed.is_live or feed.has_failed for feed in self._feeds))
@@ -160,7 +165,7 @@ class _Feed:
         self.is_live = self.has_failed = False
 
     def since(self) -> int:
-        return max(1, self.cursor - OVERLAP_SECONDS)
+        return self._reader.start_of(self)
 
     async def take(self, events: list[Event], *, stored: bool) -> None:
         await self._reader.take(self, events if self.is_live else self._backlog.add(events))
