@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 import dormouse
-from dormouse.base.clock import DAY
+from dormouse.base.clock import DAY, MINUTE
 from dormouse.host.retiring import retire
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
@@ -245,3 +245,18 @@ async def test_the_lightning_address_takes_a_zap_with_a_plain_invoice(world):
     [receipt] = world.published(kinds.ZAP_RECEIPT)
     assert (receipt.tag("bolt11"), receipt.tag("description")) == (invoice.bolt11, request.to_json())
     assert (invoice.description_hash, credit_sats(world, alice), alice.texts()) == (None, 32, [thanks(32)])
+
+
+@in_world
+async def test_a_nutzap_that_a_clock_far_ahead_passed_over_is_taken_once_the_clock_is_right(world):
+    await live_on_mint(world, funds=0)
+    world.machine.clock.jump(2 * DAY)
+    await anyio.sleep(MINUTE)
+    world.relay.hang_up()  # it subscribes again from a cursor set by the wrong clock
+    await anyio.sleep(MINUTE)
+    nutzap(alice := world.person(), locked(world, 32))
+    await anyio.sleep(5)
+    assert held_sats(world) == 0
+    world.machine.clock.jump(-2 * DAY)
+    await anyio.sleep(MINUTE)
+    assert (held_sats(world), credit_sats(world, alice)) == (32, 32)

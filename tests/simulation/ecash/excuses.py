@@ -9,7 +9,7 @@ COLLECTING_SECONDS = 5 * MINUTE  # it asks at least once a minute, and some requ
 ALL = (
     INVOICE_FORGOTTEN := "invoice not collected: the disk was lost, and the revived snapshot lacked it",
     INVOICE_EXPIRED := "invoice not collected: until it expired, the daemon and the mint were never up for 5 minutes",
-    CREDIT_FORGOTTEN := "no credit: the disk was lost after the collection, and the revived snapshot lacked it",
+    CREDIT_FORGOTTEN := "no credit: the disk was lost after the request to collect, and the revived snapshot lacked it",
     OUTCOME_UNKNOWN := "payment still reserved: the revived snapshot had the purchase and not the mint's quote",
 )
 

@@ -1,5 +1,6 @@
 """The mint of a run, and what it and the payers know of the money. Nothing here reads the daemon's books."""
 
+import json
 import random
 from dataclasses import dataclass, field
 
@@ -28,7 +29,7 @@ class Offer:
     deposit: object = None  # the mint's record of the invoice
     is_good: bool = True
     brought_sats: int = 0  # after the mint's fee
-    collections: list = field(default_factory=list)  # the life and the time of each
+    collections: list = field(default_factory=list)  # the life that asked for each, and when
     longest_chance: float = 0  # seconds on end in which an invoice could have been collected
 
 
@@ -61,6 +62,7 @@ class Market:
         self.strangers_proofs = []  # all that the mint has issued to others
         self.takers = {}  # of the agent's nutzaps, by bill
         self.quoted_at = {}  # by payment hash
+        self._askers = {}  # the life that last sent each request, and when: a late one can outlive its sender
         self._request, self._answer = mint.request, mint._answer
         mint.request, mint._answer = self._faulty_request, self._watched_answer
 
@@ -102,6 +104,8 @@ class Market:
             sim.count("requests to the mint that met a fault")
             if fault == "request late":
                 sim.world.tasks.start_soon(self._deliver_late, rng.choice([0.5, 20, 2 * MINUTE]))
+        if operation in MOVES_MONEY:
+            self._askers[json.dumps(body)] = sim.lives.current, anyio.current_time()
         if operation == "melt":
             mint.melts = "paid" if sim.is_calm else rng.choice(["paid", "paid", "pending", "pending", "failed"])
             mint.routing_fee = rng.randrange(3)
@@ -133,7 +137,7 @@ class Market:
         for offer in self.offers:
             if (deposit and offer.deposit is deposit) or any(proof.secret in secrets for proof in offer.proofs):
                 offer.brought_sats += sum(output["amount"] for output in request["outputs"])
-                offer.collections.append((self._sim.lives.current, anyio.current_time()))
+                offer.collections.append(self._askers[json.dumps(request)])
                 self._sim.note(f"collected: {offer.words}")
 
     def _note_melt(self, quote_id):
