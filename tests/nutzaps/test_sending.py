@@ -5,10 +5,13 @@ import json
 import anyio
 import pytest
 
+from dormouse.base.clock import DAY, MINUTE
 from dormouse.cashu.locks import SigningKey, unlock
 from dormouse.lightning.nutzaps import names_another_sender, read_nutzap
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import to_bech32
+from dormouse.wallets.base import Outcome, PayState
+from dormouse.wallets.cashu.wallet import CashuWallet
 from tests.agent.aids import restart
 from tests.money.aids import calling, move_to_new_machine, pay
 from tests.nutzaps.aids import MINT, held_sats, live_on_mint
@@ -99,3 +102,18 @@ async def test_a_nutzap_in_doubt_goes_out_when_the_mint_answers(world):
     assert (await pay(world, "a", bob.keys.npub, 21)).state == "settled"
     [event] = relay.query({"kinds": [kinds.NUTZAP]})
     assert (redeem(mint, event), held_sats(world)) == (21, 19_979)
+
+
+@in_world
+async def test_one_that_never_reached_the_wallet_is_released_though_it_is_dated_ahead(world, monkeypatch):
+    async def record_nothing(*arguments):
+        return Outcome(PayState.PENDING)
+
+    await live_on_mint(world)
+    monkeypatch.setattr(CashuWallet, "make_token", record_nothing)
+    bob = taker(world)
+    world.machine.clock.jump(DAY)
+    assert (await pay(world, "a", bob.keys.npub, 21)).state == "open"
+    world.machine.clock.jump(-DAY)
+    await anyio.sleep(20 * MINUTE)
+    assert [row["state"] for row in world.machine.rows("payments")] == ["failed"]

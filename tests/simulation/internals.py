@@ -157,6 +157,7 @@ TOTALS = "SELECT wallet_msat, owed_msat, reserved_msat, credit_msat, paying_msat
 HELD_MSAT = "SELECT (SELECT total(msat) FROM reservations) + total(reserve_msat) FROM payments WHERE state = 'open'"
 CREDIT_OF = "SELECT total(msat) FROM credits WHERE pubkey = ?"
 PAYMENTS = "SELECT payment_hash, state FROM payments"
+TOKENS_MADE = "SELECT reference FROM cashu_tokens"
 DAY_OF_OPEN_PAYMENT = "SELECT max(day) FROM payments WHERE payment_hash = ? AND state = 'open'"
 POSITION = "SELECT epoch, writer, number FROM agents"
 HAS_STOOD_DOWN = "SELECT stood_down FROM agents"
@@ -237,6 +238,10 @@ def knows_quote(disk, payment_hash):
 
 def knows_melt(disk, payment_hash):
     return any(row["reference"] == payment_hash for row in disk["cashu_operations"])
+
+
+def locked_token_requests(disk):
+    return [row for row in disk["cashu_operations"] if row["kind"] == "give" and row["locked_to"]]
 
 
 def knows_taking(disk, proofs):

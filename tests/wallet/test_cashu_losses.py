@@ -12,7 +12,7 @@ from dormouse.config.settings import Settings
 from dormouse.host import custody
 from dormouse.store import agents
 from dormouse.store.connection import Tx
-from dormouse.wallets.cashu import quotes
+from dormouse.wallets.cashu import holdings, quotes
 from tests.wallet.cashu_bench import on_bench
 
 SETTINGS = Settings(nostr={"relays": ["wss://relay.example"]}, wallet={"kind": "cashu", "url": "https://mint.example"})
@@ -144,3 +144,16 @@ async def test_nobody_asks_after_a_payment_while_its_request_waits_for_the_answe
         assert await bench.wallet_on(bench.db).balance_msat() == 20_000
         assert "melt_quote_state" not in bench.mint.requests
     assert await bench.balance_sats() == 15
+
+
+@on_bench
+async def test_a_payment_dated_by_a_clock_set_back_is_kept_and_listed(new_bench):
+    bench = new_bench()
+    await bench.fund(20)
+    listed_until, tx = int(bench.clock()), Tx(bench.db, 1)
+    agents.update(tx, wallet_listed_until=listed_until)
+    bench.clock.jump(-30 * DAY)
+    await bench.fund(5)
+    bench.clock.jump(30 * DAY)
+    holdings.prune(tx, int(bench.clock()))
+    assert {each.amount_msat for each in await bench.wallet.settled_since(listed_until - HOUR)} == {20_000, 5000}

@@ -157,7 +157,9 @@ class Payer:
                         outcome = Outcome(PayState.FAILED, words="it expired, and the money is back in the wallet")
                 except (WalletError, PaymentRefusedError):
                     outcome = Outcome(PayState.PENDING)
-                may_yet_arrive = store.now() - intent.created_at <= outcome.request_lifetime_seconds
+                # It is at least as old as the asking, even if a clock that was ahead dated it.
+                age_seconds = max(store.now() - intent.created_at, now - asked[intent.id])
+                may_yet_arrive = age_seconds <= outcome.request_lifetime_seconds
                 is_early = will_ask_again and now - asked[intent.id] < STEADY_SECONDS
                 if outcome.state is PayState.NOT_FOUND and await self._may_be_unrecorded(intent):
                     outcome = Outcome(PayState.PENDING)

@@ -12,6 +12,13 @@ from tests.simulation.ecash import excuses
 class Proofs(Check):
     """All that the mint owes is the agent's, a payer's or a payee's, and the wallet and the ledger have the agent's."""
 
+    def __init__(self, sim):
+        super().__init__(sim)
+        self._forgotten = []
+
+    def revived(self, life, position, heads, began):
+        self._forgotten += excuses.forgotten_nutzaps(self.sim, life, position, heads, began)
+
     def ended(self):
         sim, market, life = self.sim, self.sim.market, self.sim.lives.current
         restored = {proof.y: proof.amount for proof in market.restore()}
@@ -19,6 +26,9 @@ class Proofs(Check):
         given = {proof.y: proof for events in _nutzaps(sim).values() for each in events for proof in each.proofs}
         others_sats = total(market.unspent([*market.strangers_proofs, *given.values()]))
         own_sats = market.mint.outstanding - others_sats
+        for sats in excuses.undelivered_sats(sim, self._forgotten, given.values()):
+            sim.excuse(excuses.NUTZAP_FORGOTTEN, "not restored", f"{sats} sats are locked to a payee who lacks them")
+            own_sats -= sats
         sim.count("proofs that the mint signed", len(market.mint.books.signed))
 
         missing_sats = own_sats - sum(restored.values())

@@ -1,7 +1,11 @@
 """The losses of ecash that the guarantees list, and what in the run's own record must show each."""
 
 from dormouse.base.clock import MINUTE
+from dormouse.cashu.amounts import split
+from dormouse.cashu.locks import locked_output
+from dormouse.cashu.seed import Seed
 from tests.simulation import internals
+from tests.simulation.excuses import for_missing_a_snapshot
 
 SAVE_SECONDS = 15  # the daemon saves a stranger's invoice within 10
 COLLECTING_SECONDS = 5 * MINUTE  # it asks at least once a minute, and some requests meet a fault
@@ -11,6 +15,7 @@ ALL = (
     INVOICE_EXPIRED := "invoice not collected: until it expired, the daemon and the mint were never up for 5 minutes",
     CREDIT_FORGOTTEN := "no credit: the disk was lost after the request to collect, and the revived snapshot lacked it",
     OUTCOME_UNKNOWN := "payment still reserved: the revived snapshot had the purchase and not the mint's quote",
+    NUTZAP_FORGOTTEN := "nutzap made and not delivered: each snapshot with it lay on a relay that could not be read",
 )
 
 
@@ -41,6 +46,35 @@ def for_an_open_payment(sim, payment_hash):
         if internals.knows_payment(new.first, payment_hash) and not internals.knows_melt(new.first, payment_hash):
             return OUTCOME_UNKNOWN
     return None
+
+
+def forgotten_nutzaps(sim, life, position, heads, began):
+    """The requests for locked tokens that this revival lacks, and that a snapshot which it could not read had."""
+    holders = [relay for relay, head in heads.items() if head and head > position]
+    if not (holders and for_missing_a_snapshot(sim, holders, began, failed=False)):
+        return []
+    latest = max(heads[relay] for relay in holders)
+    missed = [each.disk for at, each in sim.lives.snapshots.items() if position < at <= latest]
+    requests = [request for disk in missed for request in internals.locked_token_requests(disk)]
+    return [request for request in requests if not internals.knows_payment(life.first, request["reference"])]
+
+
+def undelivered_sats(sim, requests, delivered):
+    """For each of those tokens that the mint signed, unless its payee has it or the agent has found it again."""
+    keys, books = sim.world.keys, sim.market.mint.books
+    entropy, secrets = Seed.of_agent(keys.secret_bytes()).entropy, {proof.secret for proof in delivered}
+    found = {reference for (reference,) in sim.lives.current.rows(internals.TOKENS_MADE)}
+    tokens = {}
+    for request in requests:
+        reference, keyset_id = request["reference"], request["keyset_id"]
+        amounts, lock = split(request["amount_msat"] // 1000, books.public_keys[keyset_id]), request["locked_to"]
+        outputs = [
+            locked_output(amount, keyset_id, lock, entropy(f"token {reference} {place}"), [("P", keys.pubkey)])
+            for place, amount in enumerate(amounts)
+        ]
+        if reference not in found and all(each.blinded in books.signed for each in outputs):
+            tokens[reference] = sum(each.amount for each in outputs if each.secret not in secrets)
+    return [sats for sats in tokens.values() if sats]
 
 
 def _revivals(sim):
