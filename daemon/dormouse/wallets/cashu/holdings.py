@@ -143,13 +143,16 @@ def payment(tx: Tx, reference: str, *, is_income: bool) -> Payment | None:
 
 
 def settled_since(tx: Tx, mint: str, since: int) -> Sequence[Payment]:
-    sql = f"{_PAYMENTS} WHERE {_HERE} AND settled_at >= :since ORDER BY settled_at, seq"
+    """With all that were recorded after one of those, which a clock that was set back has dated earlier."""
+    first = f"SELECT min(seq) FROM cashu_payments WHERE {_HERE} AND settled_at >= :since"
+    sql = f"{_PAYMENTS} WHERE {_HERE} AND seq >= ({first}) ORDER BY settled_at, seq"
     return [Payment(*row) for row in tx.rows(sql, mint=mint, since=since)]
 
 
 def prune(tx: Tx, now: int) -> None:
     """Only payments that the books have had a chance to list."""
     line = min(now, agents.load(tx).wallet_listed_until) - KEPT_SECONDS
-    tx.execute("DELETE FROM cashu_payments WHERE agent = :agent AND settled_at < :line", line=line)
+    first_kept = "SELECT min(seq) FROM cashu_payments WHERE agent = :agent AND settled_at >= :line"
+    tx.execute(f"DELETE FROM cashu_payments WHERE agent = :agent AND seq < ({first_kept})", line=line)
     sql = "DELETE FROM cashu_operations WHERE agent = :agent AND failure NOT NULL AND started_at < :line"
     tx.execute(sql, line=now - KEPT_SECONDS)
