@@ -5,7 +5,7 @@ so their number is bounded, and so is the rate of asking.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 
 from dormouse.base.clock import DAY, HOUR, MINUTE
@@ -68,6 +68,17 @@ def is_owners(memo: str) -> bool:
     return memo.startswith((memos.FUNDS, memos.TOP_UP))
 
 
+def may_be_payable(quote: Quote, watched_seconds: float, now: float) -> bool:
+    """The clock may be wrong, or have been when it was made. So the date alone settles it only after a week."""
+    is_outlasted = watched_seconds > quote.expires_at - quote.created_at
+    return not is_outlasted and now <= quote.expires_at + FORGOTTEN_SECONDS
+
+
+def is_over(quote: Quote, watched_seconds: float, now: float) -> bool:
+    """No payment can still settle."""
+    return now > quote.expires_at + GRACE_SECONDS and not may_be_payable(quote, watched_seconds - GRACE_SECONDS, now)
+
+
 def is_forgotten(quote: Quote, asked_before: float | None, now: int) -> bool:
     """Of one that the mint will not tell of. It refuses alike when its node is down, so once is not enough."""
     if asked_before is not None and quote.expires_at < asked_before < now - GRACE_SECONDS / 2:
@@ -86,16 +97,21 @@ def pause_seconds(quote: Quote, now: float) -> float:
     return min(longest, max(SOONEST_SECONDS, age_seconds / (120 if quote.goes_first else 30)))
 
 
-def by_urgency(quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float) -> list[tuple[Quote, float]]:
+def by_urgency(
+    quotes: Sequence[Quote], asked_at: Mapping[str, float], now: float, payable: Collection[str] = ()
+) -> list[tuple[Quote, float]]:
     """Each with the seconds until it is due. Among those that are, the owner's and customers' count tenfold.
 
     The owner's also have a share of the requests that no crowd can take.
+    Those whose hashes are in `payable` are due each minute, whatever the date.
     """
     owners_gap = OWNERS_GAP_SECONDS * sum(is_owners(quote.memo) for quote in quotes)
 
     def standing(quote: Quote) -> tuple[float, float]:
         last = asked_at.get(quote.payment_hash)
         pause = pause_seconds(quote, now if last is None else last)
+        if last is not None and quote.payment_hash in payable:
+            pause = min(pause, MINUTE)
         waited = max(pause, now - quote.created_at) if last is None else abs(now - last)
         if is_owners(quote.memo) and (last is None or waited >= max(pause, owners_gap)):
             return math.inf, 0

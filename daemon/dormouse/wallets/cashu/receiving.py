@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
 from dormouse.base.clock import MINUTE
 from dormouse.cashu.proofs import total
 from dormouse.store.agents import MSAT_PER_SAT
@@ -30,6 +32,7 @@ class Receiving:
         self._purse = purse
         self._swaps = swaps
         self.asked_at: dict[str, float] = {}
+        self._watched_since: dict[str, float] = {}  # in the loop's time, which never jumps
 
     async def open_quotes(self) -> list[tuple[Quote, float]]:
         """The most urgent first, each with the seconds until it is due."""
@@ -37,7 +40,15 @@ class Receiving:
         every = await store.read(quotes.every, self._purse.url)
         known = {quote.payment_hash for quote in every}
         self.asked_at = {key: at for key, at in self.asked_at.items() if key in known}
-        return quotes.by_urgency(every, self.asked_at, store.clock())
+        self._watched_since = {key: self._watched_since.get(key, anyio.current_time()) for key in known}
+        now = store.clock()
+        payable = {each.payment_hash for each in every if quotes.may_be_payable(each, self._watched_seconds(each), now)}
+        return quotes.by_urgency(every, self.asked_at, now, payable)
+
+    def _watched_seconds(self, quote: Quote) -> float:
+        """It is at least this old."""
+        now = anyio.current_time()
+        return now - self._watched_since.get(quote.payment_hash, now)
 
     async def ask_after(self, quote: Quote) -> bool:
         """Collects it if it is paid, and returns whether it was."""
@@ -46,7 +57,7 @@ class Receiving:
         answer = await self._ask(quote)
         if answer is None or answer.state == "UNPAID":
             is_unpaid = answer is not None or quotes.is_forgotten(quote, asked_before, store.now())
-            if is_unpaid and store.now() > quote.expires_at + quotes.GRACE_SECONDS and not quote.refusal:
+            if is_unpaid and quotes.is_over(quote, self._watched_seconds(quote), store.now()) and not quote.refusal:
                 await store.write(quotes.remove, quote.payment_hash)
             return False
         async with purse.turn():
