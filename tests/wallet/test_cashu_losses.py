@@ -5,14 +5,16 @@ from dataclasses import replace
 import anyio
 import pytest
 
-from dormouse.base.clock import DAY, HOUR
+from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.scheduler import open_tasks
 from dormouse.config.settings import Settings
 from dormouse.host import custody
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.testing.virtual_time import VirtualClock
 from dormouse.wallets.cashu import holdings, quotes
+from dormouse.wallets.cashu.wallet import UNPAID_PER_READING
 from tests.wallet.cashu_bench import on_bench
 
 SETTINGS = Settings(nostr={"relays": ["wss://relay.example"]}, wallet={"kind": "cashu", "url": "https://mint.example"})
@@ -93,9 +95,41 @@ async def test_one_error_does_not_forget_an_old_invoice_that_was_paid(new_bench)
     bench.clock.jump(3 * HOUR)
     bench.mint.fail_next("mint_quote_state", "error", "error")
     await bench.balance_sats()
-    bench.clock.jump(3 * HOUR)
+    await anyio.sleep(3 * HOUR)
     await bench.balance_sats()
     assert [row["sats"] for row in bench.rows("quotes")] == [50]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@on_bench
+async def test_an_invoice_is_watched_for_its_whole_life_though_the_clock_jumps_past_it(new_bench, restarts):
+    bench = new_bench()
+    bench.mint.clock = VirtualClock(bench.clock())
+    bench.mint.quote_seconds = 10 * MINUTE
+    invoice = await bench.wallet.create_invoice(5000, "")
+    await bench.wallet.create_invoice(9000, "")
+    bench.clock.jump(2 * HOUR)
+    if restarts:
+        bench.restart()
+    async with open_tasks() as tasks:
+        bench.wallet.watch(tasks, lambda: None)
+        await anyio.sleep(5 * MINUTE)
+        bench.mint.pay(invoice)
+        await anyio.sleep(MINUTE + 5)
+        assert bench.mint.outstanding == 5
+        await anyio.sleep(3 * HOUR)
+        assert not bench.rows("quotes")
+
+
+@on_bench
+async def test_expired_invoices_do_not_keep_a_command_from_a_new_one(new_bench):
+    bench = new_bench()
+    for _ in range(UNPAID_PER_READING):
+        await bench.wallet.create_invoice(9000, "Funds for hazel")
+    bench.clock.jump(3 * HOUR)
+    bench.mint.pay(await bench.wallet.create_invoice(5000, "Funds for hazel"))
+    bench.restart()
+    assert await bench.balance_sats() == 5
 
 
 @on_bench

@@ -245,7 +245,9 @@ class CashuWallet:
     async def _collect(self) -> None:
         """What a watcher does in its own time, for a command or a daemon's first reading."""
         store, unpaid, self._has_collected = self._store, 0, True
-        for quote, _ in await self._receiving.open_quotes():
+        waiting = [quote for quote, _ in await self._receiving.open_quotes()]
+        # A command drops none for a week, so those long expired must not use up its requests.
+        for quote in sorted(waiting, key=lambda each: store.now() > each.expires_at + quotes.GRACE_SECONDS):
             if (unpaid := unpaid + (not await self._receiving.ask_after(quote))) >= UNPAID_PER_READING:
                 break
         for _ in range(TOKENS_PER_READING):
