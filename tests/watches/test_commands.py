@@ -22,7 +22,7 @@ ALICE = Keys.generate()
 @pytest.mark.parametrize(
     ("untidy", "clean"),
     [
-        ({"hashtags": ["\ufeff#Nuts, #berries", "NUTS"]}, {"hashtags": ["nuts", "berries"]}),
+        ({"hashtags": ["\ufeff#Nuts, #berries.", "NUTS"]}, {"hashtags": ["nuts", "berries"]}),
         ({"authors": [f" nostr:{ALICE.npub.upper()}\r\n", ALICE.pubkey]}, {"authors": [ALICE.npub]}),
         ({"feed": " <feed://news.example/rss#top> "}, {"feed": "https://news.example/rss"}),
         ({"hook": " CI/", "allow": ["Owner, POST"]}, {"hook": "ci"}),

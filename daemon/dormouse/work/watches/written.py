@@ -105,7 +105,7 @@ def _source(new: NewWatch) -> tuple[Kind, tuple[str, ...]]:
 
 
 def _hashtag(word: str) -> str:
-    tag = word.lstrip("#\N{FULLWIDTH NUMBER SIGN}").lower()
+    tag = word.lstrip("#\N{FULLWIDTH NUMBER SIGN}").rstrip(".;:!?").lower()  # no client makes those part of a tag
     if not 0 < len(tag) <= MAX_HASHTAG_CHARS or "#" in tag or clean_text(tag) != tag:
         raise UsageError(f"A hashtag is one word of up to {MAX_HASHTAG_CHARS} characters, such as nostr or '#nostr'.")
     return tag
