@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from dormouse.base.network import NetworkPolicy
+from dormouse.books.payer import STEADY_SECONDS
 from dormouse.books.payments import FAILED, OPEN
 from dormouse.nostr import kinds
 from dormouse.wallets.nwc import NwcWallet
@@ -65,6 +66,7 @@ async def test_a_request_that_the_wallet_might_read_hours_late_stays_reserved_me
         await pay(world, "first", bill(world, 5))
         service.offers = set(METHODS) - {"pay_invoice"}  # silence, while the client still believes that it may pay
         assert (await pay(world, "second", bill(world, 500))).state == OPEN
+        await anyio.sleep(STEADY_SECONDS)  # so that only the request's lifetime keeps it open
         await pass_time(world, 6 * 3600)
         assert world.status()["balance_sats"] == RICH - 5 - 505
         await pass_time(world, 3600)
