@@ -40,7 +40,7 @@ def read(nsec, events):
     """The header and the rows by table, or None if no snapshot is complete."""
     heads, parts = opened(nsec, events)
     for head in sorted(heads, key=lambda head: (head["epoch"], head["writer"], head["number"]), reverse=True):
-        assert head["version"] in (1, 2, 3)
+        assert head["version"] in (1, 2, 3, 4)
         first, *records = _lines(base64.b64decode(head["data"]))
         header = json.loads(first)
         try:

@@ -97,7 +97,7 @@ async def test_10_000_customers_come_back_from_6325d40_and_then_cost_a_few_event
     assert memories(machine) == memories(world.machine)
     steps = watch_steps(monkeypatch)
     await run(machine, 30)
-    assert all(event.tag("state_version") == "3" for event in state_events(world.relay))
+    assert all(event.tag("state_version") == "4" for event in state_events(world.relay))
     # Reading each of the 50,000 rows once would take over 1,000,000 instructions, and compressing them 17 MB.
     assert len(steps) > 200
     assert max(instructions for instructions, _ in steps) < 250

@@ -20,7 +20,7 @@ from dormouse.state.snapshot import capture, stand_alone
 from dormouse.store import agents
 
 FORMAT = "dormouse-backup"
-VERSION = 3
+VERSION = 4
 MAX_FILE_BYTES = 2**30  # above what an agent with the most passages writes
 
 

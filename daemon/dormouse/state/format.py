@@ -13,7 +13,7 @@ from dormouse.nostr.keys import Keys
 from dormouse.relays.relay_types import RelayLimits
 from dormouse.state.announcements import Draft
 
-VERSION = 3
+VERSION = 4
 HEAD = "state"
 COMPRESSION_LEVEL = 3  # on ledger rows, twice as fast as the default and 6% larger
 MAX_UNPACKED_BYTES = 256 * 1024 * 1024

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 
 from dormouse.base.errors import StorageError
-from dormouse.store import format_2, format_3
+from dormouse.store import format_2, format_3, format_4
 from dormouse.store.schema import AGENT, run
 
 _FORMAT_1 = f"""
@@ -271,7 +271,7 @@ CREATE TABLE heads (
 
 Step = str | Callable[[sqlite3.Connection], None]
 
-STEPS: tuple[Step, ...] = (_FORMAT_1, format_2.migrate, format_3.migrate)
+STEPS: tuple[Step, ...] = (_FORMAT_1, format_2.migrate, format_3.migrate, format_4.migrate)
 
 
 def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:

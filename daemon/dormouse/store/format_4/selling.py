@@ -1,0 +1,7 @@
+"""selling"""
+
+import sqlite3
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""shop"""
+
+import sqlite3
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    pass
