@@ -108,6 +108,10 @@ class PricingSection(_Section):
     thanks_from_sats: Sats = 10
 
 
+class MarketSection(_Section):
+    sell: Annotated[tuple[Annotated[Literal["nostr", "http"], Lower], ...], Listed, Distinct] = ()
+
+
 class LowBalanceSection(_Section):
     appeal: bool = False
     appeal_seconds: Annotated[PositiveCount, Field(ge=3600)] = DAY
@@ -233,6 +237,7 @@ class Sections(BaseModel):
     wallet: WalletSection = WalletSection()
     top_up: TopUpSection = TopUpSection()
     pricing: PricingSection = PricingSection()
+    market: MarketSection = MarketSection()
     model: ModelSection = ModelSection()
     schedule: ScheduleSection = ScheduleSection()
     runway: RunwaySection = RunwaySection()

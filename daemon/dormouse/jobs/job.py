@@ -13,7 +13,12 @@ class Channel(StrEnum):
     HEARTBEAT = "heartbeat"
     CHAT = "chat"
     WATCH = "watch"  # hooks too
+    HTTP = "http"  # a program's call of a skill, by L402
+    MCP = "mcp"  # the same over Nostr
     TRIAL = "skill run"  # the operator's, which whoever started it runs
+
+
+PROGRAM_CHANNELS = (Channel.HTTP, Channel.MCP)
 
 
 @dataclass(frozen=True, slots=True, repr=False)  # these hold people's text

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from dormouse.config.senders import is_stranger
 from dormouse.config.settings import Settings
 from dormouse.config.tools import Trust
-from dormouse.jobs.job import Channel
+from dormouse.jobs.job import PROGRAM_CHANNELS, Channel
 
 
 class Act(Enum):
@@ -69,10 +69,12 @@ def rights_of(channel: Channel, sender: str, settings: Settings) -> Rights:
     """By the settings in force, so that a former owner's waiting message has a stranger's.
 
     A mention or a zap can be quoted, relayed or paid for by others, so even the owner's is only a stranger's.
+    So is a program's call.
     """
     if channel is Channel.HEARTBEAT:
         return HEARTBEAT
-    return STRANGER if channel in (Channel.MENTION, Channel.ZAP) or is_stranger(sender, settings) else OWNER
+    is_open = channel in (Channel.MENTION, Channel.ZAP, *PROGRAM_CHANNELS)
+    return STRANGER if is_open or is_stranger(sender, settings) else OWNER
 
 
 def granted(rights: Rights, at_least: Trust) -> Rights:
