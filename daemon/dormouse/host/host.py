@@ -3,13 +3,14 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
+from dormouse.agent import Agent
 from dormouse.base.errors import DormouseError, StorageError, UsageError
 from dormouse.base.waiting import Signal, owned_tasks
 from dormouse.config.secrets import Secrets
@@ -62,6 +63,17 @@ class Host:
 
     def supervisor_of(self, name: str) -> Supervisor | None:
         return self._by_name.get(name)
+
+    def id_of(self, name: str) -> int | None:
+        """For reading an agent's rows through `services.store_of`, which loads nothing."""
+        supervisor = self._by_name.get(name)
+        return supervisor.store.agent_id if supervisor else None
+
+    @asynccontextmanager
+    async def loaded(self, name: str) -> AsyncIterator[Agent | None]:
+        """The running agent, loaded if it was put away, and not put away within the block. None if it does not run."""
+        supervisor = self._by_name.get(name)
+        yield supervisor.agent if supervisor else None
 
     def look_now(self) -> None:
         """It takes its next look at the home without waiting out `look_seconds`."""
