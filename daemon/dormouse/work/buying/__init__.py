@@ -1,0 +1,1 @@
+"""Buying a service: one purchase, whether the seller speaks L402 or ContextVM."""

@@ -1,0 +1,68 @@
+"""What a purchase needs of a seller, whatever protocol they speak. A seller's side never touches money or the books."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dormouse.base.errors import DormouseError
+from dormouse.config.sellers import Service
+
+MAX_CLAIM_CHARS = 32_000  # snapshots hold it until the result has come
+
+Inputs = Mapping[str, Any]  # JSON
+
+
+class SellerError(DormouseError):
+    """The seller refused, failed or made no sense, and asking again would not help.
+
+    The message is our own sentence, without the seller's name. `words` are the seller's, and untrusted.
+    """
+
+    def __init__(self, message: str, words: str = "") -> None:
+        super().__init__(message)
+        self.words = words
+
+
+class NotYetError(SellerError):
+    """No answer, a passing failure, "still working", or a demand for payment after it was made."""
+
+    def __init__(self, message: str, words: str = "", *, wait_seconds: float | None = None) -> None:
+        super().__init__(message, words)
+        self.wait_seconds = wait_seconds
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Offer:
+    invoice: str  # as the seller sent it; the purchase decodes and checks it
+    claim: str
+    """All that `collect` needs besides the inputs, even in another process. It is stored before the payment."""
+    stated_msat: int | None = None  # the lowest price that the seller has named for it, if any
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Delivery:
+    text: str  # untrusted; the purchase bounds it
+
+
+class Seller(Protocol):
+    """One service, for one purchase. Each call has its own deadline, and raises only SellerError or RelayError.
+
+    A RelayError means that our own relays failed, which is not held against the seller.
+    """
+
+    async def input_schema(self) -> Mapping[str, Any] | None:
+        """The JSON Schema of the inputs, or None if the seller does not say. Asked only if a text may be a number."""
+
+    async def ask(self, inputs: Inputs) -> Offer | Delivery:
+        """The first demand for payment, or the result if it is free."""
+
+    async def collect(self, inputs: Inputs, claim: str, preimage: str) -> Delivery:
+        """After the payment: on the object that was asked, or after a restart on a new one. One attempt.
+
+        It is called again after NotYetError. `preimage` is hex, or empty if the wallet gave none.
+        """
+
+
+OpenSeller = Callable[[Service], AbstractAsyncContextManager[Seller]]
+"""It stays open from before `ask` until after `collect`, so that a result sent during the payment is not missed."""
