@@ -11,11 +11,17 @@ OPEN, SETTLED, FAILED = "open", "settled", "failed"
 
 class Purpose(StrEnum):
     AGENT = "payment"  # by the model or an approval, within the limits
+    SERVICE = "service"  # bought by the agent, within the same limits
     OPERATOR = "operator"
+    OPERATOR_SERVICE = "operator-service"  # bought with `dormouse buy`
     SETTLE = "settle"
     CREDIT = "credit"  # at the model's provider
     TOP_UP = "top-up"  # from the master wallet into the agent's
     SWEEP = "sweep"  # what is above wallet.max_sats, to the owner
+
+
+WITHIN_LIMITS = (Purpose.AGENT, Purpose.SERVICE)
+SERVICES = (Purpose.SERVICE, Purpose.OPERATOR_SERVICE)
 
 
 @dataclass(frozen=True, slots=True, repr=False)

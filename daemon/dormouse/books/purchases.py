@@ -1,5 +1,6 @@
 """A purchase in the books: checked and reserved before the wallet hears of it, and concluded once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -7,7 +8,7 @@ from dormouse.base.errors import DormouseError
 from dormouse.books import ledger, payments, reservations, wording
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import today
-from dormouse.books.payments import FAILED, OPEN, SETTLED, Intent, Purpose
+from dormouse.books.payments import FAILED, OPEN, SETTLED, WITHIN_LIMITS, Intent, Purpose
 from dormouse.config.settings import Settings
 from dormouse.lightning.invoices import Invoice
 from dormouse.store import agents
@@ -16,6 +17,10 @@ from dormouse.store.connection import Tx
 from dormouse.wallets.base import fee_reserve_msat
 
 LAST_MOMENT_SECONDS = 5  # an invoice this near its end would expire on the way
+_EVEN_IF_PAUSED = (Purpose.OPERATOR, Purpose.OPERATOR_SERVICE, Purpose.SETTLE, Purpose.CREDIT)
+
+OnReserve = Callable[[Tx, Intent], None]
+"""Runs once, in the transaction that reserves for a payment, before its intent is saved. It may raise to refuse."""
 
 
 class PaymentRefusedError(DormouseError):
@@ -37,6 +42,7 @@ class Purchase:
     payee: str = ""
     awaited: str | None = None
     needs_snapshot: bool = False  # what it buys would be lost with this machine, unless a relay has its record
+    on_reserve: OnReserve | None = None
 
 
 def check_invoice(invoice: Invoice, network: str, now: int) -> int:
@@ -76,7 +82,7 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
 
     if agent.stood_down:
         raise PaymentRefusedError(agent.stood_down)
-    if purchase.purpose not in (Purpose.OPERATOR, Purpose.SETTLE, Purpose.CREDIT) and agents.is_paused(tx):
+    if purchase.purpose not in _EVEN_IF_PAUSED and agents.is_paused(tx):
         raise PaymentRefusedError("The agent is paused, so it pays nothing. Resume it first.")
     if purchase.purpose is Purpose.TOP_UP:
         room_msat = settings.top_up.daily_sats * MSAT_PER_SAT - ledger.spent(tx, day, ledger.TOP_UPS).msat
@@ -85,7 +91,7 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
         room_msat = limits.daily_sats * MSAT_PER_SAT - ledger.spent(tx, day, ledger.CREDIT_BOUGHT).msat
         require(amount_msat <= room_msat + _paid_in_today_msat(tx, day), "would pass limits.daily_sats", amount)
         require(reserve_msat <= spendable_msat(agent), "is more than the wallet has free")
-    elif purchase.purpose is Purpose.AGENT:
+    elif purchase.purpose in WITHIN_LIMITS:
         held = reservations.get(tx, purchase.cause)
         tick_msat = payments.spent_by(tx, purchase.cause) + (held.msat if held else 0)
         require(tick_msat + reserve_msat <= limits.tick_sats * MSAT_PER_SAT, "would pass limits.tick_sats")
@@ -136,6 +142,8 @@ def begin_payment(
         now,
     )
     intent = replace(intent, awaited=purchase.awaited)
+    if purchase.on_reserve:
+        purchase.on_reserve(tx, intent)
     payments.save(tx, intent)
     _hold(tx, intent, +1, now)
     return intent, True
@@ -164,7 +172,7 @@ def conclude(tx: Tx, intent_id: str, state: str, now: int, *, fee_msat: int = 0,
 def _hold(tx: Tx, intent: Intent, sign: int, now: int, *, keep_gain: bool = False) -> None:
     """Takes or gives back the reservation. What a payment buys is booked with it, so the balance stays level."""
     gain_msat = 0 if keep_gain else sign * intent.amount_msat
-    if intent.purpose == Purpose.AGENT:
+    if intent.purpose in WITHIN_LIMITS:
         ledger.tally(tx, intent.day, ledger.TOTAL, ticks=0, msat=sign * intent.reserve_msat)
     elif intent.purpose in (Purpose.CREDIT, Purpose.TOP_UP):
         who = ledger.CREDIT_BOUGHT if intent.purpose == Purpose.CREDIT else ledger.TOP_UPS
@@ -193,9 +201,9 @@ def _book_outflow(tx: Tx, intent: Intent, fee_msat: int, now: int) -> None:
         now, EntryKind.OUTFLOW, intent.payment_hash, -spent_msat, fee_msat, who=intent.payee, why=intent.purpose
     )
     ledger.append(tx, entry)
-    if intent.purpose in (Purpose.AGENT, Purpose.CREDIT):  # credit itself counts when it is used
+    if intent.purpose in (*WITHIN_LIMITS, Purpose.CREDIT):  # credit itself counts when it is used
         ledger.tally(
-            tx, intent.day, ledger.TOTAL, ticks=0, msat=spent_msat if intent.purpose == Purpose.AGENT else fee_msat
+            tx, intent.day, ledger.TOTAL, ticks=0, msat=spent_msat if intent.purpose in WITHIN_LIMITS else fee_msat
         )
 
 

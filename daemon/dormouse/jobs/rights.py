@@ -26,6 +26,7 @@ class Act(Enum):
     REMIND = auto()
     WRITE_GOAL = auto()
     PAY = auto()
+    BUY = auto()  # a service: it pays, sends the inputs to the seller, and brings in outside text
     OUTSIDE_FOR_ANYONE = auto()  # the operator's own tools, at the level that they were given
     OUTSIDE_FOR_HEARTBEAT = auto()
     OUTSIDE_FOR_OWNER = auto()
