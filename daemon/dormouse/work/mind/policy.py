@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dormouse.config.tools import Trust
-from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act, Rights
+from dormouse.jobs.rights import OWNER, PRIVATE_GOAL, PUBLIC_ACTS, Act, Rights
 
 OUTSIDE_ACTS = {
     Trust.STRANGER: Act.OUTSIDE_FOR_ANYONE,
@@ -32,6 +32,7 @@ _RIGHTS = {
     Act.REMIND: "reminders",
     Act.WRITE_GOAL: "writing goals",
     Act.PAY: "paying",
+    Act.BUY: "buying services",
     Act.OUTSIDE_FOR_ANYONE: "outside tools and skills",
     Act.OUTSIDE_FOR_HEARTBEAT: "tools and skills that are priced, or need the heartbeat's trust",
     Act.OUTSIDE_FOR_OWNER: "tools and skills that need the owner's trust",
@@ -39,6 +40,10 @@ _RIGHTS = {
 _TAINTED = "the tick is tainted by outside text"
 _COULD_LEAK = f"{_TAINTED} and sees the owner's private words"
 _SUPERVISED = "owner.autonomy is supervised"
+_LARGE = "the tick's payments would pass owner.approval_above_sats"
+PAST_ALLOWANCE = "it would pass the seller's daily amount in market.trusted_sellers"
+PRIVATE_INPUTS = "the goal is private, and the seller would read the inputs"
+LEAVES_BUDGET = "the goal that asks has a budget, which another goal could get round"
 
 
 class Ruling(StrEnum):
@@ -58,6 +63,8 @@ class Situation:
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
     lacks_documents: bool = False  # there is none that its rights let it see
     tried_already: bool = False  # a tick that ended early has paid, perhaps for the same goal
+    has_budget: bool = False  # it works on a goal that has one
+    seller_left_msat: int | None = None  # of today's amount, if it buys from a seller whom the owner has named
 
 
 def rule(act: Act, situation: Situation, tick_payments_msat: int = 0) -> Ruling:
@@ -94,16 +101,11 @@ def _why_asked(act: Act, situation: Situation, tick_payments_msat: int) -> str:
     by_itself = situation.rights is not OWNER
     match act:
         case Act.PAY:
-            is_large = situation.autonomy == "bounded" and tick_payments_msat > situation.small_msat
-            causes = {
-                _TAINTED: situation.tainted,
-                "its cause dates from before a revival, so it may be paid already": situation.may_be_repeat,
-                "an earlier tick may have paid for the same goal": situation.tried_already,
-                _SUPERVISED: supervised,
-                "the tick's payments would pass owner.approval_above_sats": by_itself and is_large,
-            }
+            causes = _against_paying(situation, tick_payments_msat)
+        case Act.BUY:
+            causes = _against_buying(situation, tick_payments_msat)
         case Act.WRITE_GOAL:
-            causes = {_TAINTED: situation.tainted}
+            causes = {_TAINTED: situation.tainted, LEAVES_BUDGET: situation.has_budget}
         case Act.ERASE:
             causes = {_TAINTED: situation.tainted, _SUPERVISED: supervised and by_itself}
         case Act.SEND_DM:
@@ -113,6 +115,32 @@ def _why_asked(act: Act, situation: Situation, tick_payments_msat: int) -> str:
         case _:
             return ""
     return ", and ".join(cause for cause, holds in causes.items() if holds)
+
+
+def _against_paying(situation: Situation, tick_payments_msat: int) -> dict[str, bool]:
+    is_large = situation.autonomy == "bounded" and tick_payments_msat > situation.small_msat
+    return {
+        _TAINTED: situation.tainted,
+        "its cause dates from before a revival, so it may be paid already": situation.may_be_repeat,
+        "an earlier tick may have paid for the same goal": situation.tried_already,
+        _SUPERVISED: situation.autonomy == "supervised",
+        _LARGE: situation.rights is not OWNER and is_large,
+    }
+
+
+def _against_buying(situation: Situation, tick_payments_msat: int) -> dict[str, bool]:
+    """The seller reads the inputs. Naming a seller lifts two doubts about the money, and none about private words."""
+    causes = _against_paying(situation, tick_payments_msat)
+    if is_on_allowance(situation):
+        causes |= {_TAINTED: False, _LARGE: False, PAST_ALLOWANCE: not situation.seller_left_msat}
+    if _could_leak(situation):
+        causes |= {_TAINTED: False, _COULD_LEAK: True}
+    return causes | {PRIVATE_INPUTS: situation.rights is PRIVATE_GOAL}
+
+
+def is_on_allowance(situation: Situation) -> bool:
+    """Whether a purchase that is allowed must fit what is left of its seller's amount. The owner's order need not."""
+    return situation.seller_left_msat is not None and situation.rights is not OWNER
 
 
 def may_touch(note_id: str, situation: Situation) -> bool:
