@@ -13,6 +13,7 @@ from dormouse.config.mcp import McpServer
 from dormouse.config.nodes import Fallbacks, Node, read_node, root_of
 from dormouse.config.options import ModelOptions, WalletOptions
 from dormouse.config.search import DEFAULT_MODEL, SearchModelName
+from dormouse.config.trusted_sellers import TrustedSellers
 from dormouse.config.values import Count, Distinct, Interval, Listed, Lower, PositiveCount, Sats, Seconds
 from dormouse.lifecycle import LifecycleConfig
 from dormouse.nostr.keys import parse_pubkey
@@ -110,6 +111,7 @@ class PricingSection(_Section):
 
 class MarketSection(_Section):
     sell: Annotated[tuple[Annotated[Literal["nostr", "http"], Lower], ...], Listed, Distinct] = ()
+    trusted_sellers: TrustedSellers = {}
 
 
 class LowBalanceSection(_Section):

@@ -32,9 +32,8 @@ class Act(Enum):
     OUTSIDE_FOR_OWNER = auto()
 
 
-READING_ACTS = frozenset(
-    {Act.READ, Act.SEARCH_DOCUMENTS, Act.OUTSIDE_FOR_ANYONE, Act.OUTSIDE_FOR_HEARTBEAT, Act.OUTSIDE_FOR_OWNER}
-)
+_OUTSIDE_ACTS = Act.OUTSIDE_FOR_ANYONE, Act.OUTSIDE_FOR_HEARTBEAT, Act.OUTSIDE_FOR_OWNER
+READING_ACTS = frozenset({Act.READ, Act.SEARCH_DOCUMENTS, Act.BUY, *_OUTSIDE_ACTS})
 """Those that can bring in outside text."""
 PUBLIC_ACTS = frozenset({Act.PUBLISH, Act.REPLY, Act.REACT, Act.REPOST, Act.MANAGE_ACCOUNT})
 
@@ -59,7 +58,7 @@ HEARTBEAT = Rights("heartbeat", frozenset(Act) - {Act.OUTSIDE_FOR_OWNER, Act.REM
 OWNER = Rights("owner", frozenset(Act), sees_goals=True, is_trusted=True, sees_private=True)
 PRIVATE_GOAL = Rights(
     "private goal",
-    frozenset({Act.USE_OWN_MEMORY, Act.SEARCH_DOCUMENTS, Act.READ, Act.MESSAGE_OWNER, Act.TRACK_GOAL}),
+    frozenset({Act.USE_OWN_MEMORY, Act.SEARCH_DOCUMENTS, Act.READ, Act.MESSAGE_OWNER, Act.TRACK_GOAL, Act.BUY}),
     sees_goals=True,
     is_trusted=True,
     sees_private=True,
