@@ -33,6 +33,21 @@ MAX_BACKDATING_SECONDS = DAY
 _HIDDEN_PREFIX = re.compile(r"\A\s*\[//\]: # \(nip18\)\s*")
 
 
+class WrappedCallError(InvalidEventError):
+    """The gift wrap is sound, and no DM: ContextVM wraps its signed messages without a seal."""
+
+    def __init__(self, message: Event) -> None:
+        super().__init__("the gift wrap holds a ContextVM message")
+        self.message = message
+
+
+@dataclass(frozen=True, slots=True)
+class WrappedCall:
+    """Such a message has come among the DMs."""
+
+    message: Event
+
+
 @dataclass(frozen=True)
 class DirectMessage:
     id: str  # the rumor's, which is the same in every wrap of it, or the kind 4's
@@ -110,6 +125,8 @@ def unwrap(keys: Keys, gift_wrap: Event) -> tuple[Event, Event]:
     """The verified seal, and the rumor that its signer wrote (NIP-59)."""
     seal = parse_event(load_json(nip44.decrypt(keys, gift_wrap.pubkey, gift_wrap.content, remember=False)))
     if seal.kind != kinds.SEAL:
+        if seal.kind == kinds.MCP_MESSAGE:
+            raise WrappedCallError(seal)
         raise InvalidEventError("the gift wrap holds no seal")
     rumor = parse_rumor(load_json(nip44.decrypt(keys, seal.pubkey, seal.content)))
     if rumor.pubkey != seal.pubkey:
