@@ -37,16 +37,23 @@ class Invoicer:
     async def make(self, amount_sats: int, payer: str, use: InvoiceFor = InvoiceFor.REQUEST) -> Invoice | None:
         """A stranger who pays it gets credit. None if no invoice can be made now."""
         identity = self._identity
-        memo = f"{memos.FUNDS} {identity.name}"
-        if is_stranger(payer, identity.settings):
-            use = InvoiceFor.CUSTOMER if goes_first.get() else use
-            rate = self._rates.setdefault(use, Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE))
-            if use is not InvoiceFor.NOTICE and rate.take_or_wait_seconds(payer, anyio.current_time()):
-                return None
-            memo = memos.credit(payer, identity.name, identity.keys.pubkey)
+        if not is_stranger(payer, identity.settings):
+            return await self._create(amount_sats, f"{memos.FUNDS} {identity.name}", INVOICE_SECONDS)
+        use = InvoiceFor.CUSTOMER if goes_first.get() else use
+        rate = self._rates.setdefault(use, Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE))
+        if use is not InvoiceFor.NOTICE and rate.take_or_wait_seconds(payer, anyio.current_time()):
+            return None
+        return await self.for_credit(amount_sats, payer, INVOICE_SECONDS)
+
+    async def for_credit(self, amount_sats: int, buyer: str, seconds: int) -> Invoice | None:
+        """The caller keeps to a rate of its own."""
+        memo = memos.credit(buyer, self._identity.name, self._identity.keys.pubkey)
+        return await self._create(amount_sats, memo, seconds)
+
+    async def _create(self, amount_sats: int, memo: str, seconds: int) -> Invoice | None:
         try:
             amount_msat = min(max(1, amount_sats), MAX_INVOICE_SATS) * MSAT_PER_SAT
-            return await self._wallet.create_invoice(amount_msat, memo, expiry_seconds=INVOICE_SECONDS)
+            return await self._wallet.create_invoice(amount_msat, memo, expiry_seconds=seconds)
         except WalletError as error:
-            identity.log.warning("Could not make an invoice: %s", error)
+            self._identity.log.warning("Could not make an invoice: %s", error)
             return None

@@ -11,7 +11,7 @@ from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, notices, stages
 from dormouse.jobs.inbox import InboxChanged
-from dormouse.jobs.job import Channel, Job, SkillCall, Stage
+from dormouse.jobs.job import PROGRAM_CHANNELS, Channel, Job, SkillCall, Stage
 from dormouse.jobs.journal import Tracer
 from dormouse.jobs.outages import Outages
 from dormouse.jobs.seams import Delivery, Outcome
@@ -61,6 +61,8 @@ class Orders:
         store, settings = self._store, self._identity.settings
         if obstacle and not obstacle.needs_funds:
             return turn_down(job, obstacle)
+        if job.channel in PROGRAM_CHANNELS:  # it was parked, and its price went back
+            return Outcome("refused", "a skill that could not start: its credit has been used", "It is not paid for.")
         agent, due_msat, has_room = await store.read(
             lambda tx: (agents.load(tx), sales.amount_due_msat(tx, job.sender, job.price_msat), _has_room(tx))
         )

@@ -1,0 +1,1 @@
+"""Selling skills to programs. Only an agent with `market.sell` imports it."""
