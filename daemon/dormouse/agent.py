@@ -29,12 +29,14 @@ from dormouse.jobs import cursors, inbox, orders
 from dormouse.jobs.dispatcher import Dispatcher
 from dormouse.jobs.executor import Executor
 from dormouse.jobs.job import (
+    PROGRAM_CHANNELS,
     Channel,
     Command,
     DueGoals,
     HandlerCall,
     Message,
     Notice,
+    ProgramCall,
     SkillCall,
     Thanks,
     TooLong,
@@ -52,7 +54,7 @@ from dormouse.relays.lookups import Lookups
 from dormouse.skills.graph import Library, Skill
 from dormouse.state.announcer import Announcer
 from dormouse.state.manager import StateManager
-from dormouse.store import agents, traces, watches
+from dormouse.store import agents, program_calls, traces, watches
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
 from dormouse.store.stored_memory import StoredMemory
@@ -75,6 +77,7 @@ from dormouse.work.ticks import Ticks
 if TYPE_CHECKING:
     from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
+    from dormouse.work.market.selling import Seller
     from dormouse.work.refunds import Refunds
     from dormouse.work.tracing.recorder import Recorder
 
@@ -154,6 +157,7 @@ class Agent(ManagedAgent):
         )
         self._works = self._wire_work()
         self._wire_jobs(self._works)
+        self.seller = self._wire_seller() if identity.settings.market.sell else None
         self._ecash = self._wire_ecash()
         self._wire_routines(adapters)
 
@@ -236,6 +240,7 @@ class Agent(ManagedAgent):
             Channel.HEARTBEAT: self._timetable,
             Channel.WATCH: self._timetable,
         }
+        self._channels = channels
         billing = Orders(identity, store, invoicer=self._invoicer, outages=outages, channels=channels)
         refusals = Refusals(
             identity, store, work, invoicer=self._invoicer, orders=billing, channels=channels, tracer=self._tracer
@@ -252,6 +257,7 @@ class Agent(ManagedAgent):
             channels=channels,
         )
         is_open = access.is_open_to_all(identity.settings)
+        self._screen = None if is_open else access.Access(identity, store, self._lookups).screen
         self._dispatcher = Dispatcher(
             identity,
             store,
@@ -259,10 +265,33 @@ class Agent(ManagedAgent):
             self._executor,
             cleared=self._cleared,
             outbox_has_room=self._courier.has_room,
-            screen=None if is_open else access.Access(identity, store, self._lookups).screen,
+            screen=self._screen,
         )
         self.zap_signers = zaps.Signers(identity, store, work, self.lnurl, is_in_profile=not self.own_address)
         self._listener = Listener(identity, store, work, self.relays, self._dispatcher, self.zap_signers)
+
+    def _wire_seller(self) -> "Seller":
+        from dormouse.work.market.checking import Checks
+        from dormouse.work.market.running import ProgramCalls
+        from dormouse.work.market.selling import Seller
+        from dormouse.work.market.till import Till
+
+        identity, store, runner, treasury = self.identity, self.store, self.mind.skill_runner, self.treasury
+        self._works[ProgramCall] = work = ProgramCalls(identity, store, runner, self.relays)
+        self._channels.update(dict.fromkeys(PROGRAM_CHANNELS, work))
+        checks = Checks(
+            settings=identity.settings,
+            store=store,
+            outside=runner.outside,
+            outages=self.mind.outages,
+            treasury=treasury,
+            cleared=self._cleared,
+            screen=self._screen,
+        )
+        till = Till(
+            identity, store, self._work.scheduler, wallet=self.wallet, invoicer=self._invoicer, treasury=treasury
+        )
+        return Seller(identity, store, work=work, checks=checks, till=till, save_first=partial(self._save_first, False))
 
     def _wire_ecash(self) -> "EcashDesk | None":
         if (wallet := as_ecash(self.wallet)) is None:
@@ -471,6 +500,8 @@ class Agent(ManagedAgent):
         store.subscribe(Standing, StateLog(identity.log, identity.settings, row.state).note)
         await self._courier.load()
         await self._wire_refunds()
+        if not self.seller and await store.read(program_calls.has_jobs):  # sold before market.sell was cleared
+            self.seller = self._wire_seller()
         await self._wire_watches()
         await self._dispatcher.load()
         self._sending.open(self._group)
@@ -554,6 +585,8 @@ class Agent(ManagedAgent):
         zaps.confirm(tx, identity.settings, now)
         if self._ecash:
             self._ecash.take_payments(tx, now)
+        if self.seller:
+            self.seller.take_payments(tx, references, now)
         orders.take_paid(tx, references, identity.settings, now)
 
     async def _save_first(self, must_arrive: bool) -> str | None:

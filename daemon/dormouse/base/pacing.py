@@ -35,6 +35,10 @@ class Pacer:
         self._next_at = turn_at + turns * self.gap_seconds
         return max(turn_at, now)
 
+    def wait_seconds(self) -> float:
+        """Until a turn is free, for a caller that would rather refuse than wait."""
+        return max(0, self._next_at - anyio.current_time())
+
     def ticket(self) -> float:
         """Books a turn, for `seconds_until`."""
         return self.book() - self._slip_seconds

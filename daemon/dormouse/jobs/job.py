@@ -41,6 +41,13 @@ class SkillCall:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class ProgramCall(SkillCall):
+    """Its inputs came by name, and its outputs are kept for the program to fetch."""
+
+    inputs: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class DueGoals:
     """All that can share a tick, or else the one that is named."""
 
@@ -94,6 +101,7 @@ REQUESTS: dict[str, type[Request]] = {
     "message": Message,
     "command": Command,
     "skill call": SkillCall,
+    "program call": ProgramCall,
     "handler call": HandlerCall,
     "due goals": DueGoals,
     "watch batch": WatchBatch,

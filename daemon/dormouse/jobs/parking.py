@@ -7,7 +7,7 @@ from dormouse.base.clock import DAY
 from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY, OPERATOR, is_stranger, is_watch
 from dormouse.jobs import inbox, notices, stages
-from dormouse.jobs.job import Job, Notice, Stage
+from dormouse.jobs.job import PROGRAM_CHANNELS, Job, Notice, Stage
 from dormouse.plugins.base import MissingPluginError
 from dormouse.store import history
 from dormouse.store.connection import Tx
@@ -75,7 +75,7 @@ def _tell(tx: Tx, job: Job, description: str, identity: Identity, now: int) -> N
     if not is_stranger(job.sender, identity.settings):
         notices.tell_owner(tx, identity, f"Your message failed, and is parked: {how}", {"event": "parked"}, now)
         return
-    if not job.automatic:
+    if not job.automatic and job.channel not in PROGRAM_CHANNELS:
         notices.tell(tx, job.sender, PARKED, now)
     # Once a day, since any stranger may be able to cause it.
     text = f"Someone's {job.kind} failed, and is parked: {how}"

@@ -16,7 +16,7 @@ from dormouse.config.identity import Identity
 from dormouse.config.senders import NOBODY, OPERATOR, is_stranger, is_watch
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders
-from dormouse.jobs.job import Channel, Job, Message, Rank
+from dormouse.jobs.job import PROGRAM_CHANNELS, Channel, Job, Message, Rank
 from dormouse.jobs.journal import Tracer, traced
 from dormouse.jobs.orders import Orders, turn_down
 from dormouse.jobs.seams import ANSWERED, Delivery, Outcome
@@ -59,6 +59,8 @@ def instead_of_waiting(job: Job, refusal: Refusal, settings: Settings) -> Outcom
         return Outcome(
             ANSWERED, f"thanks, and no answer to its comment: {refusal}", wording.thanks(job.request.zap_msat, settings)
         )
+    if job.channel in PROGRAM_CHANNELS and not job.price_msat:  # a program asks again
+        return turn_down(job, refusal)
     if job.price_msat and refusal.is_about_money and not refusal.needs_funds:
         return turn_down(job, refusal)
     if job.automatic and refusal.can_be_bought and is_stranger(job.sender, settings):
@@ -115,7 +117,7 @@ class Refusals:
     def _look(self, tx: Tx, job: Job, rank: Rank, refusal: Refusal) -> tuple[bool, bool]:
         """Whether the reason is news for any of the sender's jobs, and whether they are due a notice."""
         is_news = bool(inbox.mark_skipped(tx, job, refusal, dry_run=True))
-        if job.sender in (NOBODY, OPERATOR) or is_watch(job.sender) or job.channel is Channel.ZAP:
+        if job.sender in (NOBODY, OPERATOR) or is_watch(job.sender) or job.channel in (Channel.ZAP, *PROGRAM_CHANNELS):
             return is_news, is_news and job.sender == OPERATOR
         is_told = senders.was_told(tx, job.sender, self._occasion(agents.load(tx), refusal))
         if rank is Rank.OWN:

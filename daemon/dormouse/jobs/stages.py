@@ -69,16 +69,18 @@ def _reserve(
     if outage and (agent.state.is_awake or is_unpaid):
         return outage
     if is_unpaid:
-        return _obstacle_to_sale(tx, job, agent, settings, now)
+        return obstacle_to_sale(tx, job.sender, job.price_msat, agent, settings, now)
     return reservations.reserve(tx, job.id, job.sender, job.kind, job.price_msat, agent, settings, now)
 
 
-def _obstacle_to_sale(tx: Tx, job: Job, agent: AgentRow, settings: Settings, now: int) -> Refusal | None:
+def obstacle_to_sale(
+    tx: Tx, buyer: str, price_msat: int, agent: AgentRow, settings: Settings, now: int
+) -> Refusal | None:
     if limits.tick_cost_msat(agent, settings) > settings.limits.tick_sats * agents.MSAT_PER_SAT:
         return Refusal.TICK_LIMIT
     if not agent.state.is_awake:  # the payment may wake it, and would change what it can bear to lose
         return Refusal.ASLEEP
-    return sales.refusal_for(tx, job.sender, job.price_msat, agent, settings, today(agent, now))
+    return sales.refusal_for(tx, buyer, price_msat, agent, settings, today(agent, now))
 
 
 def suspend(tx: Tx, job_id: str, settings: Settings, now: int, *, for_money: bool = False) -> bool:

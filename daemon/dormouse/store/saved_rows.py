@@ -46,6 +46,7 @@ TABLES = {
     "outbox": Table(Group.WORK, "seq"),
     "watches": Table(Group.WORK, "id"),
     "watch_items": Table(Group.WORK, "watch", "number"),
+    "program_calls": Table(Group.WORK, "id"),
     "watch_seen": Table(Group.FIGURES, "watch", "id"),
     "ledger": Table(Group.FIGURES, "seq"),
     "seen": Table(Group.FIGURES, "created_at", "id"),

@@ -6,7 +6,7 @@ from dormouse.config.senders import OPERATOR, is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, stages
 from dormouse.jobs.job import Command, Job
-from dormouse.store import agents, traces
+from dormouse.store import agents, program_calls, traces
 from dormouse.store.connection import Tx
 from dormouse.work import chat_log
 from dormouse.work.handlers import state
@@ -38,6 +38,6 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
         erased += reminders.forget_sent(tx)
         erased += sum(approvals.forget(tx, person) for person in people)
     for person in people:
-        erased += conversations.forget(tx, person) + state.forget(tx, person)
+        erased += conversations.forget(tx, person) + state.forget(tx, person) + program_calls.forget(tx, person)
         agents.erase_from_snapshots(tx, person)  # even if nothing was left here: a pack may hold what was dropped
     tx.save(at_once=erased > 0)

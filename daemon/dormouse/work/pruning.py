@@ -15,7 +15,7 @@ from dormouse.config.senders import NOBODY
 from dormouse.config.settings import Settings
 from dormouse.jobs import cursors, inbox, orders, stages
 from dormouse.jobs.inbox import SEEN_SECONDS
-from dormouse.store import agents
+from dormouse.store import agents, program_calls
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.handlers import state
@@ -52,6 +52,7 @@ def prune(tx: Tx, settings: Settings, now: int) -> None:
     _prune_notes(tx, owner, believed)
     state.prune(tx, owner)
     deeds.prune(tx, believed)
+    program_calls.prune(tx, believed)
     tx.execute(
         "DELETE FROM history WHERE agent = :agent AND (at < :line OR seq <= "
         "(SELECT seq FROM history WHERE agent = :agent ORDER BY seq DESC LIMIT 1 OFFSET :keep))",

@@ -45,13 +45,13 @@ def get(tx: Tx, mint: str, payment_hash: str) -> Quote | None:
     return Quote(*rows[0]) if rows else None
 
 
-def has_room(tx: Tx, mint: str, now: int, *, goes_first: bool) -> bool:
+def has_room(tx: Tx, mint: str, now: int, *, goes_first: bool, share: float = 1) -> bool:
     """Those that have expired count for half, so they neither crowd out new ones nor pile up."""
     sql = (
         "SELECT total(iif(expires_at < :now, 0.5, 1)) FROM cashu_quotes "
         "WHERE agent = :agent AND mint = :mint AND goes_first = :goes_first"
     )
-    return bool(tx.value(sql, mint=mint, now=now, goes_first=goes_first) < MAX_UNPAID)
+    return bool(tx.value(sql, mint=mint, now=now, goes_first=goes_first) < MAX_UNPAID * share)
 
 
 def save(tx: Tx, quote: Quote) -> None:

@@ -9,7 +9,7 @@ from dormouse.books.limits import Refusal, today
 from dormouse.config.identity import Identity
 from dormouse.config.schedules import parse_schedule
 from dormouse.config.senders import OPERATOR
-from dormouse.jobs.job import Channel, Job, SkillCall
+from dormouse.jobs.job import Channel, Job, ProgramCall, SkillCall
 from dormouse.jobs.journal import Journal, Step
 from dormouse.jobs.rights import STRANGER, rights_of
 from dormouse.jobs.seams import Outcome, Work
@@ -72,11 +72,15 @@ class SkillCalls(Work[SkillCall]):
         tick = self._runner.tick_for(job, journal, inputs)
         untrusted = await self._runner.run(tick, run, skill, library)
         log_errors(self._identity.log, run)
+        return await self._conclude(job, journal, run, skill, untrusted=untrusted)
+
+    async def _conclude(self, job: Job, journal: Journal, run: Run, skill: Skill, *, untrusted: bool) -> Outcome:
         if job.channel is Channel.HEARTBEAT:
             text = offering.error_text(run, skill, for_owner=True) if run.error else offering.outputs_text(run, skill)
             text = text and f"/{skill.name}, on its schedule:\n{text}"
         elif run.error:
-            text = f"/{skill.name}: {offering.error_text(run, skill, for_owner=tick.situation.rights is not STRANGER)}"
+            for_owner = rights_of(job.channel, job.sender, self._identity.settings) is not STRANGER
+            text = f"/{skill.name}: {offering.error_text(run, skill, for_owner=for_owner)}"
         else:
             text = offering.outputs_text(run, skill) or "Done."
 
@@ -180,6 +184,8 @@ def _plain(job: Job) -> str:
 
 
 def _given(job: Job, request: SkillCall, skill: Skill) -> dict[str, str]:
+    if isinstance(request, ProgramCall):
+        return request.inputs
     if not request.is_plain:
         return {} if job.channel is Channel.HEARTBEAT else read_line(skill, request.text)
     return {name: request.text} if (name := message_input(skill)) else {}
