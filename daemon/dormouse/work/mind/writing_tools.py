@@ -33,6 +33,7 @@ from dormouse.work.mind.answers import argument_text
 from dormouse.work.mind.finding import find_note
 from dormouse.work.mind.policy import may_touch
 from dormouse.work.mind.publishing import articles, deeds
+from dormouse.work.mind.publishing.caps import GESTURES_PER_TICK, NOTES_PER_TICK
 from dormouse.work.mind.publishing.deeds import Verb
 from dormouse.work.mind.publishing.writings import Article, Delete, Follow, Note, Post, React, Repost, SendDm
 from dormouse.work.mind.threads import is_invitation
@@ -82,7 +83,12 @@ class WritingTools:
         self._lookups = lookups
 
     @built_in(
-        Act.PUBLISH, _Post, "Publish a public note, reply or quote.", most_per_tick=3, speaks=True, or_act=Act.REPLY
+        Act.PUBLISH,
+        _Post,
+        "Publish a public note, reply or quote.",
+        most_per_tick=NOTES_PER_TICK,
+        speaks=True,
+        or_act=Act.REPLY,
     )
     async def post(self, tick: Tick, arguments: _Post) -> Action:
         text, situation = arguments.text, tick.situation
@@ -112,7 +118,7 @@ class WritingTools:
             untrusted=situation.tainted,
         )
 
-    @built_in(Act.REACT, _Reaction, "React to a note.", most_per_tick=5, speaks=True)
+    @built_in(Act.REACT, _Reaction, "React to a note.", most_per_tick=GESTURES_PER_TICK, speaks=True)
     async def react(self, tick: Tick, arguments: _Reaction) -> Action:
         _, note = await self._find(tick, arguments.note)
         return React(
@@ -124,7 +130,7 @@ class WritingTools:
             relay=note.relay,
         )
 
-    @built_in(Act.REPOST, _Note, "Repost a note.", most_per_tick=5)
+    @built_in(Act.REPOST, _Note, "Repost a note.", most_per_tick=GESTURES_PER_TICK)
     async def repost(self, tick: Tick, arguments: _Note) -> Action:
         event, note = await self._find(tick, arguments.note)
         original = event.to_json()

@@ -8,13 +8,14 @@ from dormouse.models.base import Message
 from dormouse.store.agents import AgentRow
 from dormouse.work.mind.briefing import system_lines
 from dormouse.work.mind.prompt import Prompt
+from dormouse.work.mind.publishing.caps import GESTURES_PER_TICK, NOTES_PER_TICK
 from dormouse.work.watches.showing import line_of
 from dormouse.work.watches.watch import Item, Kind, Watch
 
 SQUEEZED_CHARS = 4000  # of all items' text, for a model whose context the whole batch overflows
 
-# As `most_per_tick` has it in writing_tools.py. Else the model learns it only by a refusal.
-_FEW = "You can write at most 3 notes, and react to or repost 5, so choose the best. "
+# Else the model learns it only by a refusal.
+_FEW = f"You can write at most {NOTES_PER_TICK} notes, and react to or repost {GESTURES_PER_TICK}, so choose the best. "
 _HOW = {
     "reply": "reply to one of the notes (post, with its id as reply_to)",
     "react": "react to one (react)",

@@ -9,6 +9,9 @@ from dormouse.tools.base import ToolError
 from dormouse.work.mind.publishing import deeds
 from dormouse.work.mind.publishing.deeds import Deed
 
+NOTES_PER_TICK = 3
+GESTURES_PER_TICK = 5  # of reactions, and again of reposts
+
 
 class Cap(StrEnum):
     """By the names of their settings."""
