@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 
+from dormouse.books import totals
+from dormouse.books.payments import Purpose
+from dormouse.books.totals import Line
 from dormouse.store.connection import Tx
 
 TOTAL = "total"
@@ -20,6 +23,10 @@ TOP_UPS = "top-ups"
 THANKS = "thanks"
 
 FUNDS = "funds"  # why an income came, if it paid an invoice that the operator or the owner asked for
+BACK_FROM_PROVIDER = "back from the provider"
+NOT_BY_THE_AGENT = "not by the agent"
+MINT_FEES = "mint fees"
+EARLIER_ROWS = "earlier rows"  # why an opening row is there, if a snapshot left those out
 
 
 class EntryKind(StrEnum):
@@ -60,7 +67,34 @@ class Flow:
     change_msat: int = 0  # of the balance, whatever moved it
 
 
-_EARNED = "total(wallet_msat) FILTER (WHERE kind = 'income' AND why NOT IN ('funds', 'top-up'))"
+_LINE_BY_KIND: dict[str, Line] = {
+    EntryKind.OPENING: Line.FOUND,
+    EntryKind.INCOME: Line.OTHER_INCOME,  # `credit.buy` moves on what turns out to be a customer's
+    EntryKind.OUTFLOW: Line.PURCHASES,
+    EntryKind.RESERVE: Line.UNDER_WAY,
+    EntryKind.RELEASE: Line.UNDER_WAY,
+    EntryKind.THINKING: Line.THINKING,
+    EntryKind.WRITE_OFF: Line.WRITTEN_OFF,
+    EntryKind.CREDIT: Line.PROVIDER_LOSSES,
+}
+_LINE_BY_REASON: dict[tuple[str, str], Line] = {
+    (EntryKind.INCOME, "zap"): Line.ZAPS,
+    (EntryKind.INCOME, "anonymous zap"): Line.ZAPS,
+    (EntryKind.INCOME, FUNDS): Line.FUNDS,
+    (EntryKind.INCOME, Purpose.TOP_UP): Line.TOP_UPS,
+    (EntryKind.INCOME, BACK_FROM_PROVIDER): Line.PROVIDER_LOSSES,
+    (EntryKind.OUTFLOW, Purpose.OPERATOR): Line.WITHDRAWN,
+    (EntryKind.OUTFLOW, NOT_BY_THE_AGENT): Line.WITHDRAWN,
+    (EntryKind.OUTFLOW, Purpose.SWEEP): Line.SWEPT,
+    (EntryKind.OUTFLOW, Purpose.REFUND): Line.REFUNDS,
+    (EntryKind.OUTFLOW, Purpose.SETTLE): Line.UNDER_WAY,
+    (EntryKind.OUTFLOW, Purpose.CREDIT): Line.UNDER_WAY,
+    (EntryKind.OUTFLOW, MINT_FEES): Line.FEES,
+}
+
+_EARNED = (
+    f"total(wallet_msat) FILTER (WHERE kind = 'income' AND why NOT IN ('funds', 'top-up', '{BACK_FROM_PROVIDER}'))"
+)
 _SPENT = (
     "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
     "WHEN why IN ('settle', 'credit') THEN fee_msat WHEN why = 'payment' THEN -wallet_msat END)"
@@ -79,8 +113,20 @@ def append(tx: Tx, entry: Entry) -> bool:
         "reserved_msat = reserved_msat + :reserved_msat, credit_msat = credit_msat + :credit_msat WHERE id = :agent",
         **asdict(entry),
     )
+    _add_to_totals(tx, entry)
     tx.save()
     return True
+
+
+def _line_of(kind: str, why: str) -> Line:
+    return _LINE_BY_REASON.get((kind, why)) or _LINE_BY_KIND[kind]
+
+
+def _add_to_totals(tx: Tx, entry: Entry) -> None:
+    if msat := entry.wallet_msat + entry.fee_msat + entry.credit_msat - entry.owed_msat:
+        totals.add(tx, entry.at, _line_of(entry.kind, entry.why), msat)
+    if entry.fee_msat:
+        totals.add(tx, entry.at, Line.FEES, -entry.fee_msat)
 
 
 def payment(tx: Tx, kind: EntryKind, payment_hash: str) -> Entry | None:
@@ -88,10 +134,26 @@ def payment(tx: Tx, kind: EntryKind, payment_hash: str) -> Entry | None:
     return Entry(*rows[0]) if rows else None
 
 
+def unexplained_outflow(tx: Tx, amount_msat: int, until: int) -> str | None:
+    """The reference of a payment of this amount that the agent has no record of making."""
+    sql = (
+        "SELECT ref FROM ledger WHERE agent = :agent AND kind IN ('income', 'outflow') AND at <= :until "
+        "AND why = :why AND wallet_msat + fee_msat = -:msat ORDER BY at DESC LIMIT 1"
+    )
+    reference: str | None = tx.value(sql, until=until, why=NOT_BY_THE_AGENT, msat=amount_msat)
+    return reference
+
+
 def attribute(tx: Tx, payment_hash: str, who: str, why: str) -> bool:
     """Whether the income had no sender yet."""
-    sql = f"UPDATE ledger SET who = :who, why = :why WHERE {_PAYMENT} AND who = ''"
-    return tx.execute(sql, kind=EntryKind.INCOME, ref=payment_hash, who=who, why=why).rowcount > 0
+    if (income := payment(tx, EntryKind.INCOME, payment_hash)) is None or income.who:
+        return False
+    sql = f"UPDATE ledger SET who = :who, why = :why WHERE {_PAYMENT}"
+    tx.execute(sql, kind=income.kind, ref=payment_hash, who=who, why=why)
+    before, after = _line_of(income.kind, income.why), _line_of(income.kind, why)
+    if before != after:
+        totals.move(tx, income.at, income.wallet_msat + income.fee_msat, before, after)
+    return True
 
 
 def flow_since(tx: Tx, since: int) -> tuple[int, int]:
@@ -118,18 +180,41 @@ def flow_by_period(tx: Tx, since: int, seconds: int, periods: int) -> list[Flow]
     return [found.get(number, Flow()) for number in range(periods)]
 
 
-def recent(tx: Tx, limit: int, *, moves_only: bool = False) -> list[Entry]:
-    """Oldest first."""
+def balance_before(tx: Tx, at: int) -> int:
+    """The wallet and provider credit, less what was owed. Counted back from now, since early rows may be gone."""
+    return int(
+        tx.value(
+            "SELECT booked_msat + credit_msat - owed_msat - (SELECT coalesce(sum(wallet_msat + credit_msat - owed_msat), 0) "
+            "FROM ledger WHERE agent = :agent AND at >= :at) FROM agents WHERE id = :agent",
+            at=at,
+        )
+    )
+
+
+def summed_until(tx: Tx) -> int | None:
+    """The date of the last row that a revival lost, if it lost any."""
+    rows = tx.rows("SELECT at, kind, why FROM ledger WHERE agent = :agent ORDER BY seq LIMIT 1")
+    return next((at for at, kind, why in rows if (kind, why) == (EntryKind.OPENING, EARLIER_ROWS)), None)
+
+
+def recent(tx: Tx, limit: int, *, moves_only: bool = False, within: range | None = None) -> list[Entry]:
+    """Oldest first. `within` holds the seconds that they may be dated."""
     condition = "AND kind NOT IN ('reserve', 'release')" if moves_only else ""
     rows = tx.rows(
-        f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent {condition} ORDER BY seq DESC LIMIT :n", n=limit
+        f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent {condition} {_dated(within)} ORDER BY seq DESC LIMIT :n",
+        n=limit,
     )
     return [Entry(*row) for row in reversed(rows)]
 
 
-def every(tx: Tx) -> Iterator[Entry]:
+def every(tx: Tx, within: range | None = None) -> Iterator[Entry]:
     """Oldest first. Read as it is used, so use it within the transaction."""
-    return (Entry(*row) for row in tx.execute(f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent ORDER BY seq"))
+    sql = f"SELECT {_COLUMNS} FROM ledger WHERE agent = :agent {_dated(within)} ORDER BY seq"
+    return (Entry(*row) for row in tx.execute(sql))
+
+
+def _dated(within: range | None) -> str:
+    return "" if within is None else f"AND at >= {within.start:d} AND at < {within.stop:d}"
 
 
 def spent(tx: Tx, day: int, who: str) -> Spent:

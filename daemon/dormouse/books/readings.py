@@ -98,7 +98,7 @@ def _book_payment(tx: Tx, agent: AgentRow, payment: Payment, settings: Settings,
     ):
         return False
     if who:
-        credit.grant(tx, who, payment.amount_msat)
+        credit.buy(tx, who, payment.amount_msat, payment.settled_at)
     if intent is None and _may_be_an_earlier_lifes(agent, payment, now):
         if not is_income and _may_be_its_own(agent, payment, settings):
             ledger.tally(tx, today(agent, now), ledger.TOTAL, ticks=0, msat=-moved_msat)
@@ -110,9 +110,11 @@ def _book_payment(tx: Tx, agent: AgentRow, payment: Payment, settings: Settings,
 def _purpose(payment: Payment, agent: AgentRow) -> tuple[str, str]:
     """Whose credit it buys, if anyone's, and why it moved."""
     if payment.amount_msat < 0:
-        return "", MINT_FEES_MEMO if payment.memo == MINT_FEES_MEMO else "not by the agent"
+        return "", ledger.MINT_FEES if payment.memo == MINT_FEES_MEMO else ledger.NOT_BY_THE_AGENT
     if payment.memo == RECOVERED_MEMO:
         return "", ledger.FUNDS
+    if payment.memo == memos.BACK_FROM_NODE:
+        return "", ledger.BACK_FROM_PROVIDER
     if payment.memo.startswith(memos.TOP_UP):
         return "", Purpose.TOP_UP
     if payment.memo.startswith(memos.FUNDS) or payment.memo == PLAY_MEMO:
@@ -140,7 +142,7 @@ def _open_wallet(tx: Tx, agent: AgentRow, reading: Reading) -> None:
         why = "another wallet" if agent.wallet_id else "already in the wallet"
         ledger.append(tx, Entry(reading.at, EntryKind.OPENING, wallet_msat=opening_msat, why=why))
     if agent.wallet_id == PLAY_WALLET:  # a trial must leave no debt, and no credit, in real sats
-        credit.clear(tx)
+        credit.end_play(tx, reading.at)
         write_off(tx, reading.at, "owed in play money")
     if agent.wallet_id is None:
         # From here on the horizon is by the wallet's own clock, which would date new payments before ours if slow.

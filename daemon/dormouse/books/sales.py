@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
 from typing import Any
 
-from dormouse.books import credit, ledger, limits
+from dormouse.books import credit, ledger, limits, totals
 from dormouse.books.limits import Refusal
 from dormouse.config.settings import Settings
 from dormouse.store.agents import AgentRow
@@ -31,6 +31,15 @@ class Sale:
     reference: str = ""  # of the payment that was asked for
     invoiced_at: int = 0
     item: str = ""
+    bought_msat: int = 0  # the part of the price that bought credit has paid
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered:
+    """What the report shows a sale under."""
+
+    channel: str
+    item: str
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Sale))} FROM sales WHERE agent = :agent"
@@ -76,26 +85,35 @@ def is_covered(tx: Tx, job: str, buyer: str, price_msat: int) -> bool:
 def sell(tx: Tx, job: str, buyer: str, price_msat: int) -> None:
     """Takes the price, once. The caller has seen that the credit covers it."""
     if not price_taken(tx, job):
-        credit.adjust(tx, buyer, -price_msat)
-        save(tx, Sale(job, buyer, price_msat))
+        save(tx, Sale(job, buyer, price_msat, bought_msat=credit.take(tx, buyer, price_msat)))
 
 
-def close(tx: Tx, job: str, cost_msat: int, day: int, *, delivered: bool) -> None:
+def close(tx: Tx, job: str, cost_msat: int, day: int, now: int, *, delivered: Delivered | None) -> None:
     """Whatever became of the job's sale, if it had one, is final."""
     for sale in _select(tx, "job = :job", job=job):
         if sale.state != State.PAID:
             save(tx, replace(sale, state=State.LAPSED))
             return
         remove(tx, job)
-        if not delivered:
-            credit.adjust(tx, sale.buyer, sale.price_msat)
+        if delivered:
+            totals.add_sale(tx, now, delivered.channel, delivered.item, sale.price_msat, sale.bought_msat)
+        else:
+            credit.shift(tx, sale.buyer, sale.price_msat, sale.bought_msat, now)
         tally(tx, sale.buyer, cost_msat, sale.price_msat if delivered else 0, day)
 
 
-def cancel(tx: Tx, job: str) -> None:
+def book_missed(tx: Tx, buyer: str, price_msat: int, delivered: Delivered, now: int) -> None:
+    """A sale that an earlier life made after its last snapshot.
+
+    Credit may go below zero for a while: the payment that bought it may be just as new to this life.
+    """
+    totals.add_sale(tx, now, delivered.channel, delivered.item, price_msat, credit.take(tx, buyer, price_msat))
+
+
+def cancel(tx: Tx, job: str, now: int) -> None:
     """As if the job had never been sold."""
     for sale in _select(tx, "job = :job AND state = 'paid'", job=job):
-        credit.adjust(tx, sale.buyer, sale.price_msat)
+        credit.shift(tx, sale.buyer, sale.price_msat, sale.bought_msat, now)
     remove(tx, job)
 
 

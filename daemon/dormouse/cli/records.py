@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dormouse.base.errors import UsageError
-from dormouse.base.text import printable
+from dormouse.base.text import as_cell
 from dormouse.cli import options as o
 from dormouse.cli.output import exact_sats, note, print_json, say, table, when
 
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 ROWS_SHOWN = 50
 ID_CHARS = 10
+
+MonthOption = Annotated[str | None, Option("--month", metavar="YYYY-MM", help="One month, in UTC.")]
+FirstDayOption = Annotated[str | None, Option("--from", "--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")]
+LastDayOption = Annotated[str | None, Option("--to", "--until", metavar="YYYY-MM-DD", help="The last day, included.")]
 
 _AMOUNTS = ("wallet_msat", "fee_msat", "owed_msat", "reserved_msat", "credit_msat")
 
@@ -73,16 +77,21 @@ def _detail(row: "HistoryEntry") -> str:
 def ledger(
     agent: o.AgentArgument,
     limit: o.LimitOption = None,
+    month: MonthOption = None,
+    first: FirstDayOption = None,
+    last: LastDayOption = None,
     as_csv: Annotated[bool, Option("--csv", help="Print every row as CSV.")] = False,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
     """Show every sat that came, went or is owed. It ends with any difference from the wallet.
 
-    Amounts in JSON and CSV are millisatoshis.
+    With dates, it shows every move of those days, and gives its times in UTC too. Amounts in JSON and CSV are millisatoshis.
     """
     from dormouse.books import ledger as stored
+    from dormouse.books.report import missing_rows
     from dormouse.host.money_status import difference_from_wallet
+    from dormouse.host.reporting import period_of
     from dormouse.host.status import settings_of
     from dormouse.store import agents
 
@@ -91,12 +100,19 @@ def ledger(
     registry = o.open_registry(home)
     with registry.reading(agent) as tx:
         row = agents.load(tx)
-        if as_csv:
-            _write_csv(stored.recent(tx, limit) if limit else stored.every(tx))
-        elif as_json:
-            print_json([asdict(entry) for entry in (stored.recent(tx, limit) if limit else stored.every(tx))])
+        period = period_of(tx, month, first, last, registry.now())
+        within = period.seconds if period else None
+        if as_csv or as_json:
+            entries = stored.recent(tx, limit, within=within) if limit else stored.every(tx, within)
+            if as_csv:
+                _write_csv(entries)
+            else:
+                print_json([asdict(entry) for entry in entries])
         else:
-            _show_table(stored.recent(tx, limit or ROWS_SHOWN, moves_only=True))
+            most = limit or (sys.maxsize if period else ROWS_SHOWN)
+            _show_table(stored.recent(tx, most, moves_only=True, within=within), is_dated=period is not None)
+        if period and (missing := missing_rows(tx, period)):
+            note(f"{missing} `dormouse report` has the totals.")
     settings, _ = settings_of(registry.home, row)
     if not (as_csv or as_json):
         say(f"\nAmounts are in {'play ' if settings.play_money else ''}sats. {difference_from_wallet(row, settings)}")
@@ -104,14 +120,14 @@ def ledger(
         note(difference_from_wallet(row, settings))
 
 
-def _show_table(entries: list["Entry"]) -> None:
+def _show_table(entries: list["Entry"], *, is_dated: bool) -> None:
     if not entries:
-        say("No money has moved yet.")
+        say("No money moved in those days." if is_dated else "No money has moved yet.")
         return
     amounts = ("WALLET", "FEE", "OWED", "PROVIDER")
     cells = [
         (
-            when(entry.at),
+            f"{datetime.fromtimestamp(entry.at, UTC):%Y-%m-%d %H:%M:%S}" if is_dated else when(entry.at),
             entry.kind,
             *(_amount(msat, "+,") for msat in (entry.wallet_msat, -entry.fee_msat, entry.owed_msat, entry.credit_msat)),
             _short(entry.who),
@@ -119,7 +135,7 @@ def _show_table(entries: list["Entry"]) -> None:
         )
         for entry in entries
     ]
-    table(("TIME", "KIND", *amounts, "WHO", "WHY"), cells, right=amounts)
+    table(("TIME (UTC)" if is_dated else "TIME", "KIND", *amounts, "WHO", "WHY"), cells, right=amounts)
 
 
 def _write_csv(entries: Iterable["Entry"]) -> None:
@@ -128,15 +144,9 @@ def _write_csv(entries: Iterable["Entry"]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(("time", "kind", *_AMOUNTS, "who", "why", "ref"))
     for entry in entries:
-        texts = map(_as_text, (npub_if_key(entry.who), entry.why, entry.ref))
+        texts = map(as_cell, (npub_if_key(entry.who), entry.why, entry.ref))
         time = datetime.fromtimestamp(entry.at, UTC).isoformat()
         writer.writerow((time, entry.kind, *(getattr(entry, amount) for amount in _AMOUNTS), *texts))
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula, and a payee chooses their own name."""
-    cell = printable(cell)
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _short(who: str) -> str:

@@ -35,6 +35,7 @@ def figures(tx: Tx, agent: AgentRow, settings: Settings, report: Mapping[str, An
     return {
         "provider_credit_sats": agent.credit_msat // MSAT_PER_SAT,
         "customer_credit_sats": credit.total_msat(tx) // MSAT_PER_SAT,
+        "prepaid_sats": credit.prepaid_msat(tx) // MSAT_PER_SAT,
         "reserved_sats": sats_rounded_up(agent.reserved_msat - agent.held_msat),
         "measured_days": round(days, 2),
         "measured_daily_burn_sats": round(burn_sats, 3),
