@@ -184,7 +184,8 @@ def balance_before(tx: Tx, at: int) -> int:
     """The wallet and provider credit, less what was owed. Counted back from now, since early rows may be gone."""
     return int(
         tx.value(
-            "SELECT booked_msat + credit_msat - owed_msat - (SELECT coalesce(sum(wallet_msat + credit_msat - owed_msat), 0) "
+            "SELECT booked_msat + credit_msat - owed_msat - "
+            "(SELECT coalesce(sum(wallet_msat + credit_msat - owed_msat), 0) "
             "FROM ledger WHERE agent = :agent AND at >= :at) FROM agents WHERE id = :agent",
             at=at,
         )

@@ -86,7 +86,8 @@ def ledger(
 ) -> None:
     """Show every sat that came, went or is owed. It ends with any difference from the wallet.
 
-    With dates, it shows every move of those days, and gives its times in UTC too. Amounts in JSON and CSV are millisatoshis.
+    With dates, it shows every move of those days, and gives its times in UTC too.
+    Amounts in JSON and CSV are millisatoshis.
     """
     from dormouse.books import ledger as stored
     from dormouse.books.report import missing_rows

@@ -123,7 +123,7 @@ def _check(found: Report) -> Iterator[str]:
         yield "The closing balance agrees with the ledger to the millisatoshi."
     elif found.agrees is False:
         opening = "" if found.ledger_opening_msat is None else f"opens at {found.ledger_opening_msat:,} msat and "
-        yield f"These figures do not agree with the ledger, which {opening}closes at {found.ledger_closing_msat:,} msat."
+        yield f"This does not agree with the ledger, which {opening}closes at {found.ledger_closing_msat:,} msat."
 
 
 def as_csv(shown: Mapping[str, Any]) -> str:
