@@ -15,6 +15,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char in _JOINERS else " " for char in text)
 
 
+def as_cell(text: str) -> str:
+    """For CSV. A spreadsheet would run some text as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def printable_line(text: str, max_chars: int) -> str:
     """The start of a server's words, for an error or a log. Takes no longer for a long text."""
     return " ".join(printable(text[:max_chars]).split())

@@ -17,6 +17,7 @@ class Purpose(StrEnum):
     SETTLE = "settle"
     CREDIT = "credit"  # at the model's provider
     TOP_UP = "top-up"  # from the master wallet into the agent's
+    REFUND = "refund"  # of bought credit. Its cause is the customer
     SWEEP = "sweep"  # what is above wallet.max_sats, to the owner
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from dormouse.base.errors import DormouseError
-from dormouse.books import ledger, payments, reservations, wording
+from dormouse.books import credit, ledger, payments, reservations, wording
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import today
 from dormouse.books.payments import FAILED, OPEN, SETTLED, WITHIN_LIMITS, Intent, Purpose
@@ -17,7 +17,7 @@ from dormouse.store.connection import Tx
 from dormouse.wallets.base import fee_reserve_msat
 
 LAST_MOMENT_SECONDS = 5  # an invoice this near its end would expire on the way
-_EVEN_IF_PAUSED = (Purpose.OPERATOR, Purpose.OPERATOR_SERVICE, Purpose.SETTLE, Purpose.CREDIT)
+_EVEN_IF_PAUSED = (Purpose.OPERATOR, Purpose.OPERATOR_SERVICE, Purpose.SETTLE, Purpose.CREDIT, Purpose.REFUND)
 
 OnReserve = Callable[[Tx, Intent], None]
 """Runs once, in the transaction that reserves for a payment, before its intent is saved. It may raise to refuse."""
@@ -102,6 +102,10 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
         if purchase.purpose is Purpose.SETTLE:
             owed_sats = sats_rounded_up(agent.owed_msat)
             require(amount_msat <= owed_sats * MSAT_PER_SAT, f"is more than is owed ({owed_sats:,})", amount)
+        elif purchase.purpose is Purpose.REFUND:
+            bought_msat = credit.get(tx, purchase.cause).bought_msat
+            left = f"{bought_msat // MSAT_PER_SAT:,}"
+            require(amount_msat <= bought_msat, f"is more than their unspent bought credit ({left})", amount)
         # The fee is left to the wallet's own judgement here, so that the operator can take out the last sat.
         held_msat = spendable_msat(agent) + agent.owed_msat
         require(amount_msat <= held_msat, f"is more than the wallet holds ({held_msat // MSAT_PER_SAT:,})", amount)
@@ -177,6 +181,10 @@ def _hold(tx: Tx, intent: Intent, sign: int, now: int, *, keep_gain: bool = Fals
     elif intent.purpose in (Purpose.CREDIT, Purpose.TOP_UP):
         who = ledger.CREDIT_BOUGHT if intent.purpose == Purpose.CREDIT else ledger.TOP_UPS
         ledger.tally(tx, intent.day, who, ticks=0, msat=gain_msat)
+    elif intent.purpose == Purpose.REFUND and gain_msat:
+        credit.shift(tx, intent.cause, -gain_msat, -gain_msat, now)
+        if gain_msat < 0:
+            tx.emit(credit.CreditAdded(intent.cause))
     if not intent.reserve_msat:
         return
     entry = Entry(
@@ -197,9 +205,8 @@ def _book_outflow(tx: Tx, intent: Intent, fee_msat: int, now: int) -> None:
     if intent.purpose == Purpose.TOP_UP:
         return  # it left the master wallet, and comes into the books as income
     spent_msat = intent.amount_msat + fee_msat
-    entry = Entry(
-        now, EntryKind.OUTFLOW, intent.payment_hash, -spent_msat, fee_msat, who=intent.payee, why=intent.purpose
-    )
+    who = intent.cause if intent.purpose == Purpose.REFUND else intent.payee
+    entry = Entry(now, EntryKind.OUTFLOW, intent.payment_hash, -spent_msat, fee_msat, who=who, why=intent.purpose)
     ledger.append(tx, entry)
     if intent.purpose in (*WITHIN_LIMITS, Purpose.CREDIT):  # credit itself counts when it is used
         ledger.tally(

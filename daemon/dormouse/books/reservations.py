@@ -5,7 +5,7 @@ A free tick counts against the day's limits from the moment it is reserved. One 
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from dormouse.books import credit, ledger, limits, sales, watch_budgets
+from dormouse.books import credit, ledger, limits, sales, totals, watch_budgets
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import Position, Refusal, today
 from dormouse.config.senders import is_stranger, is_watch
@@ -133,8 +133,7 @@ def book_missed(tx: Tx, missed: Reservation, price_msat: int, settings: Settings
         why = _why(missed, price_msat)
         ledger.append(tx, Entry(now, EntryKind.THINKING, missed.job, owed_msat=missed.msat, who=missed.who, why=why))
     if price_msat:
-        # Credit may go below zero for a while: the zap that bought it may be just as new to this life.
-        credit.adjust(tx, missed.who, -price_msat)
+        sales.book_missed(tx, missed.who, price_msat, sales.Delivered(missed.why, totals.UNKNOWN_ITEM), now)
         sales.tally(tx, missed.who, missed.msat, price_msat, missed.day)
     else:
         _tally(tx, missed, settings, ticks=1, msat=0 if settings.model.is_prepaid else missed.msat)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 LIGHTNING_SECONDS = HOUR  # after a node did not take a token
 CREDITING_SECONDS = 300  # for a node to credit a token that it has spent
-BACK_MEMO = f"{memos.FUNDS} the agent, back from a Routstr node"  # so that it counts as no earnings
 
 
 def plain_text(token: Token) -> str:
@@ -60,7 +59,7 @@ class TokenTopUps:
                     return await self._node.deposit(plain_text(token), key)
                 except ModelError:
                     self._refused_at = anyio.current_time()
-            taking = await self._wallet.take_back(intent.payment_hash, BACK_MEMO)
+            taking = await self._wallet.take_back(intent.payment_hash, memos.BACK_FROM_NODE)
         except WalletError:
             return None
         if taking.amount_msat or taking.refusal is TokenRefusal.DUST:

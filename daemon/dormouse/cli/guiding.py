@@ -6,9 +6,9 @@ from typer.core import TyperGroup
 
 SECTIONS = {
     "Starting": "demo models spawn fund run console",
-    "Looking": "list status history trace ledger doctor health",
+    "Looking": "list status history trace ledger report doctor health",
     "As its owner": "chat goal reminder memory docs watch hook skill plugin approve deny",
-    "Money": "pay settle release nodes",
+    "Money": "pay settle release credit nodes",
     "Changing": "config secret pause resume retry delete",
     "Moving and backing up": "key words handover revive export import",
 }

@@ -29,6 +29,7 @@ from dormouse.cli import (
     records,
     reminders,
     running,
+    shop,
     showing,
     skills,
     traces,
@@ -46,6 +47,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+credit = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, grant or refund customers' credit.")
 docs = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list, search or remove documents.")
 goal = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, list or remove an agent's goals.")
 plugin = typer.Typer(
@@ -87,6 +89,7 @@ for _command in (
     records.history,
     traces.trace,
     records.ledger,
+    shop.report,
     owning.chat,
     owning.approve,
     owning.deny,
@@ -110,6 +113,9 @@ for _command in (
     showing.health,
 ):
     app.command(_command.__name__.rstrip("_"), cls=OneWordEach if _command is changing.secret else Command)(_command)
+for _credit_command in (shop.list_, shop.grant, shop.refund):
+    credit.command(_credit_command.__name__.rstrip("_"), cls=Command)(_credit_command)
+app.add_typer(credit, name="credit")
 goal.command("add", cls=Command)(goals.add)
 goal.command("list", cls=Command)(goals.list_)
 goal.command("remove", cls=Command)(goals.remove)

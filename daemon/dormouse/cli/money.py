@@ -110,7 +110,7 @@ def pay(
 
     payee, amount_sats = read_target(target), None if sats is None else parse_amount(sats)
     registry = o.open_registry(home)
-    _send(registry, agent, lambda operations: operations.pay(payee, amount_sats, comment), plugin, as_json)
+    send(registry, agent, lambda operations: operations.pay(payee, amount_sats, comment), plugin, as_json)
 
 
 def settle(
@@ -133,7 +133,7 @@ def settle(
     settings = settings_of(registry.home, registry.get(agent))[0]
     if to is not None:
         payee = read_target(to)
-        _send(registry, agent, lambda operations: operations.settle(payee), plugin, as_json)
+        send(registry, agent, lambda operations: operations.settle(payee), plugin, as_json)
         if not as_json and (left_msat := registry.get(agent).owed_msat) > 0:
             say(f"Still owed: {wording.sats(exact_sats(left_msat), settings)}.")
         return
@@ -163,7 +163,7 @@ def release(
     result(as_json, {"released": intent.payment_hash}, "Released. If it settles after all, that is booked.")
 
 
-def _send(
+def send(
     registry: "Registry",
     agent: str,
     act: "Callable[[Operations], Awaitable[Intent]]",

@@ -127,7 +127,7 @@ class Operations:
         return trial.run
 
     async def _pay(self, purpose: Purpose, target: Target, sats: int | None, comment: str) -> Intent:
-        payer, store = self.agent.payer, self._store
+        store = self._store
         agent, prepaid_msat = await store.read(lambda tx: (agents.load(tx), credit.total_msat(tx)))
         purchase, amount_msat = Purchase(f"{purpose}-{secrets.token_hex(8)}", purpose), payees.amount_of(target, sats)
         left_msat = agent.wallet_msat + agent.credit_msat - amount_msat
@@ -138,6 +138,11 @@ class Operations:
                 wording.sats(msat // MSAT_PER_SAT, self._identity.settings) for msat in (prepaid_msat, left_msat)
             )
             self._warn(f"Customers hold {prepaid} of credit, and this leaves the agent {left} to serve them with.")
+        return await self.send(purchase, target, sats, comment)
+
+    async def send(self, purchase: Purchase, target: Target, sats: int | None, comment: str) -> Intent:
+        """Waits a little for the outcome."""
+        payer, store = self.agent.payer, self._store
         try:
             intent = await self.agent.payees.pay(purchase, target, sats, comment)
             with anyio.move_on_after(OUTCOME_PATIENCE_SECONDS):

@@ -3,14 +3,14 @@
 import json
 from dataclasses import dataclass, replace
 
-from dormouse.books import limits, reservations, sales
+from dormouse.books import limits, reservations, sales, totals
 from dormouse.books.credit import CreditAdded
 from dormouse.books.limits import Refusal, today
 from dormouse.books.standing import FundsFreed, update_state
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders
 from dormouse.jobs.inbox import InboxChanged
-from dormouse.jobs.job import Job, Stage
+from dormouse.jobs.job import Job, SkillCall, Stage
 from dormouse.jobs.seams import ANSWERED, Outcome, Receipt
 from dormouse.store import agents, history
 from dormouse.store.agents import AgentRow
@@ -98,7 +98,7 @@ def suspend(tx: Tx, job_id: str, settings: Settings, now: int, *, for_money: boo
         inbox.move(tx, job, Stage.WAITING)
         return False
     reservations.settle(tx, held, settings, now)
-    sales.close(tx, job.id, held.cost_msat, held.day, delivered=False)
+    sales.close(tx, job.id, held.cost_msat, held.day, now, delivered=None)
     inbox.move(tx, job, Stage.RECEIVED)
     return True
 
@@ -152,7 +152,7 @@ def withdraw(tx: Tx, job: Job, settings: Settings, now: int, *, is_cost_known: b
     """An earlier life has answered it. If its answer gives the cost and the price, those are booked in their place."""
     if held := reservations.get(tx, job.id):
         reservations.settle(tx, replace(held, calls=0, spent_msat=None) if is_cost_known else held, settings, now)
-    sales.cancel(tx, job.id)
+    sales.cancel(tx, job.id, now)
     line = "dropped", "it was answered before the revival"
     history.add_refusal(tx, HistoryEntry(now, job.kind, job.sender, *line, job_id=job.id))
     inbox.remove(tx, job)
@@ -171,7 +171,9 @@ def close_books(tx: Tx, job: Job, settings: Settings, now: int, *, delivered: bo
     if job.price_msat or price_msat:
         is_earned = delivered and bool(job.price_msat or (held and held.calls))  # a reply's price is for thinking
         day = held.day if held else today(agents.load(tx), now)
-        sales.close(tx, job.id, held.cost_msat if held else 0, day, delivered=is_earned)
+        item = job.request.skill if isinstance(job.request, SkillCall) else totals.REPLIES
+        sold = sales.Delivered(job.channel, item) if is_earned else None
+        sales.close(tx, job.id, held.cost_msat if held else 0, day, now, delivered=sold)
         tx.save(at_once=bool(price_msat and job.price_msat))
         if price_msat and not is_earned:
             tx.emit(CreditAdded(job.sender))

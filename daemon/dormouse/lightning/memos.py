@@ -12,6 +12,7 @@ from dormouse.nostr.keys import npub_of, parse_pubkey
 
 TOP_UP = "Automatic top-up"
 FUNDS = "Funds for"
+BACK_FROM_NODE = f"{FUNDS} the agent, back from a Routstr node"  # no earnings, and not the operator's money
 AGENT_NPUB_CHARS = 17  # twelve of them are the key's own
 
 _CREDIT = re.compile(r"Credit for (npub1[a-z0-9]{58}) with ([\w.-]+)(?: \((npub1[a-z0-9]+)\))?")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from dormouse.base.clock import DAY
-from dormouse.books.ledger import Entry, EntryKind
+from dormouse.books.ledger import EARLIER_ROWS, Entry, EntryKind
 from dormouse.jobs import cursors, inbox
 from dormouse.jobs.inbox import SEEN_SECONDS
 from dormouse.store import agents
@@ -230,7 +230,7 @@ def _opening(tx: Tx, agent: AgentRow, last_seq: int) -> tuple[dict[str, Any] | N
         owed_msat=agent.owed_msat - owed,
         reserved_msat=agent.reserved_msat - reserved,
         credit_msat=agent.credit_msat - credit,
-        why="earlier rows",
+        why=EARLIER_ROWS,
     )
     return {"seq": last_seq, **asdict(entry)}, last_payment_at
 

@@ -21,6 +21,7 @@ from dormouse.state.packing import FULL_ROOM, Packer, StateTooLargeError, shorte
 from dormouse.state.snapshots import Outline, Pack, StoredHead
 from dormouse.store import agents, format_2
 from dormouse.store.connection import Tx
+from dormouse.store.format_4 import shop
 from dormouse.store.saved_rows import TABLES, Group
 
 NEW_MEMORY_PACKS = 4  # the most that a head waits behind; further turns go with later snapshots
@@ -147,6 +148,8 @@ def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
                 snapshots.retire(tx, pack.contents)
             else:
                 _adopt(tx, pack, renumbered)
+        if snapshot.version < 4:
+            shop.fill_in(tx.db, tx.agent)
         replies_since = _replies_since(snapshot, agents.load(tx).horizon, now)
     except (ValueError, KeyError, TypeError, AttributeError, sqlite3.IntegrityError):
         raise DormouseError("The saved state is damaged, so nothing was restored.") from None

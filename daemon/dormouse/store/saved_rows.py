@@ -52,6 +52,7 @@ TABLES = {
     "seen": Table(Group.FIGURES, "created_at", "id"),
     "spending": Table(Group.FIGURES, "day", "who"),
     "credits": Table(Group.FIGURES, "pubkey"),
+    "totals": Table(Group.FIGURES, "day", "line"),
     "people": Table(Group.FIGURES, "pubkey"),
     "payments": Table(Group.FIGURES, "id"),
     "play_payments": Table(Group.FIGURES, "payment_hash"),

@@ -16,9 +16,9 @@ from dormouse.base.waiting import Lock
 from dormouse.books import node_credit, payments
 from dormouse.books.node_credit import Refund
 from dormouse.books.prepaid import Prepaid
-from dormouse.books.token_top_ups import BACK_MEMO
 from dormouse.config.identity import Identity
 from dormouse.jobs import notices
+from dormouse.lightning import memos
 from dormouse.models.base import ModelError, UnknownKeyError
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
@@ -114,7 +114,7 @@ class Refunds:
             await store.write(node_credit.save_refund, refund, is_done=token is None)
             if token is None:
                 return
-        taking = await self._wallet.take_token(refund.id, token, BACK_MEMO)
+        taking = await self._wallet.take_token(refund.id, token, memos.BACK_FROM_NODE)
         # One that is spent was most likely taken by an earlier life, and is in the wallet already.
         if taking.amount_msat or taking.refusal in (TokenRefusal.SPENT, TokenRefusal.DUST):
             await store.write(node_credit.save_refund, refund, is_done=True)

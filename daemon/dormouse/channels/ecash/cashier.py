@@ -87,14 +87,14 @@ class Cashier:
     def _follow(self, tx: Tx, tender: Tender, taking: Taking, now: int) -> bool:
         """Returns whether it still waits."""
         if income := ledger.payment(tx, EntryKind.INCOME, tender.reference):
-            self._give_credit(tx, tender, income.wallet_msat, now)
+            self._give_credit(tx, tender, income.wallet_msat, income.at, now)
         elif taking.refusal:
             self._refuse(tx, tender, taking.refusal, now)
         elif taking.amount_msat:
             tx.emit(WalletHint())
         return not (income or taking.refusal)
 
-    def _give_credit(self, tx: Tx, tender: Tender, amount_msat: int, now: int) -> None:
+    def _give_credit(self, tx: Tx, tender: Tender, amount_msat: int, paid_at: int, now: int) -> None:
         """For what it brought after the mint's fee, which its sender could make large."""
         settings, reference, sender = self._identity.settings, tender.reference, tender.sender
         receipt = f"Thank you! Your token brought {wording.sats(amount_msat // MSAT_PER_SAT, settings)}."
@@ -108,7 +108,7 @@ class Cashier:
         elif not is_stranger(sender, settings):
             ledger.attribute(tx, reference, "", ledger.FUNDS)
         elif ledger.attribute(tx, reference, sender, "credit"):
-            credit.grant(tx, sender, amount_msat)
+            credit.buy(tx, sender, amount_msat, paid_at)
             receipt += f" Your credit is {wording.sats(max(0, credit.of(tx, sender)) // MSAT_PER_SAT, settings)}."
         tenders.end(tx, tender, receipt, now)
 
