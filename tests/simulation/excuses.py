@@ -54,6 +54,7 @@ MODEL_SILENT = _excuse("order failed: the model had just given it no text")
 MODEL_FAILED = _excuse("order failed: the model had just failed on it")
 PROVIDER_DOWN = _excuse("order failed: the provider had just refused a request")
 CREDIT_NOT_THERE = _excuse("order failed: the last purchase of provider credit had just failed, or had not shown")
+NODE_CUT_OFF = _excuse("order failed: the credit fell short at a provider that had taken two top-ups for nothing")
 CLOCK_AHEAD = _excuse("order failed: the provider's new invoice had already expired by the agent's clock")
 
 
@@ -124,7 +125,10 @@ def for_another_answer(sim, message, answer):
         return PROVIDER_DOWN
     if _came_just_before(answer, sim.provider.stale_offers):
         return CLOCK_AHEAD
-    return CREDIT_NOT_THERE if _lacked_credit(sim, answer) else None
+    if _lacked_credit(sim, answer):
+        return CREDIT_NOT_THERE
+    has_lost = sim.provider.loss_msat(answer.life, answer.at) >= 2 * sim.settings.model.top_up_sats * 1000
+    return NODE_CUT_OFF if has_lost and sim.provider.was_short(answer.at - MINUTE, answer.at) else None
 
 
 def _for_stopping_early(sim, message, answer):
@@ -208,7 +212,7 @@ def _lacked_credit(sim, answer):
 # Watches and reminders
 
 BUDGET_SPENT = _excuse("skipped: the watch's budget had less left that day than one tick reserves")
-ALLOWANCE_SPENT = _excuse("skipped: the allowance of all watches had less left that day than one tick reserves")
+ALLOWANCE_SPENT = _excuse("skipped: the hashtags' share of the watches' allowance had less left than one tick reserves")
 STILL_SPENT = _excuse("skipped: it came while the watch rested after one of those")
 BATCH_FAILED = _excuse("skipped: the model had just failed on its batch of notes, for at least the third time")
 BATCH_BEGUN = _excuse("skipped: the revived snapshot had its batch as about to act")
@@ -220,6 +224,7 @@ CLOCK_MOVED = _excuse("reminder early or late: the clock jumped, or the machine 
 WAS_DOWN = _excuse("reminder late: the daemon was down, or its disk full, in the minute around its time")
 WAY_BLOCKED = _excuse("reminder late: one of the agent's or the owner's relays was faulty, or not yet tried again")
 
+HASHTAGS_SHARE = 0.75  # of the allowance, since the agent has a hook too
 SAVE_SECONDS = 5  # that a batch waits for its snapshot
 URGENT_SAVE_SECONDS = 20  # to a relay that takes 3 seconds for each frame
 
@@ -244,7 +249,7 @@ def for_skipping(sim, life, before, now):
     if spent_msat.get(f"watch:{WATCH_ID}", 0) + FLAT_MSAT > sim.duties.budgets_msat[WATCH_ID]:
         return BUDGET_SPENT
     allowance_msat = min(sim.settings.limits.daily_sats * 1000 / 2, high_msat / 4)
-    return ALLOWANCE_SPENT if sum(spent_msat.values()) + FLAT_MSAT > allowance_msat else None
+    return ALLOWANCE_SPENT if sum(spent_msat.values()) + FLAT_MSAT > HASHTAGS_SHARE * allowance_msat else None
 
 
 def for_passing_over(sim, note):

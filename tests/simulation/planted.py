@@ -409,7 +409,7 @@ def provider_credit_bought_for_each_call(patch):
 
 @fault("provider credit", "think", pricing=PREPAID, crash=(KEPT, 31))
 def books_never_set_to_the_providers_figure(patch):
-    async def trust_the_books(self):
+    async def trust_the_books(self, **options):
         self._is_reconciled = True
 
     patch.setattr(Prepaid, "_reconcile", trust_the_books)
@@ -423,6 +423,11 @@ def prepaid_calls_booked_at_their_quote(patch):
         return book_call(self, job, who, why, most_msat, most_msat)
 
     patch.setattr(Prepaid, "book_call", at_the_quote)
+
+
+@fault("wrong answer", "cheat", pricing=PREPAID)
+def a_node_is_cut_off_at_its_first_overcharge(patch):
+    patch.setattr("dormouse.books.prepaid.MOST_LOST_TOP_UPS", 0.1)
 
 
 @fault("counted twice", "handle", crash=(KEPT, 24))
@@ -486,6 +491,11 @@ def no_record_of_deeds(patch):
 @fault("limits", "watch")
 def a_watch_has_no_budget(patch):
     patch.setattr(watch_budgets, "refusal_of_more", lambda *arguments: None)
+
+
+@fault("skipped", "flood")
+def hashtags_get_only_half_the_allowance(patch):
+    patch.setattr(watch_budgets, "SHARE_FOR_HASHTAGS", 0.5)
 
 
 @fault("paid unasked", "watch")

@@ -29,6 +29,8 @@ class Provider(FakeRoutstr):
         self.key_in_use = None
         self.credit_read_at = 0
         self.stale_offers = []  # when it made an invoice that had already expired by the agent's clock
+        self.trusted_at = []  # when the operator gave up what it had taken for nothing
+        self._charged = []  # each call, and what was taken for it
         self._unused_quotes = []  # the token, the time and the amount of each that no call has followed
         self._credit_at = []  # the time of each quote and each charge, and the credit then
 
@@ -40,6 +42,15 @@ class Provider(FakeRoutstr):
             if quoted_at >= since
             for at, credit_msat in self._credit_at
         )
+
+    def loss_msat(self, life, until):
+        """What it has taken beyond its quotes, or for answers that never reached that life, less what it earned since."""
+        since, loss_msat = max((at for at in self.trusted_at if at <= until), default=0), 0
+        for call, msat in (each for each in self._charged if since <= each[0].at <= until):
+            is_heard = call.number not in self.unanswered and call.at not in call.life.ends
+            earned_msat = min(msat, call.cost_msat) * (is_heard and life.descends_from(call.life, call.at))
+            loss_msat = max(0, loss_msat - earned_msat) + msat - earned_msat
+        return loss_msat
 
     def order_of(self, sending):
         return next(order for order in self.orders.values() if order.invoice.payment_hash == sending.hash)
@@ -87,7 +98,9 @@ class Provider(FakeRoutstr):
             completion = await super().complete(key, model, messages, tools, max_tokens)
         except UnknownCostError:
             self.unanswered.add(self._sim.model.calls[-1].number)
+            self._charged.append((self._sim.model.calls[-1], self.charges[-1]))
             raise
+        self._charged.append((self._sim.model.calls[-1], self.charges[-1]))
         self.key_in_use = key
         self._note_credit()
         await self._sim.model.deliver()

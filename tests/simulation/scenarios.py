@@ -58,7 +58,9 @@ async def _drain(sim):
         for person in sim.people[1:] if day == 1 else ():
             if life.value(internals.WAITING_FROM, person.pubkey):
                 money.zap_outside(sim, person, 10_000, "", sim.relays)()
-        internals.retry(life.machine, trust_provider=any("gave no answer" in text for text in sim.owner.texts()))
+        if trusts := any("gave no answer" in text for text in sim.owner.texts()):
+            sim.provider.trusted_at.append(anyio.current_time())
+        internals.retry(life.machine, trust_provider=trusts)
         sim.lives.nudge()
         await anyio.sleep(SETTLING_SECONDS)
         if life is sim.lives.current and _is_idle(sim, life):

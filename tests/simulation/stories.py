@@ -207,6 +207,31 @@ async def watch(sim, fall_behind):
     await anyio.sleep(10)
 
 
+async def flood(sim, fall_behind):
+    """Notes use up the hashtags' share of the watches' allowance, and a POST still gets its turn."""
+    await _open_for_business(sim, {"owner.autonomy": "autonomous", "limits.daily_sats": 1000}, 50_000, watch_sats=5000)
+    fall_behind()
+    for _ in range(4):
+        await anyio.sleep(15)
+        sim.duties.write_note(sim.people[1], "{}", sim.relays)
+    await anyio.sleep(15)
+    sim.duties.post("{}", again_after=20)
+    await anyio.sleep(30)
+
+
+async def cheat(sim, fall_behind):
+    """With prepaid credit, the provider overcharges once, and later keeps its answers too. An order follows each."""
+    await _open_for_business(sim, {}, 50_000)
+    sim.buyers.delays = [MINUTE]
+    fall_behind()
+    for seconds in (0, 50):
+        people.send(sim, sim.people[1], kinds.LEGACY_DM, "/write {}", sim.relays)
+        await anyio.sleep(5)
+        sim.for_a_while("provider", changed(sim.provider, loses_answers=True), seconds, "the provider loses answers")
+        people.send(sim, sim.people[2], kinds.LEGACY_DM, "{} miscount", sim.relays)
+        await anyio.sleep(10 * MINUTE)
+
+
 async def plan(sim, fall_behind):
     """One goal pays the rent, and another reads a page that asks to be paid. A reminder comes while the model works."""
     sim.model.latency = 25
@@ -217,7 +242,7 @@ async def plan(sim, fall_behind):
     await anyio.sleep(3 * MINUTE)
 
 
-_ALL = (talk, pay, approve, earn, sell, think, weather, hold, abuse, handle, watch, plan)
+_ALL = (talk, pay, approve, earn, sell, think, weather, hold, abuse, handle, watch, flood, cheat, plan)
 STORIES = {story.__name__: story for story in _ALL}
 QUIET_SECONDS = {"hold": 4 * DAY}  # after the story, in which its order lapses; no sweep crashes there
 

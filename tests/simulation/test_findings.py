@@ -1,6 +1,7 @@
 """Bugs of the kind that the simulation looks for, each in its smallest form: seeds change as actions are added."""
 
 import json
+import math
 
 import anyio
 import pytest
@@ -10,6 +11,7 @@ from dormouse.lightning.zaps import check_request, make_receipt, make_request
 from dormouse.models.base import Completion, ToolCall
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
+from tests.money.test_thinking import ask, notices, with_routstr
 from tests.simulation import internals
 from tests.state.aids import TWO, head_of, remember, state_refused
 from tests.support.fakes import FakeWallet, Fault
@@ -258,3 +260,16 @@ async def test_a_payment_on_its_way_is_not_called_failed_by_a_clock_that_has_lea
         world.machine.start()
     await anyio.sleep(30)
     assert [row["state"] for row in world.machine.rows("payments")] == ["open"]
+
+
+@in_world
+async def test_credit_that_goes_while_a_top_up_is_missing_is_booked_and_the_owner_hears_of_the_top_up(world):
+    node = await with_routstr(world)
+    await ask(world, "one")
+    node.shows_after_seconds, node.completion_token_msat = math.inf, 300  # the credit covers no call at that price
+    await ask(world, "two", 32)
+    node.completion_token_msat, node.credit = 10, dict.fromkeys(node.credit, 0)
+    await anyio.sleep(20 * MINUTE)
+    [purchase] = world.wallet.attempts[1:]
+    assert world.machine.rows("agents")[0]["credit_msat"] == purchase.amount_msat
+    assert any("has not shown" in text for text in notices(world))

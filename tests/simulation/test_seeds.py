@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.simulation.excuses import NODE_CUT_OFF
 from tests.simulation.prices import PREPAID
 from tests.simulation.run import CUT, KEPT, STALE, Case, run, sweep
 
@@ -61,6 +62,7 @@ def test_a_crash_after_each_step_in_turn(story, disk):
         ("abuse", {"messages answered": 6, "absurd token counts": 1, "skills sold": 1, "revivals": 1}),
         ("handle", {"messages answered": 5, "tips that a handler paid": 1, "calls to the model": 4}),
         ("watch", {"notes and POSTs handled": 3, "reposts by a watch": 2, "POSTs that the owner heard of": 1}),
+        ("flood", {"notes and POSTs handled": 4, "POSTs that the owner heard of": 1}),
         ("plan", {"bills paid": 1, "approvals asked": 1, "calls to the model": 7, "reminders on time": 1}),
         ("weather", {"messages": 3, "revivals": 1, "old homes started": 1}),
     ],
@@ -73,6 +75,11 @@ def test_each_story_does_what_it_says(story, counts):
 def test_prepaid_thinking_buys_credit():
     """The owner's first step is quoted above `model.top_up_sats`, so it buys just enough, and the second buys again."""
     assert passes(Case(story="think", pricing=PREPAID)).counts["purchases of provider credit"] == 2
+
+
+@pytest.mark.slow
+def test_a_provider_that_keeps_overcharging_is_cut_off():
+    assert passes(Case(story="cheat", pricing=PREPAID)).excuses[NODE_CUT_OFF]
 
 
 def test_only_two_files_import_the_core():

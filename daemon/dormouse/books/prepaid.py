@@ -147,6 +147,8 @@ class Prepaid:
             if self._spare and await self._usable_msat() < need_msat:
                 await self._take_in(*self._spare)
                 await self._reconcile()
+        else:
+            await self._reconcile(may_have_more=True)
         if await self._usable_msat() >= need_msat:
             return
         if awaited is None:
@@ -209,7 +211,8 @@ class Prepaid:
         await self._store.write(arrived, self._store.now())
         self.key = key
 
-    async def _reconcile(self) -> None:
+    async def _reconcile(self, *, may_have_more: bool = False) -> None:
+        """With `may_have_more`, a purchase can show at any moment, so only a shortfall is believed."""
         key, url = self.key, self.url
         try:
             actual_msat = await self.node.credit_msat(key) if key else 0
@@ -219,6 +222,8 @@ class Prepaid:
         def book(tx: Tx, now: int) -> None:
             node_credit.note_disowned(tx, url, False)
             change_msat = actual_msat - node_credit.usable_msat(tx, url)
+            if may_have_more:
+                change_msat = min(0, change_msat)
             if change_msat > 0:
                 node_credit.book(
                     tx, url, Entry(now, EntryKind.CREDIT, credit_msat=change_msat, why="found at the provider")
@@ -231,7 +236,7 @@ class Prepaid:
             node_credit.add_loss(tx, url, -change_msat)
 
         await self._store.write(book, self._store.now())
-        self._is_reconciled = True
+        self._is_reconciled = not may_have_more
 
     def _check_may_buy(self, tx: Tx, need_msat: int) -> None:
         for intent in payments.awaited(tx):
