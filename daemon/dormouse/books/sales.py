@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
 from typing import Any
 
-from dormouse.books import credit, ledger, limits, totals
+from dormouse.books import credit, ledger, limits, payments, totals
 from dormouse.books.limits import Refusal
 from dormouse.config.settings import Settings
 from dormouse.store.agents import AgentRow
@@ -99,7 +99,7 @@ def close(tx: Tx, job: str, cost_msat: int, day: int, now: int, *, delivered: De
             totals.add_sale(tx, now, delivered.channel, delivered.item, sale.price_msat, sale.bought_msat)
         else:
             credit.shift(tx, sale.buyer, sale.price_msat, sale.bought_msat, now)
-        tally(tx, sale.buyer, cost_msat, sale.price_msat if delivered else 0, day)
+        tally(tx, sale.buyer, cost_msat, sale.price_msat if delivered else 0, day, payments.spent_by(tx, job))
 
 
 def book_missed(tx: Tx, buyer: str, price_msat: int, delivered: Delivered, now: int) -> None:
@@ -117,16 +117,19 @@ def cancel(tx: Tx, job: str, now: int) -> None:
     remove(tx, job)
 
 
-def tally(tx: Tx, buyer: str, cost_msat: int, earned_msat: int, day: int) -> None:
-    """A gain makes up for the day's losses so far. A loss was the agent's own spending."""
-    loss_msat = cost_msat - earned_msat
+def tally(tx: Tx, buyer: str, cost_msat: int, earned_msat: int, day: int, paid_out_msat: int = 0) -> None:
+    """A gain makes up for the day's losses so far. A loss was the agent's own spending.
+
+    What the job paid out counts towards the loss. The day's total has that already.
+    """
+    loss_msat = cost_msat + paid_out_msat - earned_msat
     if cost_msat:
         ledger.tally(tx, day, ledger.PAID_THINKING, ticks=1, msat=cost_msat)
     for who in (ledger.SALES_LOSS, _loss_on(buyer)):
         if loss_msat > 0 or ledger.spent(tx, day, who).msat:
             ledger.tally(tx, day, who, ticks=int(loss_msat > 0), msat=loss_msat)
-    if loss_msat > 0:
-        ledger.tally(tx, day, ledger.TOTAL, ticks=0, msat=loss_msat)
+    if cost_msat > earned_msat:
+        ledger.tally(tx, day, ledger.TOTAL, ticks=0, msat=cost_msat - earned_msat)
 
 
 def refusal_for(tx: Tx, buyer: str, price_msat: int, agent: AgentRow, settings: Settings, day: int) -> Refusal | None:
