@@ -9,12 +9,13 @@ from dormouse.base.text import is_url
 from dormouse.nostr.keys import from_bech32, is_hex_key, npub_of, parse_pubkey, read_records, tidy_key_text
 
 MAX_TARGET_CHARS = 5000  # an nprofile may be that long
+MAX_PURCHASE_SATS = 100_000_000
 
 _FORMS = "a URL such as https://example.com/skills/shop/answer, or NPUB/TOOL"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _TOOL = re.compile(r"[\w.:/-]{1,128}", re.ASCII)  # as MCP names them
 # One daemon sells for many agents. The path has no escapes, with which a server could read it as another's.
-_STALL = re.compile(r"((?:/[\w.~-]+)*?/skills/[\w-]+)(?:/[\w-]+)?/?", re.ASCII)
+_STALL = re.compile(r"((?:/[\w.~-]+)*?/skills/[\w-]+)(?:/([\w-]+))?/?", re.ASCII)
 _RELAY_RECORD = 1
 
 
@@ -36,6 +37,12 @@ class WebService:
         """The origin; or, for a path like /skills/AGENT/SKILL, that agent's catalogue."""
         stall = _STALL.fullmatch(urlsplit(self.url).path)
         return self.origin + (stall[1].lower() if stall else "")
+
+    @property
+    def skill(self) -> str | None:
+        """If its path is like /skills/AGENT/SKILL."""
+        stall = _STALL.fullmatch(urlsplit(self.url).path)
+        return stall[2].lower() if stall and stall[2] else None
 
     def is_sold_by(self, seller: str) -> bool:
         """An origin stands for every agent that sells there."""

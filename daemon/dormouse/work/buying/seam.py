@@ -9,6 +9,7 @@ from dormouse.base.errors import DormouseError
 from dormouse.config.sellers import Service
 
 MAX_CLAIM_CHARS = 32_000  # snapshots hold it until the result has come
+OWN_SERVICE = "That is the agent's own service, and it never buys from itself."
 
 Inputs = Mapping[str, Any]  # JSON
 
@@ -27,9 +28,13 @@ class SellerError(DormouseError):
 class NotYetError(SellerError):
     """No answer, a passing failure, "still working", or a demand for payment after it was made."""
 
-    def __init__(self, message: str, words: str = "", *, wait_seconds: float | None = None) -> None:
+    def __init__(
+        self, message: str, words: str = "", *, wait_seconds: float | None = None, is_working: bool = False
+    ) -> None:
+        """A seller who `is_working` has said so, and is waited for longer."""
         super().__init__(message, words)
         self.wait_seconds = wait_seconds
+        self.is_working = is_working
 
 
 @dataclass(frozen=True, slots=True, repr=False)

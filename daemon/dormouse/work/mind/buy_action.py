@@ -22,6 +22,7 @@ class Buy(BaseAction):
     target: str
     inputs: dict[str, JsonValue]
     max_sats: int
+    goal: int = 0  # that gets the result, if it comes after an approval
 
     @property
     def service(self) -> Service:

@@ -1,0 +1,232 @@
+"""The one purchase of a service: ask the price, pay it once, and fetch the result, from wherever a crash left off."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import anyio
+
+from dormouse.base.clock import MINUTE
+from dormouse.base.errors import RelayError, UsageError, WalletError
+from dormouse.base.retry import retry_seconds
+from dormouse.base.text import encodable, printable_line
+from dormouse.books import payments, wording
+from dormouse.books.payer import Payer
+from dormouse.books.payments import OPEN, SETTLED, Intent, Purpose
+from dormouse.books.purchases import PaymentRefusedError, Purchase
+from dormouse.config.identity import Identity
+from dormouse.config.sellers import NostrService, WebService, read_service
+from dormouse.jobs import notices
+from dormouse.lightning.invoices import Invoice, parse_invoice
+from dormouse.skills.limits import MAX_VALUE_CHARS
+from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.connection import Tx
+from dormouse.store.database import AgentStore
+from dormouse.work.buying import claims, inputs
+from dormouse.work.buying.claims import Claim
+from dormouse.work.buying.order import Order
+from dormouse.work.buying.seam import (
+    MAX_CLAIM_CHARS,
+    OWN_SERVICE,
+    Delivery,
+    NotYetError,
+    Offer,
+    OpenSeller,
+    Seller,
+    SellerError,
+)
+
+WORKING_SECONDS = 5 * MINUTE  # for a seller who says that they are working on it
+FAILING_SECONDS = 2 * MINUTE  # for one who fails or is silent, and for a wallet in doubt; enough for a restart
+OPERATORS_FAILING_SECONDS = 20  # someone is at the terminal, and can run the command again
+FEWEST_TRIES = 3  # however long each one takes
+LONGEST_PAUSE_SECONDS = 20
+WORDS_CHARS = 500
+
+_CUT = f"\n[The rest is cut off: a result has at most {MAX_VALUE_CHARS:,} characters.]"
+_NO_PROOF = " The wallet gave no preimage, which this seller may need as proof."
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Bought:
+    """What came of a purchase. Once the asker has the result, `close` ends the claim."""
+
+    result: str | None = None  # untrusted
+    intent: Intent | None = None  # if there was a price
+    problem: str = ""  # why there is no result, in our own words
+    words: str = ""  # the seller's, and untrusted
+    was_paid_earlier: bool = False
+
+    @property
+    def paid_msat(self) -> int:
+        return self.intent.amount_msat if self.intent and self.intent.state == SETTLED else 0
+
+    def close(self, tx: Tx) -> None:
+        if self.intent and self.result is not None:
+            claims.close(tx, self.intent.id)
+
+
+def bounded(result: str) -> str:
+    return result if len(result) <= MAX_VALUE_CHARS else result[: MAX_VALUE_CHARS - len(_CUT)] + _CUT
+
+
+def checked_invoice(offer: Offer, max_sats: int) -> Invoice:
+    """The payer checks its network and its expiry, and the limits."""
+    try:
+        invoice = parse_invoice(offer.invoice)
+    except UsageError:
+        raise PaymentRefusedError("The seller's invoice is not valid.") from None
+    if not invoice.amount_msat:
+        raise PaymentRefusedError("The seller's invoice has no amount.")
+    asked = f"{invoice.amount_msat / MSAT_PER_SAT:,.12g} sats"
+    if offer.stated_msat is not None and invoice.amount_msat > offer.stated_msat:
+        message = f"The seller's invoice is for {asked}, which is more than the price that they state."
+        raise PaymentRefusedError(message, reason="the invoice is for more than the stated price")
+    if invoice.amount_msat > max_sats * MSAT_PER_SAT:
+        message = f"The price is {asked}, and the most allowed is {max_sats:,}."
+        raise PaymentRefusedError(message, reason="the price is above max_sats")
+    if len(offer.claim) > MAX_CLAIM_CHARS:
+        raise PaymentRefusedError("The seller's demand for payment is too long to keep.")
+    return invoice
+
+
+class Buyer:
+    def __init__(self, identity: Identity, store: AgentStore, payer: Payer, open_seller: OpenSeller) -> None:
+        self._identity = identity
+        self._store = store
+        self._payer = payer
+        self._open_seller = open_seller
+
+    async def buy(self, order: Order, purchase: Purchase) -> Bought:
+        """Goes on with this purchase, or with one of the same thing that was left unfinished, rather than pay again.
+
+        Raises a DormouseError only if nothing was paid.
+        """
+        store, service = self._store, order.service
+        if isinstance(service, NostrService) and service.pubkey == self._identity.keys.pubkey:
+            raise PaymentRefusedError(OWN_SERVICE)
+        fingerprint = inputs.fingerprint(service, order.inputs)
+        if claim := await store.write(_take_up, purchase, fingerprint):
+            return replace(await self.collect(claim, purchase.purpose), was_paid_earlier=True)
+        if intent := await store.read(payments.get, purchase.id):
+            return Bought(None, intent, "Its result has been handed over, or given up.", was_paid_earlier=True)
+        await self._payer.wait_for_first_reading()
+        try:
+            async with self._open_seller(service) as seller:
+                return await self._buy_from(seller, order, replace(purchase, payee=service.seller), fingerprint)
+        except SellerError as error:
+            return Bought(problem=str(error), words=printable_line(error.words, WORDS_CHARS))
+
+    async def collect(self, claim: Claim, purpose: Purpose) -> Bought:
+        """The result of an earlier purchase. It pays nothing."""
+        intent = await self._store.read(payments.get, claim.id)
+        if claim.result is not None:
+            return Bought(claim.result, intent)
+        if intent is None or not claim.ticket:
+            return Bought(None, intent, "Its inputs have been erased, so the result cannot be fetched.")
+        try:
+            async with self._open_seller(read_service(claim.target)) as seller:
+                return await self._finish(seller, claim, intent, purpose)
+        except (SellerError, RelayError):
+            return Bought(None, intent, "The seller cannot be reached.")
+
+    async def _buy_from(self, seller: Seller, order: Order, purchase: Purchase, fingerprint: str) -> Bought:
+        schema = await seller.input_schema() if inputs.may_be_retyped(order.inputs) else None
+        sent = inputs.checked(inputs.typed(order.inputs, schema))
+        offer = await seller.ask(sent)
+        if isinstance(offer, Delivery):
+            return Bought(encodable(offer.text))
+        invoice = checked_invoice(offer, order.max_sats)
+        claim = Claim(
+            id=purchase.id,
+            holder=purchase.id,
+            cause=purchase.cause,
+            sender=await self._store.read(claims.sender_of, purchase.cause),
+            seller=purchase.payee,
+            target=order.target,
+            fingerprint=fingerprint,
+            inputs=json.dumps(sent, ensure_ascii=False),
+            ticket=offer.claim,
+            amount_msat=invoice.amount_msat or 0,
+            created_at=self._store.now(),
+        )
+
+        def on_reserve(tx: Tx, intent: Intent) -> None:
+            if purchase.on_reserve:
+                purchase.on_reserve(tx, intent)
+            claims.add(tx, claim)
+
+        async def get_invoice() -> Invoice:
+            return invoice
+
+        intent = await self._payer.pay(replace(purchase, on_reserve=on_reserve), claim.amount_msat, get_invoice)
+        if intent.payment_hash != invoice.payment_hash:  # another process has made this very purchase meanwhile
+            return await self.buy(order, purchase)
+        return await self._finish(seller, claim, intent, purchase.purpose)
+
+    async def _finish(self, seller: Seller, claim: Claim, intent: Intent, purpose: Purpose) -> Bought:
+        store = self._store
+        patience_seconds = OPERATORS_FAILING_SECONDS if purpose is Purpose.OPERATOR_SERVICE else FAILING_SECONDS
+        intent = await self._outcome_of(intent, patience_seconds)
+        if intent.state != SETTLED:
+            return Bought(None, intent)
+        preimage = intent.preimage
+        with suppress(WalletError):
+            preimage = preimage or await self._payer.preimage_of(intent)
+        attempt = partial(seller.collect, json.loads(claim.inputs), claim.ticket, preimage)
+        began, failures = anyio.current_time(), 0
+        failing_since = began
+        while True:
+            try:
+                result = encodable((await attempt()).text)
+            except (SellerError, RelayError) as error:
+                failures, now = failures + 1, anyio.current_time()
+                passing = error if isinstance(error, NotYetError) else None
+                failing_since = now if passing and passing.is_working else failing_since
+                is_final = isinstance(error, SellerError) and not passing
+                is_late = now - failing_since >= patience_seconds and failures >= FEWEST_TRIES
+                if is_final or is_late or now - began >= WORKING_SECONDS:
+                    return await self._give_up(claim, intent, error, has_proof=bool(preimage))
+                asked_seconds = (passing and passing.wait_seconds) or 0
+                await anyio.sleep(min(max(retry_seconds(failures, longest=8), asked_seconds), LONGEST_PAUSE_SECONDS))
+            else:
+                await store.write(claims.note_result, claim.id, bounded(result))
+                return Bought(result, intent)
+
+    async def _outcome_of(self, intent: Intent, patience_seconds: float) -> Intent:
+        """It asks the wallet itself, since a command has no routine that would."""
+        deadline, rounds = anyio.current_time() + patience_seconds, 0
+        while intent.state == OPEN and anyio.current_time() < deadline:
+            rounds += 1
+            await anyio.sleep(retry_seconds(rounds, first=0.5, longest=8))
+            await self._payer.ask_after_open(will_ask_again=True)
+            latest = await self._store.read(payments.get, intent.id)
+            intent = latest or intent
+        return intent
+
+    async def _give_up(self, claim: Claim, intent: Intent, error: Exception, *, has_proof: bool) -> Bought:
+        if not isinstance(error, SellerError):
+            return Bought(None, intent, "No relay answered, so the result could not be fetched.")
+        problem = str(error) + _NO_PROOF * (not has_proof and isinstance(read_service(claim.target), WebService))
+        await self._store.write(self._remember, claim, problem)
+        self._identity.log.warning("%s was paid and did not deliver. %s", claim.seller, problem)
+        return Bought(None, intent, problem, printable_line(error.words, WORDS_CHARS))
+
+    def _remember(self, tx: Tx, claim: Claim, problem: str) -> None:
+        is_news = claim.seller not in claims.undelivered_sellers(tx)
+        claims.note_problem(tx, claim.id, problem)
+        if is_news and claim.cause:  # a command's user has just been told
+            text = (
+                f"I paid {wording.sats(claim.amount_msat / MSAT_PER_SAT, self._identity.settings)} to {claim.seller}, "
+                f"and got nothing. {problem} I will not pay them again without your approval: see /purchases."
+            )
+            notices.tell_owner(tx, self._identity, text, {"event": "undelivered"}, self._store.now())
+
+
+def _take_up(tx: Tx, purchase: Purchase, fingerprint: str) -> Claim | None:
+    if (claim := claims.held_by(tx, purchase.id)) or payments.get(tx, purchase.id):
+        return claim
+    if claim := claims.left_behind(tx, fingerprint, purchase.purpose, purchase.cause):
+        claims.hand_to(tx, claim.id, purchase.id, purchase.cause)
+    return claim
