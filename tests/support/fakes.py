@@ -111,7 +111,7 @@ class FakeWallet(MemoryWallet):
 
     def _outcome(self, payment):
         if payment.state is PayState.SETTLED:
-            return Outcome(PayState.SETTLED, payment.fee_msat)
+            return Outcome(PayState.SETTLED, payment.fee_msat, preimage=self.preimage(payment.invoice.payment_hash))
         if payment.state is PayState.FAILED or payment.fault.failed_for:
             return Outcome(PayState.FAILED, words="No route was found.")
         return Outcome(PayState.PENDING)

@@ -182,6 +182,19 @@ class Page:
         return self.headers.get("location") if self.status in (301, 302, 303, 307, 308) else None
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class WebRequest:
+    """To a service, which may take its time."""
+
+    method: str
+    url: str
+    body: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = HTTP_TIMEOUT_SECONDS
+    max_bytes: int = 0
+    is_trusted: bool = False  # the operator has typed its address, so that may be a private one
+
+
 class HttpClients:
     """One httpx client per proxy, made on first use. None follows redirects or keeps cookies."""
 
@@ -245,8 +258,12 @@ class HttpClients:
         self, url: str, policy: NetworkPolicy, *, guarded: bool, headers: Mapping[str, str], max_bytes: int
     ) -> Page:
         """Like `fetch`, for callers that read refusals or follow redirects."""
+        return await self.send(WebRequest("GET", url, headers=headers, max_bytes=max_bytes), policy, guarded=guarded)
+
+    async def send(self, asked: WebRequest, policy: NetworkPolicy, *, guarded: bool) -> Page:
+        url, headers = asked.url, {**asked.headers, "Accept-Encoding": "identity"}
         client = self.for_url(url, policy)
-        request = client.build_request("GET", url, headers={**headers, "Accept-Encoding": "identity"})
+        request = client.build_request(asked.method, url, content=asked.body, headers=headers, timeout=asked.seconds)
         if guarded and (address := await pin_public_address(url, policy)):
             request.extensions = {**request.extensions, "sni_hostname": request.url.raw_host.decode()}
             request.url = request.url.copy_with(host=address)
@@ -257,7 +274,7 @@ class HttpClients:
             body = bytearray()
             async for chunk in response.aiter_raw():
                 body += chunk
-                if len(body) > max_bytes:
+                if len(body) > asked.max_bytes:
                     return Page(response.status_code, response.headers, None)
             return Page(response.status_code, response.headers, bytes(body))
         finally:

@@ -11,18 +11,20 @@ from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
 from dormouse.base.waiting import Lock, Observable
 from dormouse.books import payments, purchases, readings, wording
-from dormouse.books.payments import FAILED, OPEN, SETTLED, Intent, Purpose
+from dormouse.books.payments import FAILED, OPEN, SERVICES, SETTLED, Intent, Purpose
 from dormouse.books.purchases import PaymentRefusedError, Purchase
 from dormouse.books.standing import FundsFreed, update_state
-from dormouse.books.treasury import WalletHint
+from dormouse.books.treasury import UNREAD, WalletHint
 from dormouse.config.identity import Identity
 from dormouse.lightning.invoices import Invoice
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import PROBE_MSAT, RECOVERED_MEMO, BeforeSending, Outcome, PayState, Wallet, as_ecash
+from dormouse.wallets.checks import proven_preimage
 
 STEADY_SECONDS = 10 * MINUTE  # of asking, before a running agent believes its clock that a request cannot still arrive
+FIRST_READING_SECONDS = 30
 
 SaveFirst = Callable[[bool], Awaitable[str | None]]
 """Puts the intent on a relay, so that even a revival cannot pay again. Told whether it must get there.
@@ -189,6 +191,14 @@ class Payer:
         agent = await self._store.read(agents.load)
         return not readings.difference_msat(balance_msat, agent.booked_msat + agent.drift_msat)
 
+    async def preimage_of(self, intent: Intent) -> str:
+        """For a wallet that tells it only when asked again. Empty if it has none. Raises WalletError."""
+        return proven_preimage((await self._wallet.lookup_payment(intent.payment_hash)).preimage, intent.payment_hash)
+
+    async def wait_for_first_reading(self) -> None:
+        """A job that does not think may run before the wallet has been read, and could pay nothing then."""
+        await self._wallet_problem.wait_until(lambda: self._wallet_problem.value != UNREAD, FIRST_READING_SECONDS)
+
     async def give_up(self, intent: Intent) -> Intent:
         """On the operator's word. One that has ended stays as it is."""
         return await self._conclude(intent, Outcome(PayState.FAILED, words="released by the operator"))
@@ -225,9 +235,13 @@ class Payer:
         if outcome.state not in (PayState.SETTLED, PayState.FAILED):
             return await store.read(payments.get, intent.id) or intent
         state = SETTLED if outcome.state is PayState.SETTLED else FAILED
+        is_proof = state == SETTLED and intent.purpose in SERVICES
+        preimage = proven_preimage(outcome.preimage, intent.payment_hash) if is_proof else ""
 
         def conclude(tx: Tx, now: int) -> Intent:
-            news = purchases.conclude(tx, intent.id, state, now, fee_msat=outcome.fee_msat, words=outcome.words)
+            news = purchases.conclude(
+                tx, intent.id, state, now, fee_msat=outcome.fee_msat, words=outcome.words, preimage=preimage
+            )
             if news and agents.load(tx).wallet_read_at is not None and not self._wallet_problem.value:
                 update_state(tx, settings, now)
             tx.save(at_once=True)

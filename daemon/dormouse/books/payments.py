@@ -41,6 +41,7 @@ class Intent:
     ended_at: int | None = None
     words: str = ""
     awaited: str | None = None  # the provider's id of a top-up that has not shown there yet; a secret
+    preimage: str = ""  # kept only for a service, whose seller wants it as proof
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Intent))} FROM payments WHERE agent = :agent"

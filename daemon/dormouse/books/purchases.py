@@ -153,7 +153,9 @@ def begin_payment(
     return intent, True
 
 
-def conclude(tx: Tx, intent_id: str, state: str, now: int, *, fee_msat: int = 0, words: str = "") -> Intent | None:
+def conclude(
+    tx: Tx, intent_id: str, state: str, now: int, *, fee_msat: int = 0, words: str = "", preimage: str = ""
+) -> Intent | None:
     """Returns the intent if this was news. The wallet's last word counts: a failed payment may yet settle."""
     intent = payments.get(tx, intent_id)
     if intent is None or intent.state in (SETTLED, state):
@@ -168,7 +170,7 @@ def conclude(tx: Tx, intent_id: str, state: str, now: int, *, fee_msat: int = 0,
         # What the wallet will show when next read, so that the lifecycle sees no false rise or dip meanwhile.
         after = agents.load(tx)
         agents.update(tx, wallet_msat=after.booked_msat + after.drift_msat - min(before.held_msat, after.paying_msat))
-    intent = replace(intent, state=state, fee_msat=fee_msat, ended_at=now, words=words)
+    intent = replace(intent, state=state, fee_msat=fee_msat, ended_at=now, words=words, preimage=preimage)
     payments.save(tx, intent)
     return intent
 

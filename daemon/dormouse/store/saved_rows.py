@@ -41,6 +41,7 @@ TABLES = {
     "zaps": Table(Group.WORK, "receipt_id"),
     "tenders": Table(Group.WORK, "reference"),
     "unsent_nutzaps": Table(Group.WORK, "purchase"),
+    "claims": Table(Group.WORK, "id"),
     "inbox": Table(Group.WORK, "id"),
     "journal": Table(Group.WORK, "job", "key"),
     "outbox": Table(Group.WORK, "seq"),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
-from dormouse.base.network import HttpClients, NetworkPolicy
+from dormouse.base.network import HttpClients, NetworkPolicy, Page, WebRequest
 from dormouse.config.identity import Identity
 from dormouse.models.base import Model
 from dormouse.nostr.attachments import Attachment
@@ -55,6 +55,9 @@ class MemoryAdapters:
 
     async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
         return await self.web.fetch_picture(file)
+
+    async def send(self, identity: Identity, request: WebRequest) -> Page:
+        return await self.web.send(request)
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         return await self.web.post_json(url, body)

@@ -110,11 +110,13 @@ class MemoryWallet:
                 return Outcome(PayState.FAILED, words=refusal)
             self._send(invoice, fee_msat=0)
         await checkpoint()  # a crash here finds the money gone and the answer unheard
-        return Outcome(PayState.SETTLED)
+        return Outcome(PayState.SETTLED, preimage=self.preimage(invoice.payment_hash))
 
     async def lookup_payment(self, payment_hash: str) -> Outcome:
         await self._request()
-        return Outcome(PayState.SETTLED if self._has_sent(payment_hash) else PayState.NOT_FOUND)
+        if not self._has_sent(payment_hash):
+            return Outcome(PayState.NOT_FOUND)
+        return Outcome(PayState.SETTLED, preimage=self.preimage(payment_hash))
 
     def watch(self, tasks: Tasks, on_change: Callable[[], None]) -> None:
         self._watchers.append(on_change)

@@ -2,13 +2,14 @@
 
 import json
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from anyio.lowlevel import checkpoint
 
-from dormouse.base.network import NetworkPolicy, Page
+from dormouse.base.endpoint import NoReplyError
+from dormouse.base.network import NetworkPolicy, Page, WebRequest
 from dormouse.nostr.attachments import Attachment
 from dormouse.testing.wallet import MemoryWallet
 from dormouse.tools.base import ToolError
@@ -24,6 +25,7 @@ class MemoryWeb:
         self.pages: dict[str, str] = {}
         self.feeds: dict[str, list[Entry]] = {}  # newest first
         self.files: dict[str, bytes] = {}  # as they are served
+        self.sites: dict[str, Callable[[WebRequest], Awaitable[Page]]] = {}  # that sell, by host
         self.downloads: list[str] = []
         self.hooks: list[tuple[str, Mapping[str, Any]]] = []
 
@@ -56,6 +58,12 @@ class MemoryWeb:
             raise DownloadError("There is no such file.")
         media_type, encoded = fit_picture(None, opened(file, self.files[file.url]))
         return media_type, b64decode(encoded)
+
+    async def send(self, request: WebRequest) -> Page:
+        await checkpoint()
+        if site := self.sites.get(urlsplit(request.url).netloc):
+            return await site(request)
+        raise NoReplyError("cannot be reached")
 
     async def post_json(self, url: str, body: Mapping[str, Any]) -> bool:
         await checkpoint()

@@ -49,6 +49,8 @@ class Outcome:
     """For how long after it was sent the request may still reach the wallet."""
     has_expired: bool = False
     """Of a PENDING one: the wallet says only "expired", so it has failed unless the balance still lacks it."""
+    preimage: str = field(default="", repr=False, compare=False)
+    """Of a settled payment, in hex, if the wallet knows it. Most sellers of a service want it as proof."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,7 +26,9 @@ class Row:
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(self.state, self.payment.fee_msat if self.state is PayState.SETTLED else 0)
+        return Outcome(
+            self.state, self.payment.fee_msat if self.state is PayState.SETTLED else 0, preimage=self.preimage
+        )
 
 
 def read_row(body: object) -> Row | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import anyio
@@ -144,12 +144,12 @@ class NwcWallet:
             with suppress(WalletError):
                 known = await self.lookup_payment(invoice.payment_hash)
             if known.state is PayState.SETTLED or not (preimage or known.state is PayState.NOT_FOUND):
-                return known
+                return replace(known, preimage=preimage or known.preimage)
         now = self._channel.wallet_now()
         amount_msat, memo = invoice.amount_msat or 0, invoice.description or ""
         payment = Payment(invoice.payment_hash, -amount_msat, fee_msat or 0, now, memo, memo)
         self._remember(Transaction(payment, True, PayState.SETTLED, now, preimage))
-        return Outcome(PayState.SETTLED, payment.fee_msat)
+        return Outcome(PayState.SETTLED, payment.fee_msat, preimage=preimage)
 
     async def lookup_payment(self, payment_hash: str) -> Outcome:
         found = await self._find(payment_hash, outgoing=True)

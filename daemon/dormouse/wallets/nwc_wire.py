@@ -54,7 +54,7 @@ class Transaction:
     @property
     def outcome(self) -> Outcome:
         fee_msat = self.payment.fee_msat if self.state is PayState.SETTLED else 0
-        return Outcome(self.state, fee_msat, has_expired=self.has_expired)
+        return Outcome(self.state, fee_msat, has_expired=self.has_expired, preimage=self.preimage)
 
     def less_its_fee(self) -> "Transaction":
         payment = self.payment

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
+from dormouse.base.network import Page, WebRequest
 from dormouse.config.identity import Identity
 from dormouse.models.base import Model
 from dormouse.nostr.attachments import Attachment
@@ -44,6 +45,9 @@ class Adapters(Protocol):
 
     async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
         """Its media type and its bytes. Raises ToolError."""
+
+    async def send(self, identity: Identity, request: WebRequest) -> Page:
+        """Follows no redirect. Raises NoReplyError and ForbiddenAddressError."""
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         """Whether the server took it."""

@@ -45,6 +45,7 @@ from dormouse.work.skills.running import SkillRunner
 from dormouse.work.thinkers import Thinkers
 
 if TYPE_CHECKING:
+    from dormouse.work.buying.buyer import Buyer
     from dormouse.work.tracing.recorder import Recorder
 
 
@@ -68,6 +69,7 @@ class Mind:
         on_leaving_node: Callable[[], None],
     ) -> None:
         self._identity, self._store, self._adapters = identity, store, adapters
+        self._relays = relays
         self._wallet, self._payer, settings = wallet, payer, identity.settings
         model, policy = adapters.search_model(identity), identity.settings.network.policy
         self.searcher = Searcher(store, Indexer(store, model, policy, tasks, identity.log) if model else None)
@@ -92,7 +94,8 @@ class Mind:
             tracer=tracer,
         )
         publisher = Publisher(identity, store, relays, lookups, replies)
-        self.approver = Approver(identity, store, replies, Performer(settings, store.now, publisher, payees))
+        performer = Performer(settings, store.now, publisher, payees, self.buyer)
+        self.approver = Approver(identity, store, replies, performer)
         outside = OutsideTools(lambda: adapters.plugins, mcp)
         self.describe_tools = partial(outside.store_descriptions, store, identity.log)
         if mcp:
@@ -127,6 +130,13 @@ class Mind:
         there = at_node(self._identity, url)
         node = self._adapters.provider(there)
         return Prepaid(there, self._store, node, self._payer, as_ecash(self._wallet)) if node else None
+
+    def buyer(self, *, by_operator: bool = False) -> "Buyer":
+        from dormouse.wiring.buying import make_buyer
+
+        return make_buyer(
+            self._identity, self._store, self._adapters, self._relays, self._payer, by_operator=by_operator
+        )
 
     def _built_in_tools(self, lookups: Lookups, replies: Replies, invoicer: Invoicer) -> list[Tool]:
         identity, store = self._identity, self._store

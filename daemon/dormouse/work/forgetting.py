@@ -9,6 +9,7 @@ from dormouse.jobs.job import Command, Job
 from dormouse.store import agents, program_calls, traces
 from dormouse.store.connection import Tx
 from dormouse.work import chat_log
+from dormouse.work.buying import claims
 from dormouse.work.handlers import state
 from dormouse.work.mind import approvals, conversations, reminders
 
@@ -37,6 +38,7 @@ def forget(tx: Tx, job: Job, settings: Settings, now: int) -> None:
         ).rowcount
         erased += reminders.forget_sent(tx)
         erased += sum(approvals.forget(tx, person) for person in people)
+    erased += claims.forget(tx, people)
     for person in people:
         erased += conversations.forget(tx, person) + state.forget(tx, person) + program_calls.forget(tx, person)
         agents.erase_from_snapshots(tx, person)  # even if nothing was left here: a pack may hold what was dropped

@@ -18,6 +18,7 @@ from dormouse.jobs.inbox import SEEN_SECONDS
 from dormouse.store import agents, program_calls
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
+from dormouse.work.buying import claims
 from dormouse.work.handlers import state
 from dormouse.work.mind import notes
 from dormouse.work.mind.publishing import deeds
@@ -96,6 +97,7 @@ def _erase_expired(tx: Tx, settings: Settings, now: int, believed: int) -> None:
 
 def _prune_money(tx: Tx, now: int) -> None:
     payments.prune(tx, now - ENDED_PAYMENT_SECONDS)
+    claims.prune(tx)
     invoices.prune(tx, now - DAY)
     ledger.prune_tallies(tx, now // DAY - 30)
     tx.execute("DELETE FROM approvals WHERE agent = :agent AND expires_at < :line", line=now - SEEN_SECONDS)

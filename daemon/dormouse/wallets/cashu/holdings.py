@@ -23,6 +23,7 @@ EXPIRED = "expired"
 KEPT_SECONDS = 7 * DAY
 
 _HERE = "agent = :agent AND mint = :mint"
+_SENT = "agent = :agent AND reference = :reference AND amount_msat < 0"
 _PAYMENTS = "SELECT reference, amount_msat, fee_msat, settled_at, memo FROM cashu_payments"
 
 
@@ -140,6 +141,14 @@ def payment(tx: Tx, reference: str, *, is_income: bool) -> Payment | None:
     sql = f"{_PAYMENTS} WHERE agent = :agent AND reference = :reference AND (amount_msat > 0) = :is_income"
     rows = tx.rows(sql, reference=reference, is_income=is_income)
     return Payment(*rows[0]) if rows else None
+
+
+def note_preimage(tx: Tx, reference: str, preimage: str) -> None:
+    tx.execute(f"UPDATE cashu_payments SET preimage = :preimage WHERE {_SENT}", reference=reference, preimage=preimage)
+
+
+def preimage(tx: Tx, reference: str) -> str:
+    return str(tx.value(f"SELECT preimage FROM cashu_payments WHERE {_SENT}", reference=reference) or "")
 
 
 def settled_since(tx: Tx, mint: str, since: int) -> Sequence[Payment]:

@@ -33,7 +33,7 @@ SMALL_CHANGE_SATS = 64  # may be tied up by any payment; more only by one that i
 
 def outcome_of(tx: Tx, reference: str) -> Outcome:
     if paid := holdings.payment(tx, reference, is_income=False):
-        return Outcome(PayState.SETTLED, paid.fee_msat)
+        return Outcome(PayState.SETTLED, paid.fee_msat, preimage=holdings.preimage(tx, reference))
     if (operation := operations.payment(tx, reference)) is None:
         return Outcome(PayState.NOT_FOUND, request_lifetime_seconds=REQUEST_LIFETIME_SECONDS)
     if operation.failure is None:
@@ -185,7 +185,7 @@ class Paying:
         if (operation := await store.read(_if_open, melt)) is None:
             return
         if answer and answer.state == "PAID":
-            await self._finish(operation, answer.change)
+            await self._finish(operation, answer.change, answer.preimage)
             return
         if (answer or refusal) and not operation.has_arrived:
             await store.write(operations.save, operation := replace(operation, has_arrived=True))
@@ -196,7 +196,8 @@ class Paying:
         except MintRefusedError:  # it has forgotten the quote
             quote = None
         if quote.state == "PAID" if quote else states == {"SPENT"}:
-            await self._finish(operation, ())  # some mints list the change of an old quote in any order
+            # Some mints list the change of an old quote in any order.
+            await self._finish(operation, (), quote.preimage if quote else None)
             return
         if quote.state == "PENDING" if quote else "PENDING" in states:
             if not operation.has_arrived:
@@ -215,10 +216,16 @@ class Paying:
         age_seconds = abs(self._purse.store.now() - melt.started_at)
         return min(age_seconds, asked_seconds if self.will_ask_again else age_seconds) <= REQUEST_LIFETIME_SECONDS
 
-    async def _finish(self, operation: Operation, change: Sequence[Signature]) -> None:
+    async def _finish(self, operation: Operation, change: Sequence[Signature], preimage: str | None) -> None:
         purse, blanks = self._purse, self._purse.outputs(operation)
         signed = zip(blanks, change, strict=False) if change else await purse.mint.restore(blanks)
-        await purse.store.write(_finish_melt, operation, await purse.unblind(signed), purse.store.now())
+        proofs = await purse.unblind(signed)
+
+        def finish(tx: Tx) -> None:
+            _finish_melt(tx, operation, proofs, purse.store.now())
+            holdings.note_preimage(tx, operation.reference, preimage or "")
+
+        await purse.store.write(finish)
 
 
 def _most_sats(amount_msat: int) -> int:

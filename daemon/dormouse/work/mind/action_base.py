@@ -23,6 +23,8 @@ class Result:
     made: str = ""  # the id of what it published
     max_chars: int = MAX_RESULT_CHARS  # of the text, for the model
     reason: str = ""  # why it was not done, for the history; never the words of a model, a message or a page
+    bought: str = ""  # a service's result by itself, for a block or a handler
+    paid_msat: int = 0  # for that
 
 
 class BaseAction(BaseModel):

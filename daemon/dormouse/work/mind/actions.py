@@ -1,14 +1,14 @@
 """The things that may need the owner's approval, as data: described exactly, stored, and done once."""
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field, TypeAdapter
 
 from dormouse.base.text import quoted
 from dormouse.books import wording
 from dormouse.books.payments import FAILED, Purpose
-from dormouse.books.purchases import Purchase
+from dormouse.books.purchases import OnReserve, Purchase
 from dormouse.config.settings import Settings
 from dormouse.jobs.rights import Act
 from dormouse.lightning.invoices import Invoice
@@ -17,10 +17,14 @@ from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.work import payees
 from dormouse.work.mind.action_base import BaseAction
 from dormouse.work.mind.action_base import Result as Result
+from dormouse.work.mind.buy_action import Buy as Buy
 from dormouse.work.mind.goal_actions import WriteGoal as WriteGoal
 from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.publishing.writings import Writing
 from dormouse.work.payees import Payees
+
+if TYPE_CHECKING:
+    from dormouse.work.buying.buyer import Buyer
 
 
 class Pay(BaseAction):
@@ -51,7 +55,7 @@ class Pay(BaseAction):
         return f"a payment of {self.amount_msat // MSAT_PER_SAT} sats", self.to
 
 
-Action = Pay | WriteGoal | Writing
+Action = Pay | Buy | WriteGoal | Writing
 
 
 def load_action(json_text: str) -> Action:
@@ -60,13 +64,23 @@ def load_action(json_text: str) -> Action:
 
 
 class Performer:
-    def __init__(self, settings: Settings, clock: Callable[[], int], publisher: Publisher, payees: Payees) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Callable[[], int],
+        publisher: Publisher,
+        payees: Payees,
+        buyer: Callable[[], "Buyer"],
+    ) -> None:
         self._settings = settings
         self._now = clock
         self._publisher = publisher
         self._payees = payees
+        self._buyer = buyer
 
-    async def perform(self, action: Action, key: str, cause: str, *, may_be_repeat: bool = False) -> Result:
+    async def perform(
+        self, action: Action, key: str, cause: str, *, may_be_repeat: bool = False, on_reserve: OnReserve | None = None
+    ) -> Result:
         """`key` names it among all of the agent's, so that a payment is made once."""
         match action:
             case Pay():
@@ -75,6 +89,13 @@ class Performer:
                 text = wording.payment_result(intent, self._settings, with_words=False)
                 reason = "the wallet could not make the payment" if intent.state == FAILED else ""
                 return Result(text, outcome=intent.state, reason=reason)
+            case Buy():
+                from dormouse.work.buying.order import Order
+                from dormouse.work.mind.buy_results import result_of
+
+                purchase = Purchase(key, Purpose.SERVICE, cause, on_reserve=on_reserve)
+                bought = await self._buyer().buy(Order(action.target, action.inputs, action.max_sats), purchase)
+                return result_of(bought, self._settings)
             case WriteGoal():
                 return action.performed(self._settings, self._now())
             case _:

@@ -17,7 +17,7 @@ from dormouse.store import agents
 from dormouse.store.connection import Tx, together
 from dormouse.store.database import AgentStore
 from dormouse.work.mind import approvals
-from dormouse.work.mind.actions import Action, Pay, Performer, Result, load_action
+from dormouse.work.mind.actions import Action, Buy, Pay, Performer, Result, load_action
 from dormouse.work.mind.approvals import APPROVED, DENIED, DONE, WAITING, Approval
 from dormouse.work.mind.policy import Ruling, Situation, rule, why
 from dormouse.work.mind.toolkit import Tick
@@ -69,8 +69,15 @@ class Approver:
         approval = await store.write(_take, clean_code(code), said_at, store.now())
         key = _key_of(approval)
         is_old = approval.created_at <= ((await store.read(agents.load)).revived_at or -1)
+        action = load_action(approval.action)
         try:
-            result = await self._performer.perform(load_action(approval.action), key, key, may_be_repeat=is_old)
+            result = await self._performer.perform(action, key, key, may_be_repeat=is_old)
+            if isinstance(action, Buy):
+                from dormouse.work.mind.buy_results import after_approval
+
+                if result.outcome == "failed" and not await store.read(payments.get, key):
+                    raise DormouseError(result.text)
+                result = after_approval(result, action, self._identity.settings, store.now())
         except StorageError:
             raise
         except DormouseError as error:
@@ -87,6 +94,8 @@ class Approver:
 
     async def _ask(self, tick: Tick, action: Action) -> Result:
         settings, now, encoded = self._identity.settings, self._store.now(), action.model_dump_json()
+        if isinstance(action, Buy) and tick.job.price_msat:
+            return _refusal("for a customer, only a trusted seller is paid, and within their daily amount")
         waiting = await self._store.read(approvals.waiting, now)
         told = "It has not happened. The owner is asked, and it will be done if they approve; do not ask again."
         if any(approval.action == encoded for approval in waiting):
@@ -190,7 +199,7 @@ def _take(tx: Tx, code: str, said_at: int | None, now: int) -> Approval:
         return approval
     if approval.expires_at <= now:
         raise UsageError(f"{code} has expired. Ask for the action again if you still want it.")
-    if not isinstance(load_action(approval.action), Pay):  # it is done in one transaction, and waits until then
+    if not isinstance(load_action(approval.action), Pay | Buy):  # it is done in one transaction, and waits until then
         return approval
     if said_at is not None and said_at <= (agents.load(tx).revived_at or -1):
         raise UsageError(
