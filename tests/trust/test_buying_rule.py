@@ -96,7 +96,7 @@ def test_a_wrong_list_is_refused_with_advice(written, advice):
 
 def test_only_the_very_seller_is_trusted():
     named = f"shop.example=1,shop.example/skills/pip=2,mall.example/skills/pip=3,{SELLER.npub}=4"
-    settings = in_force(apply({}, {KEY: named, "nostr.relays": "wss://one.example"}))
+    settings = in_force(apply({}, {KEY: named, "nostr.relays": "wss://one.example", "wallet.kind": "nwc"}))
 
     def found(target):
         return allowance_for(read_service(target), settings)
