@@ -42,6 +42,7 @@ def test_outside_text_can_buy_only_on_a_sellers_amount_and_with_no_private_words
 
 def test_naming_a_seller_lifts_no_other_doubt():
     assert not any(at.may_be_repeat or at.tried_already or at.autonomy == "supervised" for at, _ in ALLOWED)
+    assert {rule(Act.BUY, replace(at, seller_owes=True), msat) for at, msat in ALLOWED} == {Ruling.ASK}
 
 
 def test_a_heartbeat_buys_from_a_named_seller_exactly_while_some_of_the_amount_is_left():

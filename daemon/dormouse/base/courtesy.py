@@ -18,7 +18,7 @@ _OFFER = r"(?:(?:if )?(?:you (?:ever )?(?:need|have)|there(?:s| is)) any(?:thing
 _OFFER += r"(?: questions| help)?(?: i can (?:help|do|assist)(?: you)?(?: with| for you)?)?)"
 _COURTESIES = "|".join(
     [
-        rf"(?:no |many )?(?:thanks|thank you|thx|ty)(?: so much| very much| a lot| again| too| as well)*(?: {_WHAT_FOR})?",
+        rf"(?:no |many )?(?:thanks|thank you|thx|ty)(?: so much| very much| a lot| again| too)*(?: {_WHAT_FOR})?",
         r"(?:youre|you are) (?:very |most |so )?welcome|(?:its |it was )?(?:my|a) pleasure|no (?:problem|worries)",
         r"(?:much|greatly) appreciated|(?:i )?(?:really )?appreciate (?:it|that|you)|cheers|any ?time|likewise",
         r"(?:im |always )?(?:glad|happy) (?:to|i could) (?:help|assist)|glad it helped|(?:same to )?you too",
@@ -26,7 +26,8 @@ _COURTESIES = "|".join(
         r"(?:great|nice|good) (?:post|note|work|job|answer)|well done|(?:message )?received|acknowledged|noted",
         rf"(?:(?:just |please )?let me know|feel free to (?:ask|reach out)) {_OFFER}",
         r"is there anything else(?: i can (?:help|do)(?: you)?(?: with| for you)?)?",
-        r"gracias|de nada|merci(?: beaucoup)?|danke(?: schön)?|obrigad[oa]|grazie|спасибо|ありがとう(?:ございます)?|谢谢",
+        r"gracias|de nada|merci(?: beaucoup)?|danke(?: schön)?|obrigad[oa]|grazie",
+        "спасибо|ありがとう(?:ございます)?|谢谢",
         "🙏|❤|💜|🧡|🫂|🤙|😊|🙂|👋|⚡",
     ]
 )

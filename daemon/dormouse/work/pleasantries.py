@@ -23,7 +23,7 @@ from dormouse.work.mind import conversations
 from dormouse.work.mind.briefing import SILENCE
 from dormouse.work.mind.conversations import Turn
 
-ANSWERED_PER_DAY = 1  # of a sender who may be a person. A bot that thanks for every reply stops there
+ANSWERED_PER_DAY = 1  # of a sender who may be a person, on each channel. A bot that thanks for every reply stops there
 KEPT_CHARS = 2000  # of another agent's answer, which costs its sender nothing
 
 _AN_ANSWER = "another agent's answer, which needs none"
@@ -61,7 +61,7 @@ class Pleasantries:
     def _takes_up(self, tx: Tx, job: Job, courtesy: Courtesy, is_bot: bool) -> bool:
         if reservations.get(tx, job.id) or self._may_be_a_yes(tx, job, courtesy, is_bot):
             return True
-        day, tally = today(agents.load(tx), self._store.now()), f"pleasantries of {job.sender}"
+        day, tally = today(agents.load(tx), self._store.now()), f"{job.channel} pleasantries of {job.sender}"
         if is_bot or ledger.spent(tx, day, tally).ticks >= ANSWERED_PER_DAY or not self._is_free(tx, job):
             return False
         ledger.tally(tx, day, tally, ticks=1, msat=0)

@@ -42,6 +42,7 @@ _COULD_LEAK = f"{_TAINTED} and sees the owner's private words"
 _SUPERVISED = "owner.autonomy is supervised"
 _LARGE = "the tick's payments would pass owner.approval_above_sats"
 PAST_ALLOWANCE = "it would pass the seller's daily amount in market.trusted_sellers"
+SELLER_OWES = "the seller was paid before and did not deliver"
 PRIVATE_INPUTS = "the goal is private, and the seller would read the inputs"
 LEAVES_BUDGET = "the goal that asks has a budget, which another goal could get round"
 
@@ -63,6 +64,7 @@ class Situation:
     in_skill: bool = False  # a block asks, and not the model, so the owner chose this step
     lacks_documents: bool = False  # there is none that its rights let it see
     tried_already: bool = False  # a tick that ended early has paid, perhaps for the same goal
+    seller_owes: bool = False  # it buys from one who was paid before and did not deliver
     has_budget: bool = False  # it works on a goal that has one
     seller_left_msat: int | None = None  # of today's amount, if it buys from a seller whom the owner has named
 
@@ -135,7 +137,7 @@ def _against_buying(situation: Situation, tick_payments_msat: int) -> dict[str, 
         causes |= {_TAINTED: False, _LARGE: False, PAST_ALLOWANCE: not situation.seller_left_msat}
     if _could_leak(situation):
         causes |= {_TAINTED: False, _COULD_LEAK: True}
-    return causes | {PRIVATE_INPUTS: situation.rights is PRIVATE_GOAL}
+    return causes | {PRIVATE_INPUTS: situation.rights is PRIVATE_GOAL, SELLER_OWES: situation.seller_owes}
 
 
 def is_on_allowance(situation: Situation) -> bool:
