@@ -68,6 +68,7 @@ from dormouse.work.commands import Commands
 from dormouse.work.handlers import records
 from dormouse.work.handlers.calls import HandlerCalls, Runner
 from dormouse.work.payees import Payees
+from dormouse.work.pleasantries import Pleasantries
 from dormouse.work.pruning import DailyChores, prune
 from dormouse.work.skills.calls import SkillCalls
 from dormouse.work.skills.trials import Trial
@@ -125,6 +126,7 @@ class Agent(ManagedAgent):
 
         self._lookups = Lookups(relays, identity.settings.nostr.every_relay)
         directory = Directory(self._lookups)
+        self._pleasantries = Pleasantries(identity, store, directory.profile_of)
         self._replies = Replies(identity, store, relays, directory)
         self._courier = Courier(identity, store, self._sending, relays, directory, self._sole_writer)
         self._wire_books(adapters)
@@ -253,6 +255,7 @@ class Agent(ManagedAgent):
             outages=outages,
             refusals=refusals,
             works=works,
+            screen=self._pleasantries.screen,
             tracer=self._tracer,
             channels=channels,
         )

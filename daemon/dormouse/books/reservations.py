@@ -75,6 +75,14 @@ def reserve(
     return None
 
 
+def has_free_tick(tx: Tx, who: str, settings: Settings, now: int) -> bool:
+    """Whether their next tick would be within the day's limits, and so take none of their credit."""
+    agent, stranger = agents.load(tx), _is_on_strangers_allowance(who, settings)
+    position = _position(tx, agent, who, today(agent, now))
+    cost_msat = limits.expected_msat(agent, settings, stranger=stranger)
+    return limits.refusal_for(position, settings, cost_msat, stranger=stranger) is None
+
+
 def extend(tx: Tx, job: str, step_msat: int, paid_out_msat: int, settings: Settings, now: int) -> None:
     """Makes the reservation cover one more step, which may cost up to `step_msat`. Raises UnaffordableError."""
     if (held := get(tx, job)) is None:

@@ -7,11 +7,11 @@ from dormouse.books.treasury import WalletHint
 from dormouse.channels import access, ignoring, zaps
 from dormouse.channels.ecash import written
 from dormouse.channels.ecash.written import Parted
-from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE
+from dormouse.channels.replies import AUTOMATIC_TAG, NOTICE, ZAP_TAG
 from dormouse.config.senders import NOBODY, is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox, senders, stages
-from dormouse.jobs.job import Channel, Job, Message
+from dormouse.jobs.job import IS_ANSWER, Channel, Job, Message
 from dormouse.lightning.zaps import Zap, read_receipt
 from dormouse.nostr import kinds
 from dormouse.nostr.attachments import described_by, label_of, read_file_message
@@ -55,7 +55,7 @@ def _from_dm(keys: Keys, event: Event) -> Job | None:
     if is_file_message := message.kind == kinds.FILE_MESSAGE:
         file, text = read_file_message(text, message.tags)
         described, dm_kind = [file], kinds.CHAT
-    address = files.in_address(described, is_file_message=is_file_message) | _notice_mark(message.tags)
+    address = files.in_address(described, is_file_message=is_file_message) | _marks(message.tags, is_dm=True)
     return Job(
         message.id,
         Channel.DM,
@@ -71,7 +71,7 @@ def _from_dm(keys: Keys, event: Event) -> Job | None:
 def _from_mention(event: Event, relay: str) -> Job:
     text = without_tokens(clean_text(event.content[:MAX_MESSAGE_CHARS])).strip()
     described = described_by(event.tags)
-    address = files.in_address(described) | _notice_mark(event.tags)
+    address = files.in_address(described) | _marks(event.tags, is_dm=False)
     kind, tags = reply_to(event, relay)
     place = {"root": root_id(event), "parent": parent_id(event), "parent_author": parent_author(event)}
     quotes = [[quote.target, quote.relay[:MAX_URL_CHARS]] for quote in quotes_of(event)[:MAX_QUOTES]]
@@ -88,8 +88,13 @@ def _from_mention(event: Event, relay: str) -> Job:
     )
 
 
-def _notice_mark(tags: Tags) -> dict[str, bool]:
-    return {ignoring.IS_NOTICE: True} if _automatic(tags) == NOTICE else {}
+def _marks(tags: Tags, *, is_dm: bool) -> dict[str, bool]:
+    """An answer has a receipt, or names what it answers. A note names that too when it is written unasked."""
+    if _automatic(tags) == NOTICE:
+        return {ignoring.IS_NOTICE: True}
+    has_receipt = any(len(tag) > 2 and tag[0] == AUTOMATIC_TAG for tag in tags)
+    is_threaded = is_dm and _automatic(tags) and any(tag[:1] in (("e",), (ZAP_TAG,)) for tag in tags)
+    return {IS_ANSWER: True} if has_receipt or is_threaded else {}
 
 
 def _automatic(tags: Tags) -> str | None:

@@ -108,7 +108,7 @@ class Replies:
 
     async def answer(self, job: Job, text: str, receipt: Receipt | None) -> Effect:
         """Raises RelayError if the kind of DM to use is unknown and cannot be looked up."""
-        mark = [AUTOMATIC_TAG, REPLY if receipt and receipt.delivered else NOTICE]
+        mark = [AUTOMATIC_TAG, REPLY if receipt and receipt.delivered and not job.is_answer else NOTICE]
         if receipt:  # for the agent's eyes alone
             keys, earned_msat = self._identity.keys, receipt.price_msat if receipt.delivered else 0
             mark.append(nip44.encrypt(keys, keys.pubkey, f"{receipt.cost_msat} {earned_msat}"))

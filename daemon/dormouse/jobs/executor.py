@@ -1,6 +1,6 @@
 """The tick executor: takes one job from its admission, through its work, to its end."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -45,6 +45,7 @@ class Executor:
         refusals: Refusals,
         works: Mapping[type, AnyWork],
         channels: Mapping[Channel, Delivery],
+        screen: Callable[[Job], Awaitable[Outcome | None]],
         tracer: Tracer | None = None,
     ) -> None:
         self._tracer = tracer
@@ -56,6 +57,7 @@ class Executor:
         self._refusals = refusals
         self._works = works
         self._channels = channels
+        self._screen = screen
 
     @property
     def wallet_problem(self) -> str | None:
@@ -108,6 +110,9 @@ class Executor:
 
     async def admit_to_think(self, job: Job) -> None:
         """For a job that finds only as it runs that it needs the model. Raises UnaffordableError if it must wait."""
+        if outcome := await self._screen(replace(job, thinks=True)):
+            await self.finish(job, outcome)
+            raise inbox.JobGoneError
         await self._treasury.wait_for_first_reading(hurry=job.sender != NOBODY)
         rank = await self._store.read(inbox.rank_of, job.sender, self._identity.settings)
         outage = Refusal.MODEL_DOWN if self._outages.seconds_left(rank) else None
@@ -142,7 +147,7 @@ class Executor:
         if job.may_think and is_past(job.expires_at, self._store.now()):
             outcome: Outcome | None = Outcome("dropped", "expired")
         else:
-            outcome = await work.prepare(job, job.request, journal)
+            outcome = await self._screen(job) or await work.prepare(job, job.request, journal)
         if outcome is None:
             outage = Refusal.MODEL_DOWN if self._outages.seconds_left(rank) else None
             admission = await self.admit(job, Refusal.PAUSED if is_paused and job.may_think else outage)

@@ -19,6 +19,7 @@ class Channel(StrEnum):
 
 
 PROGRAM_CHANNELS = (Channel.HTTP, Channel.MCP)
+IS_ANSWER = "is_answer"  # in a job's address
 
 
 @dataclass(frozen=True, slots=True, repr=False)  # these hold people's text
@@ -201,6 +202,11 @@ class Job:
     @property
     def is_public(self) -> bool:
         return self.channel is Channel.MENTION
+
+    @property
+    def is_answer(self) -> bool:
+        """Another agent wrote it in answer to something."""
+        return bool(self.address.get(IS_ANSWER))
 
     @property
     def is_begun(self) -> bool:

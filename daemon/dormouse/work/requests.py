@@ -20,6 +20,8 @@ COMMAND = re.compile(r"/([a-z][\w-]*)[.,:!?]*(?:\s+(.*))?", re.IGNORECASE | re.D
 
 def parsed(job: Job, text: str, library: Library, *, is_stranger: bool) -> Job:
     """To a stranger, a skill that is not open to them does not exist."""
+    if job.is_answer:  # a model's words order nothing, however they begin
+        return replace(job, request=Message(text[:MAX_MESSAGE_CHARS]), thinks=False)
     if len(text) > MAX_MESSAGE_CHARS:
         return replace(job, request=TooLong(), thinks=False)
 
