@@ -1,0 +1,1 @@
+"""Moves agents between two homes with all that they hold."""

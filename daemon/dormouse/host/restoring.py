@@ -1,0 +1,145 @@
+"""Restores a home's backup: unpacks it aside, brings each agent up to date there, and moves it in.
+
+So no daemon ever sees an agent in the state of the backup, and a restore that is cut off can simply be run again.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from dormouse.base.errors import DormouseError, UsageError
+from dormouse.config.identity import Identity
+from dormouse.config.secrets import Secrets
+from dormouse.host import catching_up, handover, revival
+from dormouse.host.app import open_services
+from dormouse.host.handover import Stage
+from dormouse.host.home import Home
+from dormouse.host.home_backup import scratch, unpack_home
+from dormouse.host.identity import load_identity
+from dormouse.host.moving import move, obstacles
+from dormouse.host.moving.choosing import Mover, Wanted, everyone
+from dormouse.host.registry import Registry, find_agent
+from dormouse.state.fetching import Found, NothingStoredError
+from dormouse.store import agents
+from dormouse.store.connection import Tx, transaction
+
+AT_ONCE = 50  # agents whose snapshots are in memory
+_ELSEWHERE = "It has been moved or revived since, and may run in another home. --take-over restores it all the same."
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    take_over: bool = False
+    offline: bool = False
+    without_plugins: bool = False
+
+
+@dataclass(slots=True)
+class Restored:
+    names: list[str] = field(default_factory=list)
+    caught_up: list[str] = field(default_factory=list)  # with a later snapshot
+    skipped: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)  # their relays did not say what they hold
+    lacking_plugins: list[str] = field(default_factory=list)
+
+
+def restore_home(
+    path: Path, target: Home, ask_password: Callable[[], str | None], choices: Choices, tell: Callable[[str], None]
+) -> Restored:
+    """It blocks."""
+    with scratch(target, "restore") as folder:
+        unpacked, made_at = unpack_home(path, folder, ask_password)
+        restoring = Restoring(Registry(unpacked), target, made_at, choices)
+        wanted = restoring.choose()
+        for first in range(0, len(wanted), AT_ONCE):
+            if first and not choices.offline:
+                tell(f"Asked the relays about {first:,} of {len(wanted):,}")
+            some = wanted[first : first + AT_ONCE]
+            restoring.catch_up(some, {} if choices.offline else anyio.run(_ask_relays, unpacked, some))
+        return restoring.move_in()
+
+
+class Restoring:
+    def __init__(self, unpacked: Registry, target: Home, made_at: int, choices: Choices) -> None:
+        self._unpacked = unpacked
+        self._target = target
+        self._made_at = made_at
+        self._choices = choices
+        self._done = Restored()
+
+    def choose(self) -> list[Identity]:
+        """The agents that the home lacks. It raises now what would keep them from being moved in."""
+        home, wanted = self._unpacked.home, dict[Mover, Identity]()
+        with transaction(home.database) as db, transaction(self._target.database, write=False) as other:
+            there = {each.pubkey for each in everyone(other) if each.stage not in (Stage.ARRIVING, Stage.ARRIVED)}
+            for each in everyone(db):
+                tx = Tx(db, each.id)
+                try:
+                    if each.pubkey in there:
+                        raise UsageError("This home has it already.")
+                    if not each.is_here:
+                        raise UsageError(f"It did not run in the home that was backed up. {each.stood_down}")
+                    wanted[each] = load_identity(home, agents.load(tx), Secrets())
+                    handover.set_stage(tx, None)
+                except UsageError as error:
+                    self._done.skipped[each.name] = str(error)
+            obstacles.refuse_clashes(other, Registry(self._target), list(wanted))
+        return list(wanted.values())
+
+    def catch_up(self, identities: Sequence[Identity], answers: Mapping[str, Found | DormouseError]) -> None:
+        registry, done = self._unpacked, self._done
+        with transaction(registry.home.database, write=False) as backed_up:
+            for identity in identities:
+                name, answer = identity.name, answers.get(identity.name)
+                agent = find_agent(backed_up, name)
+                found = answer if isinstance(answer, Found) else None
+                is_unknown = answer.silent if isinstance(answer, NothingStoredError) else answer and not found
+                if is_unknown:
+                    done.failed[name] = str(answer)
+                    continue
+                if found and catching_up.has_left(agent, found.highest) and not self._choices.take_over:
+                    done.skipped[name] = _ELSEWHERE
+                    continue
+                if found and catching_up.is_behind(agent, found):
+                    catching_up.from_snapshot(registry, Tx(backed_up, agent.id), identity.keys, found)
+                    done.caught_up.append(name)
+                else:
+                    with registry.changing(name) as tx:
+                        catching_up.as_it_is(tx, found.highest if found else None, self._made_at, registry.now())
+                done.names.append(name)
+
+    def move_in(self) -> Restored:
+        source, target = self._unpacked.home, self._target
+        _add_own_files(source, target)
+        if self._done.names:
+            wanted = Wanted(self._done.names)
+            moved = move.move(source, target, wanted, without_plugins=self._choices.without_plugins)
+            self._done.lacking_plugins = moved.lacking_plugins
+        return self._done
+
+
+async def _ask_relays(home: Home, identities: Sequence[Identity]) -> dict[str, Found | DormouseError]:
+    answers: dict[str, Found | DormouseError] = {}
+
+    async def ask(identity: Identity) -> None:
+        relays, policy = identity.settings.nostr.relays, identity.settings.network.policy
+        try:
+            answers[identity.name] = await revival.fetch(services, identity.keys, relays, policy, lambda _: None)
+        except DormouseError as error:
+            answers[identity.name] = error
+
+    async with open_services(home) as services, anyio.create_task_group() as tasks:
+        for identity in identities:
+            tasks.start_soon(ask, identity)
+    return answers
+
+
+def _add_own_files(source: Home, target: Home) -> None:
+    """The console's login, the list of plug-ins and whatever else the operator kept there. The home's own stay."""
+    for each in source.path.iterdir():
+        is_moved = each == source.agents or each.name.startswith(source.database.name)
+        is_untrue = each == source.plugins_file and target.lock_file.exists()  # it says what that daemon was given
+        if not (is_moved or is_untrue or (target.path / each.name).exists()):
+            each.rename(target.path / each.name)
