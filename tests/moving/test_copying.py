@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from dormouse.store import agents, copying, functions
-from dormouse.store.connection import Tx, connect
+from dormouse.store.connection import connect
 
 # Before a table is added here, look for whatever holds its rows' numbers without a foreign key, such as another
 # table's column or a piece of JSON. A move must rewrite that. Numbering by agent, with `Tx.append`, needs nothing.

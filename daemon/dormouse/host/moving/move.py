@@ -23,7 +23,7 @@ from dormouse.host.registry import Registry
 from dormouse.store import agents
 from dormouse.store.connection import Tx, transaction
 
-BATCH = 100  # are stopped at a time, while the others go on answering
+BATCH = 50  # are stopped at a time, while the others go on answering
 LOOK_SECONDS = 0.1
 STOP_PATIENCE_SECONDS = 180  # in which the daemon must stop one more of them
 
@@ -130,23 +130,33 @@ def _stop(source: Home, batch: Sequence[Mover], to: str) -> list[Mover]:
     """Returns those that are still this home's to give, once no daemon acts for them."""
     fewest, deadline = len(batch) + 1, 0.0
     while True:
-        with transaction(source.database) as db:
-            # Under the write lock, which a daemon that starts now needs before it reads any agent.
-            pulse = read_pulse(source)
+        with transaction(source.database, write=False) as db:
             present = [each for each in everyone(db, batch) if each.is_here and each.stage]
             running = [each for each in present if each.stage != Stage.STOPPED]
-            for each in running:  # each time, since an agent that starts forgets that it was asked
-                handover.set_stage(Tx(db, each.id), Stage.STOPPING if pulse else Stage.STOPPED, to)
-        if not (pulse and running):
+            # An agent that starts forgets that it was asked.
+            are_asked = all(each.stage == Stage.STOPPING and agents.load(Tx(db, each.id)).leaving for each in running)
+        if not running:
             return present
+        if not (are_asked and read_pulse(source)):
+            _ask_to_stop(source, running, to)
         if len(running) < fewest:
             fewest, deadline = len(running), time.monotonic() + STOP_PATIENCE_SECONDS
-        if time.monotonic() > deadline:
+        elif time.monotonic() > deadline:
             raise DormouseError(
                 f"The daemon of {source.path} has not stopped {obstacles.listed(each.name for each in running)}, "
                 "so they stay. Stop that daemon, and run the command again."
             )
-        time.sleep(LOOK_SECONDS)
+        if read_pulse(source):
+            time.sleep(LOOK_SECONDS)
+
+
+def _ask_to_stop(source: Home, movers: Sequence[Mover], to: str) -> None:
+    with transaction(source.database) as db:
+        # Under the write lock, which a daemon that starts now needs before it reads any agent.
+        stage = Stage.STOPPING if read_pulse(source) else Stage.STOPPED
+        for each in everyone(db, movers):
+            if each.is_here and each.stage in (Stage.CHOSEN, Stage.STOPPING):
+                handover.set_stage(Tx(db, each.id), stage, to)
 
 
 def _give_up(source: Home, movers: Sequence[Mover], revisions: dict[int, int], to: str) -> list[Mover]:
