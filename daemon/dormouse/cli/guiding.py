@@ -10,7 +10,7 @@ SECTIONS = {
     "As its owner": "chat goal reminder memory docs watch hook skill plugin approve deny",
     "Money": "pay settle release credit nodes",
     "Changing": "config secret pause resume retry delete",
-    "Moving and backing up": "key words handover revive export import",
+    "Moving and backing up": "key words move handover revive export import backup restore",
 }
 _DIRECTIONS = {
     "help": "Try `dormouse --help`, or `dormouse COMMAND --help`.",
@@ -26,8 +26,6 @@ _DIRECTIONS = {
     "rm remove": "`dormouse delete AGENT` removes an agent.",
     "retire": "`dormouse delete AGENT --retire` ends an agent on relays too.",
     "seed mnemonic": "`dormouse words AGENT` shows the recovery words of a Cashu wallet.",
-    "backup": "`dormouse export AGENT FILE` writes a backup.",
-    "restore": "`dormouse import FILE` reads a backup; `dormouse revive` needs only the key and a relay.",
     "dashboard builder ui": "`dormouse run --console 8090` serves the console.",
     "metrics": "`dormouse run --metrics 9464` serves them.",
 }

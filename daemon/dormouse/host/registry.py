@@ -74,13 +74,13 @@ class Registry:
     def reading(self, agent: str) -> Iterator[Tx]:
         """A transaction for Dormouse's own use."""
         with transaction(self.home.database, write=False) as db:
-            yield Tx(db, _find(db, agent).id)
+            yield Tx(db, find_agent(db, agent).id)
 
     @contextmanager
     def changing(self, agent: str) -> Iterator[Tx]:
         """A transaction for Dormouse's own use."""
         with transaction(self.home.database) as db:
-            tx = Tx(db, _find(db, agent).id)
+            tx = Tx(db, find_agent(db, agent).id)
             agents.raise_revision(tx)
             yield tx
 
@@ -185,7 +185,7 @@ class Registry:
     def reveal_key(self, agent: str) -> Keys:
         """The agent's key pair. Its `nsec()` is the secret key."""
         with transaction(self.home.database) as db:
-            row = _find(db, agent)
+            row = find_agent(db, agent)
             keys, _ = load_secrets(self.home, row, Secrets())
             agents.update(Tx(db, row.id), key_shown=True)
             return keys
@@ -220,7 +220,7 @@ def already_here(agent: AgentRow) -> AlreadyExistsError:
     )
 
 
-def _find(db: sqlite3.Connection, agent: str) -> AgentRow:
+def find_agent(db: sqlite3.Connection, agent: str) -> AgentRow:
     key = agent.strip().lower().rstrip("/")
     if len(key) >= _SHORTEST_PUBKEY_CHARS or key.startswith(("npub1", "nsec1", "nostr:")):
         key = parse_pubkey(key)

@@ -16,8 +16,9 @@ from dormouse.nostr.keys import Keys
 from dormouse.plugins.kinds.missing import MissingModel
 from dormouse.state import snapshot as snapshots
 from dormouse.state.fetching import Found, find_snapshot
+from dormouse.store import agents
 from dormouse.store.agents import AgentRow
-from dormouse.store.connection import Tx
+from dormouse.store.connection import Tx, transaction
 from dormouse.work.mind import goals
 
 
@@ -62,7 +63,8 @@ def install(registry: Registry, keys: Keys, found: Found, overrides: Overrides) 
             if text not in (goal.text for goal in goals.every(tx)):
                 goals.add(tx, text, registry.now())
 
-    here = next((agent.name for agent in registry.list_all() if agent.pubkey == keys.pubkey), None)
+    with transaction(registry.home.database, write=False) as db:
+        here = twin.name if (twin := agents.find(db, keys.pubkey)) else None
     name = overrides.name or here or header["name"]
     secrets = overrides.secrets.over(Secrets(**header["secrets"]))
     if (left := registry.secrets_left_by(here or name)).nsec == keys.nsec():

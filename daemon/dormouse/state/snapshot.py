@@ -150,9 +150,13 @@ def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
                 _adopt(tx, pack, renumbered)
         if snapshot.version < 4:
             shop.fill_in(tx.db, tx.agent)
-        replies_since = _replies_since(snapshot, agents.load(tx).horizon, now)
+        begin_life(tx, snapshot, highest_epoch, now)
     except (ValueError, KeyError, TypeError, AttributeError, sqlite3.IntegrityError):
         raise DormouseError("The saved state is damaged, so nothing was restored.") from None
+
+
+def begin_life(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
+    """For an agent whose rows are as of the snapshot, and that may have done more since."""
     agents.update(
         tx,
         epoch=max(highest_epoch, snapshot.position.epoch) + 1,
@@ -161,7 +165,7 @@ def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
         key_shown=True,
         revived_at=max(now, _latest_order(tx, snapshot)),
         saved_at=snapshot.saved_at,
-        recall_since=replies_since,
+        recall_since=_replies_since(snapshot, agents.load(tx).horizon, now),
     )
 
 
