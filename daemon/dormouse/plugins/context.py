@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -36,6 +36,21 @@ class ActionResult:
         return self.outcome == "done"
 
 
+@dataclass(frozen=True, slots=True)
+class PurchaseResult:
+    """What came of a purchase. It is true only if there is a result."""
+
+    outcome: Literal["done", "needs approval", "pending", "undelivered", "failed"]
+    """After `"pending"` or `"undelivered"`, buying the same again fetches the result, and pays nothing more."""
+    text: str = field(repr=False)
+    """The seller's result, which is untrusted. If there is none, it says why."""
+    paid_sats: int
+    """Rounded up, and without fees."""
+
+    def __bool__(self) -> bool:
+        return self.outcome == "done"
+
+
 class Actions(Protocol):
     """The agent's side of a handler's run."""
 
@@ -48,6 +63,8 @@ class Actions(Protocol):
     async def post(self, text: str) -> ActionResult: ...
 
     async def pay(self, to: str, sats: int | None) -> ActionResult: ...
+
+    async def buy(self, target: str, inputs: Mapping[str, Any], max_sats: int) -> PurchaseResult: ...
 
     async def ask(self, prompt: str, instructions: str) -> str: ...
 
@@ -148,6 +165,14 @@ class Context:
         With only a stranger's rights, it raises `DormouseError`.
         """
         return await self._actions.pay(to, sats)
+
+    @_in_threads_too
+    async def buy(self, target: str, inputs: Mapping[str, Any] | None = None, *, max_sats: int) -> PurchaseResult:
+        """Buys from a URL that speaks L402, or from `NPUB/TOOL`, within the agent's limits.
+
+        With only a stranger's rights, it raises `DormouseError`.
+        """
+        return await self._actions.buy(target, inputs or {}, max_sats)
 
     @_in_threads_too
     async def ask(self, prompt: str, *, instructions: str = "") -> str:

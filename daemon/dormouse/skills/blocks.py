@@ -1,9 +1,13 @@
 """The types of block. A class added here is in the palette, with its ports and its form."""
 
+import json
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import ClassVar, Literal
 
+from dormouse.base.errors import UsageError
+from dormouse.config.sellers import MAX_PURCHASE_SATS, read_service
 from dormouse.skills.block_type import BlockType, Job, Port, Power, Values, port, setting
 from dormouse.skills.graph import INPUT, OUTPUT, PORT_NAME, Library, plain_name, port_name
 from dormouse.skills.limits import MAX_VALUE_CHARS
@@ -11,6 +15,7 @@ from dormouse.skills.values import BlockError, PortType, calculate, is_number, r
 
 TEXT, NUMBER, ANY = PortType.TEXT, PortType.NUMBER, PortType.ANY
 
+_SATS = re.compile(r"(\d{1,9}|\d{1,3}(?:,\d{3}){1,2})(?: *sats?)?", re.ASCII | re.IGNORECASE)
 _PLACEHOLDER = re.compile(rf"\{{\{{ *({PORT_NAME.pattern}) *\}}\}}|\{{ *({PORT_NAME.pattern}) *\}}")
 
 
@@ -213,3 +218,50 @@ class Post(BlockType):
 
     async def run(self, job: Job) -> Values:
         return {"status": await job.use(Power.POST, self.text)}
+
+
+class Buy(BlockType):
+    """Buys a service from another agent or a paid web address. Each of its inputs becomes a port."""
+
+    name, title, group = "buy", "Buy a Service", "Act"
+    gives: ClassVar = {"result": ANY}
+    power = Power.BUY
+
+    # Settings and not ports, so that no caller can choose them.
+    target: str = setting("Service", required=True, help="A URL that speaks L402, or NPUB/TOOL.")
+    max_sats: str = setting("Most to pay", required=True, help="In sats, for one run.")
+    inputs: str = setting("Inputs", help="Their names, as the seller spells them. Such as: text, language")
+
+    @classmethod
+    def ports(cls, config: Values, library: Library) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
+        names = _input_names(config.get("inputs", ""))
+        return tuple(Port(name, ANY, written) for name, written in names.items()), super().ports(config, library)[1]
+
+    @classmethod
+    def faults(cls, config: Values) -> Iterator[tuple[str, str]]:
+        try:
+            if config.get("target", "").strip():
+                read_service(config["target"])
+        except UsageError as error:
+            yield "target", f"has a wrong target. {error}"
+        if config.get("max_sats", "").strip() and cls.most_sats(config) is None:
+            yield "max_sats", f"needs a whole number from 0 to {MAX_PURCHASE_SATS:,} as its max_sats."
+        if not all(map(PORT_NAME.fullmatch, _input_names(config.get("inputs", "")))):
+            yield "inputs", "needs names as its inputs: a letter, then letters, digits, - or _."
+
+    @staticmethod
+    def most_sats(config: Values) -> int | None:
+        found = _SATS.fullmatch(config.get("max_sats", "").strip())
+        return sats if found and (sats := int(found[1].replace(",", ""))) <= MAX_PURCHASE_SATS else None
+
+    async def run(self, job: Job) -> Values:
+        inputs = {written: job.values[name] for name, written in _input_names(self.inputs).items()}
+        order = {"target": self.target, "inputs": inputs, "max_sats": self.most_sats({"max_sats": self.max_sats})}
+        return {"result": await job.use(Power.BUY, json.dumps(order))}
+
+
+def _input_names(text: str) -> dict[str, str]:
+    """As they are written, by their ports' names. A port cannot share a setting's."""
+    names = {port_name(written): written for written in re.findall(r"[^\s,;]+", text)}
+    taken = {setting.name for setting in Buy.settings}
+    return {f"{name}_value" if name in taken else name: written for name, written in names.items()}

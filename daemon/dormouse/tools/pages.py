@@ -1,10 +1,14 @@
 """Reads a page or feed that anyone may have chosen. No error repeats what the server sent."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 from dormouse.base.endpoint import NoReplyError, expecting_reply
+from dormouse.base.errors import UsageError
 from dormouse.base.network import ForbiddenAddressError, HttpClients, NetworkPolicy, Page
+from dormouse.lightning.invoices import parse_invoice
+from dormouse.lightning.l402_challenge import read_challenge
 from dormouse.tools.base import ToolError
 from dormouse.tools.child import PAGE_LIMITS, run_in_child
 from dormouse.tools.page_text import MAX_PAGE_BYTES, Document, parse_page
@@ -26,9 +30,27 @@ class TooLargeError(ToolError):
     """The body is larger than was asked for."""
 
 
+class PaywallError(ToolError):
+    """The site asks for payment by L402."""
+
+    def __init__(self, invoice: str) -> None:
+        message = "The site answered with HTTP status 402: it asks for payment."
+        super().__init__(message, reason=message)
+        self._invoice = invoice
+
+    def price_words(self) -> str:
+        with suppress(UsageError):
+            if amount_msat := parse_invoice(self._invoice).amount_msat:
+                return f"costs {-(-amount_msat // 1000):,} sats"
+        return "must be paid for"
+
+
 async def read_page(url: str, http: HttpClients, policy: NetworkPolicy, max_chars: int) -> str:
     """At most `max_chars` characters of untrusted text. Raises only ToolError."""
-    url, page = await fetch_page(url, http, policy)
+    try:
+        url, page = await fetch_page(url, http, policy)
+    except PaywallError as error:
+        raise ToolError(f"The page {error.price_words()}. The buy tool can get it.", reason=error.reason) from None
     document = Document(url, page.headers.get("content-type", ""), max_chars)
     text: str = await run_in_child(parse_page, document, page.body or b"", PAGE_LIMITS)
     return text
@@ -54,6 +76,8 @@ async def fetch_page(
         raise ToolError.fixed("That address, or one it redirects to, is not like https://example.com/page.") from None
     if headers and page.status == 304:
         return url, page
+    if page.status == 402 and (challenge := read_challenge(page.headers.get("www-authenticate", ""))):
+        raise PaywallError(challenge.invoice)
     if not 200 <= page.status < 300:
         raise ToolError.fixed(f"The site answered with HTTP status {page.status}.")
     if page.body is None:

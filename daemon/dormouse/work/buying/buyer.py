@@ -57,6 +57,7 @@ class Bought:
     problem: str = ""  # why there is no result, in our own words
     words: str = ""  # the seller's, and untrusted
     was_paid_earlier: bool = False
+    may_come: bool = True  # the result can still be asked for
 
     @property
     def paid_msat(self) -> int:
@@ -110,7 +111,7 @@ class Buyer:
         if claim := await store.write(_take_up, purchase, fingerprint):
             return replace(await self.collect(claim, purchase.purpose), was_paid_earlier=True)
         if intent := await store.read(payments.get, purchase.id):
-            return Bought(None, intent, "Its result has been handed over, or given up.", was_paid_earlier=True)
+            return Bought(None, intent, "Its result has been handed over, or given up.", may_come=False)
         await self._payer.wait_for_first_reading()
         try:
             async with self._open_seller(service) as seller:
@@ -124,7 +125,7 @@ class Buyer:
         if claim.result is not None:
             return Bought(claim.result, intent)
         if intent is None or not claim.ticket:
-            return Bought(None, intent, "Its inputs have been erased, so the result cannot be fetched.")
+            return Bought(None, intent, "Its inputs have been erased, so the result cannot be fetched.", may_come=False)
         try:
             async with self._open_seller(read_service(claim.target)) as seller:
                 return await self._finish(seller, claim, intent, purpose)

@@ -33,6 +33,7 @@ class Claim:
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Claim))} FROM claims WHERE agent = :agent"
 _PAYMENT = "SELECT 1 FROM payments WHERE payments.agent = :agent AND payments.id = claims.id"
+_OWED_BY = "agent = :agent AND problem NOT NULL AND instr(seller || '/', :seller || '/') = 1"
 _ERASE = "UPDATE claims SET target = seller, fingerprint = '', inputs = '{}', ticket = '', result = NULL"
 
 
@@ -103,12 +104,18 @@ def owes(tx: Tx, service: Service) -> bool:
     return any(map(service.is_sold_by, undelivered_sellers(tx)))
 
 
+def held_against(tx: Tx, written: str) -> str:
+    """The name of a seller who did not deliver, or of their site. Raises NotFoundError."""
+    seller = read_seller(written)
+    if not tx.value(f"SELECT 1 FROM claims WHERE {_OWED_BY}", seller=seller):
+        raise NotFoundError(f"Nothing is held against {seller}. Name the seller as the list of purchases does.")
+    return seller
+
+
 def forgive(tx: Tx, written: str) -> str:
     """Gives up what a seller did not deliver, so that they may be paid again. Returns their name."""
-    seller = read_seller(written)
-    sql = "DELETE FROM claims WHERE agent = :agent AND problem NOT NULL AND instr(seller || '/', :seller || '/') = 1"
-    if not tx.execute(sql, seller=seller).rowcount:
-        raise NotFoundError(f"Nothing is held against {seller}. Name the seller as the list of purchases does.")
+    seller = held_against(tx, written)
+    tx.execute(f"DELETE FROM claims WHERE {_OWED_BY}", seller=seller)
     tx.save(at_once=True)
     return seller
 

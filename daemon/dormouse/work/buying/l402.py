@@ -19,8 +19,8 @@ from dormouse.tools.page_text import MAX_PAGE_BYTES, Document, parse_page
 from dormouse.tools.pages import MAX_REDIRECTS
 from dormouse.work.buying.seam import OWN_SERVICE, Delivery, Inputs, NotYetError, Offer, SellerError
 
-ASK_SECONDS = 60  # a free service does its work now
-COLLECT_SECONDS = 120
+ASK_SECONDS = 120  # a free service does its work now
+COLLECT_SECONDS = 250  # a Dormouse agent holds the request for up to 240
 
 Send = Callable[[WebRequest], Awaitable[Page]]
 """One hop. Raises NoReplyError and ForbiddenAddressError."""
@@ -179,7 +179,7 @@ def _lowest_price_msat(*statements: object) -> int | None:
 
 def _words(page: Page) -> str:
     match json_or_none(page.body or b""):
-        case {"error": str(words)} | {"detail": str(words)} | {"message": str(words)}:
+        case {"reason": str(words)} | {"error": str(words)} | {"detail": str(words)} | {"message": str(words)}:
             return words
     is_shown = page.status != 402 and "html" not in page.headers.get("content-type", "")
     return (page.body or b"")[:2000].decode(errors="replace") if is_shown else ""

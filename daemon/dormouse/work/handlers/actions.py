@@ -10,7 +10,7 @@ import json
 import math
 import threading
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -36,9 +36,10 @@ from dormouse.lightning.invoices import Invoice
 from dormouse.models.base import ModelError
 from dormouse.plugins.awaiting import Calls
 from dormouse.plugins.base import Handler
-from dormouse.plugins.context import ActionResult, within_step
+from dormouse.plugins.context import ActionResult, PurchaseResult, within_step
 from dormouse.skills.limits import MAX_MODEL_CALLS
 from dormouse.store.connection import together
+from dormouse.work.buying.inputs import checked
 from dormouse.work.handlers import state
 from dormouse.work.handlers.abilities import Abilities
 from dormouse.work.mind.conversations import person_of
@@ -46,7 +47,7 @@ from dormouse.work.mind.memory import situation_for
 from dormouse.work.mind.toolkit import Tick
 from dormouse.work.payees import read_target
 
-MOST_PER_RUN = {"reply": 20, "post": 3, "pay": 8, "ask": MAX_MODEL_CALLS}
+MOST_PER_RUN = {"reply": 20, "post": 3, "pay": 8, "buy": 8, "ask": MAX_MODEL_CALLS}
 MAX_STEPS = 1000  # of all kinds
 
 _ENDED = "The handler has ended, so it can do nothing more."
@@ -120,6 +121,18 @@ class JournaledActions:
             return await self._abilities.pay(await self._tick(), key, to, sats)
 
         return ActionResult(*await self._step(key, pay, self._paying))
+
+    async def buy(self, target: str, inputs: Mapping[str, Any], max_sats: int) -> PurchaseResult:
+        given = checked(dict(inputs) if isinstance(inputs, Mapping) else inputs)
+        key = self._key("buy", target and f"{target} {json.dumps(given, sort_keys=True)}")
+
+        async def buy() -> Step:
+            await self._abilities.begin(self._job)
+            await self._record_readings()
+            arguments = {"target": target, "inputs": given, "max_sats": max_sats}
+            return await self._abilities.buy(await self._tick(), key, arguments)
+
+        return PurchaseResult(*await self._step(key, buy, self._paying))
 
     async def ask(self, prompt: str, instructions: str) -> str:
         key = self._key("ask", prompt)
