@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -51,7 +52,7 @@ def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpti
     with o.open_registry(home).reading(agent) as tx:
         found = listing.purchases(tx)
     if as_json:
-        print_json([each.as_json() for each in found])
+        print_json([asdict(each) for each in found])
     elif found:
         rows = [
             (each.id, when(each.at), f"{exact_sats(each.amount_msat):,}", each.seller, each.state, each.problem)

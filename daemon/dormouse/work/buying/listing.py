@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
 
 from dormouse.base.errors import NotFoundError, UsageError
 from dormouse.books import payments, wording
@@ -27,8 +26,9 @@ class Listed:
     state: str
     problem: str
 
-    def as_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+    def as_line(self, settings: Settings) -> str:
+        amount = wording.sats(self.amount_msat / MSAT_PER_SAT, settings)
+        return f"{amount} to {self.seller}: {self.state}. {self.problem}".strip()
 
 
 def purchases(tx: Tx) -> list[Listed]:
@@ -68,10 +68,7 @@ def obey(tx: Tx, argument: str, settings: Settings) -> tuple[str, Effect | None]
         raise UsageError("Send /purchases to list them, or /purchases forgive SELLER.")
     found = purchases(tx)
     shown = [each for each in found[:-SHOWN_IN_DM] if each.problem] + found[-SHOWN_IN_DM:]
-    lines = [
-        f"{wording.sats(each.amount_msat / MSAT_PER_SAT, settings)} to {each.seller}: {each.state}. {each.problem}".strip()
-        for each in shown
-    ]
+    lines = [each.as_line(settings) for each in shown]
     if any(each.problem for each in shown):
         lines.append("\nI ask before I pay again whoever did not deliver. To end that: /purchases forgive SELLER")
     return "\n".join(lines) or "I have bought nothing in the last 30 days.", None
