@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         requires_state,
     )
     from dormouse.models.base import Model
-    from dormouse.plugins.context import ActionResult, Context, Message, State, Zap
+    from dormouse.plugins.context import ActionResult, Context, Message, PurchaseResult, State, Zap
     from dormouse.plugins.decorators import every, on_message, on_zap
     from dormouse.plugins.kinds.marking import model_kind, wallet_kind
     from dormouse.tools.base import ToolError
@@ -48,6 +48,7 @@ __all__ = [
     "Message",
     "Model",
     "ProcessConfig",
+    "PurchaseResult",
     "Registry",
     "RunningAgents",
     "RunwayAnalysis",
@@ -77,7 +78,7 @@ _MODULE_OF = {
     **dict.fromkeys(["LifecycleConfig", "LifecycleManager", "LifecycleState", "RunwayAnalysis"], "lifecycle"),
     **dict.fromkeys(["RunningAgents", "run_agents"], "embedding"),
     **dict.fromkeys(["model_kind", "wallet_kind"], "plugins.kinds.marking"),
-    **dict.fromkeys(["ActionResult", "Context", "Message", "State", "Zap"], "plugins.context"),
+    **dict.fromkeys(["ActionResult", "Context", "Message", "PurchaseResult", "State", "Zap"], "plugins.context"),
     **dict.fromkeys(["every", "on_message", "on_zap"], "plugins.decorators"),
     "Model": "models.base",
     "Wallet": "wallets.base",

@@ -80,6 +80,10 @@ def still_open(tx: Tx) -> list[Intent]:
     return _select(tx, "state = 'open'")
 
 
+def of_services(tx: Tx) -> list[Intent]:
+    return _select(tx, "purpose IN (:agents, :operators)", agents=Purpose.SERVICE, operators=Purpose.OPERATOR_SERVICE)
+
+
 def awaited(tx: Tx) -> list[Intent]:
     return _select(tx, "awaited NOT NULL")
 

@@ -11,6 +11,7 @@ import typer
 
 from dormouse.base.errors import DormouseError, UsageError, describe, first_error
 from dormouse.cli import (
+    buying,
     changing,
     console,
     deleting,
@@ -95,6 +96,7 @@ for _command in (
     owning.approve,
     owning.deny,
     money.pay,
+    buying.buy,
     money.settle,
     money.release,
     nodes.nodes,
@@ -133,6 +135,10 @@ notes = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, sea
 for _note_command in (memory.list_, memory.search, memory.add, memory.edit, memory.remove):
     notes.command(_note_command.__name__.rstrip("_"), cls=Command)(_note_command)
 app.add_typer(notes, name="memory")
+purchase = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List purchases, or settle undelivered ones.")
+for _purchase_command in (buying.list_, buying.collect, buying.forgive):
+    purchase.command(_purchase_command.__name__.rstrip("_"), cls=Command)(_purchase_command)
+app.add_typer(purchase, name="purchase")
 reminder.command("add", cls=Command)(reminders.add)
 reminder.command("list", cls=Command)(reminders.list_)
 reminder.command("remove", cls=Command)(reminders.remove)

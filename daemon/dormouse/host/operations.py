@@ -14,8 +14,9 @@ from dormouse.books.payments import OPEN, SETTLED, Intent, Purpose
 from dormouse.books.purchases import PaymentRefusedError, Purchase, check_limits, payable_sats, spendable_msat
 from dormouse.lightning import memos
 from dormouse.lightning.invoices import Invoice
+from dormouse.skills.block_type import Power
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.nesting import is_paid, tools_within
+from dormouse.skills.nesting import is_paid, powers_of, tools_within
 from dormouse.skills.runs import Run
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow, sats_rounded_up
@@ -43,7 +44,7 @@ class Operations:
 
     def __init__(self, agent: Agent, warn: Callable[[str], None] = lambda _: None) -> None:
         """`warn` is told before a payment takes what customers have prepaid, and may raise to stop it."""
-        self._warn = warn
+        self.warn = warn
         self.agent = agent
         self._identity = agent.identity
         self._store = agent.store
@@ -112,7 +113,7 @@ class Operations:
 
     async def _run_trial(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Run:
         trial = self.agent.trial(skill, library, inputs)
-        if is_paid(skill, library):
+        if is_paid(skill, library) or Power.BUY in powers_of(skill, library):
             try:
                 await self.read_wallet()
             except WalletError as error:
@@ -137,7 +138,7 @@ class Operations:
             prepaid, left = (
                 wording.sats(msat // MSAT_PER_SAT, self._identity.settings) for msat in (prepaid_msat, left_msat)
             )
-            self._warn(f"Customers hold {prepaid} of credit, and this leaves the agent {left} to serve them with.")
+            self.warn(f"Customers hold {prepaid} of credit, and this leaves the agent {left} to serve them with.")
         return await self.send(purchase, target, sats, comment)
 
     async def send(self, purchase: Purchase, target: Target, sats: int | None, comment: str) -> Intent:

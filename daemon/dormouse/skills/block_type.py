@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -17,12 +17,13 @@ Values = Mapping[str, str]
 class Power(StrEnum):
     """What a block asks of the agent. Each is a method of `Job`, and passes the trust policy."""
 
-    GENERATE = "generate"  # the only one that costs money
+    GENERATE = "generate"  # costs a tick
     READ = "read"
     RECALL = "recall"
     SEARCH = "search"  # documents
     REMEMBER = "remember"
     POST = "post"
+    BUY = "buy"
     CALL = "call"  # an outside tool
 
 
@@ -93,6 +94,11 @@ class BlockType(ABC):
     def ports(cls, config: Values, library: Library) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
         """Inputs and outputs. Override it if they depend on the settings."""
         return cls.takes, tuple(Port(name, kind, name) for name, kind in cls.gives.items())
+
+    @classmethod
+    def faults(cls, config: Values) -> Iterator[tuple[str, str]]:
+        """Each setting that is filled in wrongly, with the rest of a sentence that begins with the block's name."""
+        return iter(())
 
     @abstractmethod
     async def run(self, job: Job) -> Values:

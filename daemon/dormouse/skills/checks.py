@@ -200,6 +200,8 @@ class _Graph:
                 yield name, f"needs its {name}."
             if name in self._takes[block.id]:
                 yield name, f'cannot have a port named "{name}". Rename it.'
+        if kind:
+            yield from kind.faults(block.config)
         if kind and "ports" in vars(kind):
             return  # a fixed value may outlive its port when the settings change
         for name in block.config:

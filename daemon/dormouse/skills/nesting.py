@@ -1,7 +1,7 @@
 """Skills that run other skills: how deep that goes, and what they need between them."""
 
 from dormouse.skills.block_type import Power
-from dormouse.skills.blocks import AiText, RunSkill
+from dormouse.skills.blocks import AiText, Buy, RunSkill
 from dormouse.skills.catalog import TYPES
 from dormouse.skills.graph import Block, Library, Skill, plain_name
 from dormouse.skills.limits import MAX_DEPTH, MAX_MODEL_CALLS
@@ -70,6 +70,13 @@ def model_calls(skill: Skill, library: Library) -> int:
         return counts[current.name]
 
     return min(count(skill, 0), MAX_MODEL_CALLS)
+
+
+def most_bought_sats(skill: Skill, library: Library) -> int | None:
+    """What its Buy blocks may cost together, those of inner skills too. None if it has none."""
+    blocks = [block for each in skills_within(skill, library).values() for block in each.blocks]
+    amounts = [Buy.most_sats(block.config) or 0 for block in blocks if block.type == Buy.name]
+    return sum(amounts) if amounts else None
 
 
 def is_paid(skill: Skill, library: Library) -> bool:

@@ -244,7 +244,7 @@ class _Job:
             given = await shared.powers(
                 Request(power, key, text, instructions, self.untrusted, self.browsed, arguments)
             )
-        self.browsed |= given.untrusted and power in (Power.READ, Power.RECALL, Power.SEARCH)
+        self.browsed |= given.untrusted and power in (Power.READ, Power.RECALL, Power.SEARCH, Power.BUY)
         self.untrusted |= given.untrusted
         shared.untrusted |= given.untrusted
         return storable(given.text)

@@ -45,6 +45,7 @@ As my owner:
 /memory - my notes; also /memory search WORDS, add TEXT, edit ID TEXT and remove ID
 /remind - your reminders; also /remind TEXT | tomorrow at 9, /remind snooze 1 hour, and /remind cancel ID
 /ledger - the latest money
+/purchases - what I have bought, and who did not deliver; also /purchases forgive SELLER
 /approve ID, /deny ID - answer a request; /approve alone lists them"""
 
 
@@ -105,6 +106,7 @@ class Commands(Work[Command]):
             "remind": self._remind,
             "reminders": self._remind,
             "ledger": self._ledger,
+            "purchases": self._purchases,
             "approve": self._approve,
             "deny": self._deny,
         }
@@ -199,6 +201,12 @@ class Commands(Work[Command]):
             lambda tx: (agents.load(tx), ledger.recent(tx, LEDGER_ROWS, moves_only=True))
         )
         return Answer(wording.ledger(agent, rows, self._identity.settings), "/ledger")
+
+    async def _purchases(self, job: Job, argument: str) -> Answer:
+        from dormouse.work.buying.listing import obey
+
+        text, change = await self._store.read(obey, argument, self._identity.settings)
+        return Answer(text, "/purchases", change)
 
     async def _approve(self, job: Job, argument: str) -> Answer:
         if not argument.strip():

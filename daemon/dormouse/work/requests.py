@@ -12,7 +12,7 @@ from dormouse.work.skills import offering
 
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
 
-LATER_COMMANDS = frozenset({"memory", "new", "remind", "reminders"})
+LATER_COMMANDS = frozenset({"memory", "new", "purchases", "remind", "reminders"})
 """Built in since the first release, so a user's skill of the same name wins."""
 
 COMMAND = re.compile(r"/([a-z][\w-]*)[.,:!?]*(?:\s+(.*))?", re.IGNORECASE | re.DOTALL)

@@ -28,6 +28,8 @@ from dormouse.store import agents
 from dormouse.store.connection import together
 from dormouse.store.database import AgentStore
 from dormouse.work.handlers import state
+from dormouse.work.mind.actions import Result
+from dormouse.work.mind.buying_tools import BuyingTools
 from dormouse.work.mind.generating import NO_TEXT, generate
 from dormouse.work.mind.memory import CLOCKS_APART_SECONDS
 from dormouse.work.mind.meter import Meter
@@ -35,6 +37,18 @@ from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick
 
 _OUTCOMES = {SETTLED: "done", OPEN: "pending"}
+
+
+def _check_right(tick: Tick, act: Act, tool: str) -> None:
+    if act not in tick.situation.rights.acts:
+        raise UsageError(f'With a stranger\'s rights it cannot {tool}. Give its decorator rights="heartbeat".')
+
+
+def _told(result: Result) -> list[str]:
+    if result.outcome == "refused":
+        raise DormouseError(result.text)
+    text = "The owner is asked to approve it." if result.outcome == "needs approval" else result.text
+    return [_OUTCOMES.get(result.outcome, result.outcome), text]
 
 
 class Abilities:
@@ -89,6 +103,14 @@ class Abilities:
     async def pay(self, tick: Tick, key: str, to: str, sats: int | None) -> Step:
         return await self._act(tick, key, Act.PAY, "pay", {"to": to, "sats": sats})
 
+    async def buy(self, tick: Tick, key: str, arguments: dict[str, Any]) -> Step:
+        _check_right(tick, Act.BUY, "buy")
+        call = ToolCall(key, "buy", json.dumps(arguments))  # of the built-in tool, even if a user's has its name
+        result = await self._toolbox.use(BuyingTools().buy(), tick, call, f"{tick.job.id}/{key}")
+        outcome, text = _told(result)
+        paid_sats = agents.sats_rounded_up(result.paid_msat)
+        return Step([outcome, result.bought if outcome == "done" else text, paid_sats], result.effect)
+
     async def ask(self, job: Job, number: int, prompt: str, instructions: str) -> Step:
         """The step holds an answer or an error that trying again would not mend. Anything else is raised."""
         async with nullcontext() if goes_first.get() else self._free_thinkers, self._thinkers:
@@ -118,13 +140,9 @@ class Abilities:
         return Step(recorded, lambda tx: state.put(tx, person, key, text, self._store.now()))
 
     async def _act(self, tick: Tick, key: str, act: Act, tool: str, arguments: dict[str, Any]) -> Step:
-        if act not in tick.situation.rights.acts:
-            raise UsageError(f'With a stranger\'s rights it cannot {tool}. Give its decorator rights="heartbeat".')
+        _check_right(tick, act, tool)
         result = await self._toolbox.call(tick, ToolCall(key, tool, json.dumps(arguments)), f"{tick.job.id}/{key}")
-        if result.outcome == "refused":
-            raise DormouseError(result.text)
-        text = "The owner is asked to approve it." if result.outcome == "needs approval" else result.text
-        return Step([_OUTCOMES.get(result.outcome, result.outcome), text], result.effect)
+        return Step(_told(result), result.effect)
 
     async def _has_posted(self, job: Job, text: str) -> bool:
         """Whether an earlier life did, after its last snapshot. Raises RelayError."""

@@ -11,7 +11,7 @@ from dormouse.skills.arguments import usage
 from dormouse.skills.block_type import Power
 from dormouse.skills.breakage import broken, why_broken
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.nesting import is_paid, missing_tool, powers_of, tools_within
+from dormouse.skills.nesting import is_paid, missing_tool, most_bought_sats, powers_of, tools_within
 from dormouse.skills.runs import Run
 from dormouse.work.mind.policy import OUTSIDE_ACTS, Ruling, Situation, rule
 
@@ -31,13 +31,22 @@ def is_open(skill: Skill, library: Library) -> bool:
     stranger = Situation(STRANGER, "", 0, tainted=True, in_skill=True)
     acts = [_ACTS[power] for power in powers_of(skill, library) if power in _ACTS]
     acts += [OUTSIDE_ACTS[tool.trust] for tool in tools_within(skill, library)]
-    return not skill.private and all(rule(act, stranger) is not Ruling.REFUSE for act in acts)
+    return not (skill.private or _buys_at_a_loss(skill, library)) and all(
+        rule(act, stranger) is not Ruling.REFUSE for act in acts
+    )
+
+
+def _buys_at_a_loss(skill: Skill, library: Library) -> bool:
+    most_sats = most_bought_sats(skill, library)
+    return most_sats is not None and skill.price_sats < max(1, most_sats)
 
 
 def why_closed(skill: Skill, library: Library) -> str | None:
     """What keeps it from strangers, private or not. It follows the word "it"."""
     if is_open(replace(skill, private=False), library):
         return None
+    if _buys_at_a_loss(skill, library):
+        return "buys a service, and has no price that covers that"
     closed = (tool for tool in tools_within(skill, library) if tool.trust is not Trust.STRANGER)
     return f'uses {tool.name}, whose trust is "{tool.trust}"' if (tool := next(closed, None)) else "posts"
 

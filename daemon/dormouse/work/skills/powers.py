@@ -28,6 +28,7 @@ from dormouse.work.mind.policy import Ruling, rule
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick, from_outside
 from dormouse.work.search.searcher import Searcher
+from dormouse.work.skills.hiring import Hiring
 from dormouse.work.skills.outside import OutsideTools, absence_of
 
 _MODEL_CALLS = "model calls by blocks"  # in `Tick.counts`; no tool can have that name
@@ -62,6 +63,7 @@ class Powers:
         fixed = [block.config.get("url", "") for skill in library.values() for block in skill.blocks]
         self._shown = [*tick.shown, *filter(None, fixed)]
         self._has_found_private = False
+        self._hiring = Hiring(settings, store, toolbox, tick)
         self.obstacle: UnaffordableError | ModelError | None = None  # what a block met, if it may pass
 
     async def __call__(self, request: Request) -> Value:
@@ -70,6 +72,8 @@ class Powers:
             return await self._call_outside(request, key)
         if request.power is Power.SEARCH:
             return await self._search_documents(request, key)
+        if request.power is Power.BUY:
+            return await self._hiring.buy(request.text, key, tainted=request.untrusted or self._has_found_private)
         name = _TOOLS[request.power][0] if request.power in _TOOLS else _MODEL_CALLS
         before = dict(tick.counts)
         if request.power is not Power.RECALL:

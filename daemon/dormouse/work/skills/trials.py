@@ -70,7 +70,8 @@ class Trial:
 
     async def begin(self, origin: str) -> None:
         # A post is told of even within the daemon, whose agent may have started again since the run began.
-        self._tells_daemon = origin != skill_runs.CONSOLE or Power.POST in powers_of(self._skill, self._library)
+        acts = {Power.POST, Power.BUY} & powers_of(self._skill, self._library)
+        self._tells_daemon = origin != skill_runs.CONSOLE or bool(acts)
 
         def store(tx: Tx) -> None:
             inbox.add(tx, self._job, self.run.started_at)

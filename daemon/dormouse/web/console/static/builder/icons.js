@@ -20,6 +20,7 @@ const BLOCKS = {
   search_documents: "M10 21H5V3h13v6M8 8h6M16 12a3.5 3.5 0 1 0 0 7 3.5 3.5 0 0 0 0-7zm2.5 6 3 3",
   remember: "M7 4h10v17l-5-4-5 4z",
   post: "M4 5h16v11h-9l-4 4v-4H4z",
+  buy: "M5 8h14l-1 12H6zm4 0V7a3 3 0 0 1 6 0v1",
 };
 const TOOL = "M9 3v5m6-5v5M6 8h12v3a6 6 0 0 1-12 0zm6 9v4";
 const PLAIN = "M5 5h14v14H5z";
