@@ -1,4 +1,4 @@
-"""All that strangers can reach over HTTP: Lightning addresses, NIP-05 names, hooks and a health check.
+"""All that strangers can reach over HTTP: Lightning addresses, NIP-05 names, hooks, skills and a health check.
 
 Every failure has LNURL's form, and none quotes the wallet, whose errors may name its address.
 """
@@ -25,14 +25,17 @@ from dormouse.web.pay_routes import PayRoutes
 if TYPE_CHECKING:
     from dormouse.host.host import Host
     from dormouse.web.hook_routes import HookRoutes
+    from dormouse.web.skill_routes import SkillRoutes
 
 log = logging.getLogger(__name__)
 
 MAX_TARGET_BYTES = 3 * MAX_REQUEST_BYTES + 8192  # a zap request, percent-encoded, and the other parameters
 ANSWER_SECONDS = 25  # payers' wallets tend to give up at 30
+SALE_SECONDS = 290  # its buyer waits for the run
 
 _HEADERS = {
     "Access-Control-Allow-Origin": "*",
+    "Access-Control-Expose-Headers": "WWW-Authenticate, Retry-After",
     "Cache-Control": "no-store",  # a cached invoice would be handed to a second payer
     "X-Content-Type-Options": "nosniff",
 }
@@ -41,15 +44,20 @@ _PREFLIGHT = {
     "Access-Control-Allow-Headers": "*",
     "Access-Control-Max-Age": "86400",
 }
+_SALE_PREFLIGHT = _PREFLIGHT | {
+    "Access-Control-Allow-Methods": "POST, OPTIONS",
+    "Access-Control-Allow-Headers": "Authorization, Content-Type, *",  # the star leaves out the first
+}
+_SALE = "sale"
 
 
 def public_app(
     storefront: Storefront, public_url: str | None, clock: Clock = system_clock, *, host: "Host | None" = None
 ) -> ASGIApp:
-    """Without a public URL there is no address to offer, and only the health check and the host's hooks answer."""
+    """Without a public URL there is no address to offer, and only the health check, hooks and skills answer."""
     routes = [Route("/healthz", partial(_health, storefront))]
     if host:
-        routes.append(_hook_route(host))
+        routes += [_hook_route(host), *_skill_routes(host, public_url and parse_public_url(public_url))]
     if public_url:
         routes.append(Route("/.well-known/nostr.json", partial(_names, storefront)))
         routes += PayRoutes(storefront, parse_public_url(public_url), clock).routes
@@ -76,10 +84,25 @@ def _hook_route(host: "Host") -> Route:
     return Route("/hooks/{agent}/{name}", post, methods=["POST"])
 
 
+def _skill_routes(host: "Host", public_url: str | None) -> list[Route]:
+    @cache
+    def skill_routes() -> "SkillRoutes":
+        from dormouse.web.skill_routes import SkillRoutes
+
+        return SkillRoutes(host, public_url)
+
+    async def catalogue(request: Request) -> Response:
+        return await skill_routes().catalogue(request)
+
+    async def call(request: Request) -> Response:
+        return await skill_routes().call(request)
+
+    return [Route("/skills/{agent}", catalogue), Route("/skills/{agent}/{skill}", call, methods=["POST"], name=_SALE)]
+
+
 async def _answer(routes: list[Route], scope: Scope, receive: Receive) -> Response:
     try:
-        with anyio.fail_after(ANSWER_SECONDS):
-            return await _dispatch(routes, scope, receive)
+        return await _dispatch(routes, scope, receive)
     except HTTPException as refusal:
         return _error(refusal.status_code, refusal.detail, refusal.headers)
     except NotFoundError:
@@ -102,9 +125,12 @@ async def _dispatch(routes: list[Route], scope: Scope, receive: Receive) -> Resp
     for route in routes:
         match, found = route.matches(scope)
         if match is Match.FULL:
-            response: Response = await route.endpoint(Request({**scope, **found}, receive))
+            with anyio.fail_after(SALE_SECONDS if route.name == _SALE else ANSWER_SECONDS):
+                response: Response = await route.endpoint(Request({**scope, **found}, receive))
             return response
         if match is Match.PARTIAL:
+            if route.name == _SALE and scope["method"] == "OPTIONS":
+                return Response(status_code=204, headers=_SALE_PREFLIGHT)
             if route.methods == {"POST"}:  # no preflight is granted: a page that called it would give its token away
                 raise HTTPException(405, "Only POST is served here.", {"Allow": "POST"})
             if scope["method"] == "OPTIONS":

@@ -28,6 +28,7 @@ from dormouse.work.skills import offering, skills
 from dormouse.work.skills.outside import OutsideTools
 
 READY_SECONDS = 15  # for an agent that has just started
+FORBIDDEN = "This agent serves only the keys that its owner allows."
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -69,7 +70,7 @@ class Checks:
         except RelayError:
             raise unavailable("the list of those who may buy cannot be read") from None
         if not is_let_in:
-            raise NotSoldError(Reason.FORBIDDEN, "This agent serves only the keys that its owner allows.")
+            raise NotSoldError(Reason.FORBIDDEN, FORBIDDEN)
 
     async def request(self, name: str, values: Mapping[str, Any]) -> Checked:
         library = await self.store.read(skills.library)

@@ -19,7 +19,7 @@ from dormouse.base.rates import Throttle
 from dormouse.base.waiting import Changes, Lock
 from dormouse.books import credit, ledger
 from dormouse.books.credit import CreditAdded
-from dormouse.books.limits import Refusal, today
+from dormouse.books.limits import Refusal, expected_msat, strangers_allowance_msat, today
 from dormouse.config.identity import Identity
 from dormouse.config.senders import is_stranger
 from dormouse.jobs.job import Channel
@@ -40,6 +40,7 @@ from dormouse.work.skills import skills
 PAYMENT_PATIENCE_SECONDS = 4  # a payer's wallet may know of a payment before ours does
 PROVEN_PATIENCE_SECONDS = 10
 LOOK_SECONDS = 2
+UNSAVED_SECONDS = 30  # by then a result is in a snapshot anyway
 LEAST_INVOICE_SECONDS = 60  # one with less time left is not handed out again
 
 
@@ -161,9 +162,17 @@ class Seller:
                 return started
         raise NotSoldError(Reason.USED_UP, "That payment has been used, and its result is no longer kept.")
 
+    async def has_paid(self, ticket: Ticket, preimage: str) -> bool:
+        """As far as it seems without asking the wallet. It decides only who goes first."""
+        if proves(preimage, ticket.payment_hash):
+            return True
+        return await self._store.read(
+            lambda tx: bool(credit.of(tx, ticket.buyer) or calls.get(tx, ticket.payment_hash))
+        )
+
     async def result(self, call: Call, seconds: float) -> Call:
         """Once it has ended. Raises NotSoldError if it is held up, or takes longer; it goes on all the same."""
-        store, began, was_running = self._store, anyio.current_time(), call.state is State.RUNNING
+        store, began = self._store, anyio.current_time()
         while call.state is State.RUNNING:
             obstacle = await store.read(calls.why_it_waits, call)
             call = await store.read(calls.get, call.id) or replace(call, state=State.REFUSED, error=calls.DROPPED)
@@ -174,7 +183,7 @@ class Seller:
                 words = f"The run waits: {obstacle}." if obstacle else "The run has not ended yet."
                 raise NotSoldError(Reason.UNAVAILABLE, f"{words} Send the same request again.", 60 if obstacle else 5)
             await self._changes.wait(LOOK_SECONDS)
-        if was_running and call.price_msat and call.state is State.DONE:
+        if call.price_msat and call.state is State.DONE and store.now() - call.at < UNSAVED_SECONDS:
             await self._save_first()  # or a revived agent would run it again, perhaps to another result
         return call
 
@@ -232,16 +241,25 @@ class Seller:
         def start(tx: Tx, now: int) -> Call | NotSoldError:
             if not calls.has_room_for_free(tx):
                 return too_many("calls wait", 30)
-            if checked.thinks and client != call.buyer:  # admission would count each as a new sender's first
-                day, who = today(agents.load(tx), now), f"calls of {tickets.stand_in(self._identity.keys, client)[:16]}"
-                if ledger.spent(tx, day, who).ticks >= settings.limits.sender_ticks_per_day:
-                    return NotSoldError(Reason.BUSY, f"Not today: {Refusal.SENDER_LIMIT}.", (day + 1) * DAY - now)
-                ledger.tally(tx, day, who, ticks=1, msat=0)
+            if checked.thinks and client != call.buyer and (refusal := self._count_free_tick(tx, client, now)):
+                return NotSoldError(Reason.BUSY, f"It cannot be done today: {refusal}.", DAY - now % DAY)
             return calls.start(tx, call, settings, now)
 
         if isinstance(started := await store.write(start, store.now()), NotSoldError):
             raise started
         return started
+
+    def _count_free_tick(self, tx: Tx, client: str, now: int) -> Refusal | None:
+        """For a client with no key, each of whose calls admission takes for a new sender's first."""
+        agent, settings = agents.load(tx), self._settings
+        day, who = today(agent, now), f"calls of {tickets.stand_in(self._identity.keys, client)[:16]}"
+        left_msat = strangers_allowance_msat(settings, agent.high_msat) - ledger.spent(tx, day, ledger.STRANGERS).msat
+        if left_msat < expected_msat(agent, settings, stranger=True):
+            return Refusal.STRANGERS_LIMIT
+        if ledger.spent(tx, day, who).ticks >= settings.limits.sender_ticks_per_day:
+            return Refusal.SENDER_LIMIT
+        ledger.tally(tx, day, who, ticks=1, msat=0)
+        return None
 
     async def _is_paid(self, ticket: Ticket, preimage: str) -> bool:
         """As the agent's own books show it."""
