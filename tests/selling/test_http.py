@@ -7,6 +7,8 @@ import anyio
 import pytest
 
 from dormouse.base.clock import DAY
+from dormouse.books.periods import Period
+from dormouse.books.report import report_of
 from dormouse.host.pulse import hold_home
 from dormouse.host.status import every_status
 from dormouse.work.market import calls, running
@@ -93,6 +95,10 @@ async def test_only_the_agents_own_wallet_proves_a_payment(world):
     assert (await program.post("divide", SIX_BY_THREE, challenge)).status_code == 503
     world.wallet.down = False
     assert (await program.post("divide", SIX_BY_THREE, challenge, preimage="00" * 32)).json() == TWO
+    with world.machine.registry.reading(NAME) as tx:
+        report = report_of(tx, Period(0, int(world.clock()) // DAY))
+    assert report.agrees
+    assert [(each.channel, each.item, each.msat) for each in report.sold] == [("http", "divide", 21_000)]
     assert owed_sats(world) == 0
 
 

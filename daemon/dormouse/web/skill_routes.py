@@ -108,7 +108,7 @@ class SkillRoutes:
             found = await seller.redeem(Channel.HTTP, ticket, request.path_params["skill"], inputs, preimage)
             if isinstance(found, Call):
                 return _result(await seller.result(found, RUN_SECONDS))
-        return found and _challenge(keys, found, "The wallet shows no payment of this invoice. ")
+        return _challenge(keys, found, "The wallet shows no payment of this invoice. ") if found else None
 
     async def _shop(self, request: Request) -> tuple[AgentStore, AgentRow, Settings]:
         """From its rows alone, so that a request for nothing loads no agent."""

@@ -152,7 +152,7 @@ def attribute(tx: Tx, reference: str, buyer: str) -> bool:
     """Whether the ledger shows that payment. Some wallets lose the memo that says whose credit it is."""
     if (income := ledger.payment(tx, EntryKind.INCOME, reference)) and not income.who:
         ledger.attribute(tx, reference, buyer, "credit")
-        credit.grant(tx, buyer, income.wallet_msat + income.fee_msat)
+        credit.buy(tx, buyer, income.wallet_msat + income.fee_msat, income.at)
     return income is not None
 
 

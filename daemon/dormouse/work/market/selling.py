@@ -175,7 +175,8 @@ class Seller:
         store, began = self._store, anyio.current_time()
         while call.state is State.RUNNING:
             obstacle = await store.read(calls.why_it_waits, call)
-            call = await store.read(calls.get, call.id) or replace(call, state=State.REFUSED, error=calls.DROPPED)
+            latest = await store.read(calls.get, call.id)
+            call = latest or replace(call, state=State.REFUSED, error=calls.DROPPED)
             waited = anyio.current_time() - began
             if call.state is not State.RUNNING:
                 break
