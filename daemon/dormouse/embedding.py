@@ -85,7 +85,7 @@ async def run_loaded(
             lock.beat(str(services.database.failure) if services.database.failure else None)
             await anyio.sleep(PULSE_SECONDS)
 
-    with hold_home(registry.home) as lock:
+    with hold_home(registry.home, is_listening=bool(ports.public)) as lock:
         async with open_services(registry.home, public_url=ports.public_url, plugins=loaded) as services:
             own = replace(services, keeps_address=not ports.public_url)
             host = Host(own, pubkeys=pubkeys, supplied=secrets, run_id=lock.run_id)

@@ -22,7 +22,9 @@ def run(
     plugin: o.PluginOption = None,
     listen: Annotated[
         str | None,
-        Option(metavar="HOST:PORT", envvar="DORMOUSE_LISTEN", help="Serve Lightning addresses, hooks and /healthz."),
+        Option(
+            metavar="HOST:PORT", envvar="DORMOUSE_LISTEN", help="Serve Lightning addresses, hooks, skills and /healthz."
+        ),
     ] = None,
     public_url: Annotated[
         str | None,

@@ -14,7 +14,7 @@ from dormouse.books.limits import lifecycle_of
 from dormouse.config.parsing import in_force
 from dormouse.config.settings import Settings
 from dormouse.config.settings_file import read_settings
-from dormouse.host import handover, money_status, offers
+from dormouse.host import handover, market_status, money_status, offers
 from dormouse.host.home import Home
 from dormouse.host.pulse import Pulse, read_pulse
 from dormouse.jobs import inbox, outbox, parking
@@ -112,6 +112,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     if stuck := outbox.last_problem(tx):
         problems.append(f"Events wait in the outbox. Last answer: {stuck}")
     problems += offers.problems(tx)
+    problems.append(" ".join(market_status.http_trouble(agent.name, settings, pulse) or ()))
     problems += records.problems(tx)
     problems.append(documents.lack(tx))
     if watches.has_any(tx):

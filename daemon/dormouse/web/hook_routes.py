@@ -1,11 +1,10 @@
 """`POST /hooks/AGENT/NAME`. The token is checked before the body is read, and only its holder is counted."""
 
 import math
-from email.message import Message
 
 import anyio
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from dormouse.base.errors import StorageError
@@ -17,16 +16,14 @@ from dormouse.host.supervisor import Supervisor
 from dormouse.managed import AgentState
 from dormouse.store import history
 from dormouse.store.history import HistoryEntry
+from dormouse.web import bodies
 from dormouse.work.watches import watches
 from dormouse.work.watches.watch import Watch
 
 MAX_BODY_BYTES = 256 * 1024  # ten times a usual event of a code host's
-MAX_KEY_CHARS = 255
 POSTS_PER_MINUTE = 60  # to one hook
-BODY_SECONDS = 15
 
 _NO_HOOK = "There is no such hook."
-_TOO_LARGE = f"The body is larger than {MAX_BODY_BYTES // 1024} KiB."
 _ENDING = (AgentState.SHUTTING_DOWN, AgentState.TERMINATED)
 _LATER = {"Retry-After": "60"}
 
@@ -75,9 +72,8 @@ class HookRoutes:
             wait = {"Retry-After": str(math.ceil(seconds))}
             raise HTTPException(429, f"A hook takes {POSTS_PER_MINUTE} POSTs a minute.", wait)
         self._posts.take(sender, now)
-        if len(key := request.headers.get("idempotency-key", "").strip().strip('"')) > MAX_KEY_CHARS:
-            raise HTTPException(400, f"An Idempotency-Key has at most {MAX_KEY_CHARS} characters.")
-        body = await _text_of(request)
+        key = bodies.idempotency_key(request)
+        body = await bodies.text_of(request, MAX_BODY_BYTES)
         # It may be moving to another machine, and would never see this.
         if supervisor.agent is None or supervisor.agent.get_state() in _ENDING:
             raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
@@ -88,30 +84,3 @@ class HookRoutes:
         if taken is Taken.FULL:
             raise HTTPException(429, "Too many POSTs wait to be handled. Try again later.", _LATER)
         return taken
-
-
-async def _text_of(request: Request) -> str:
-    if request.headers.get("content-encoding", "identity").lower() != "identity":
-        raise HTTPException(415, "Send the body uncompressed.")
-    stated = request.headers.get("content-length", "")
-    if stated.isdecimal() and float(stated) > MAX_BODY_BYTES:
-        raise HTTPException(413, _TOO_LARGE)
-    body = bytearray()
-    try:
-        with anyio.fail_after(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise HTTPException(413, _TOO_LARGE)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "The body did not arrive whole in time.") from None
-    return body.decode(_charset_of(request.headers.get("content-type", ""), body), errors="replace")
-
-
-def _charset_of(content_type: str, body: bytearray) -> str:
-    """Only those that senders use: some of Python's codecs are slow, or are no charsets."""
-    header = Message()
-    header["content-type"] = content_type
-    if body.startswith((b"\xff\xfe", b"\xfe\xff")):  # as PowerShell saves a file
-        return "utf-16"
-    return "cp1252" if header.get_content_charset() in ("iso-8859-1", "latin1", "windows-1252") else "utf-8"

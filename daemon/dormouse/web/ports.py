@@ -68,9 +68,9 @@ async def open_ports(ports: Ports, host: Host) -> AsyncIterator[None]:
             port = await stack.enter_async_context(serve_http(app, *ports.public))
             listening = ports.public[0], port
             what = (
-                f"hooks, and Lightning addresses for {ports.public_url}"
+                f"hooks, skills, and Lightning addresses for {ports.public_url}"
                 if ports.public_url
-                else "hooks and /healthz alone (no --public-url)"
+                else "hooks, skills and /healthz alone (no --public-url)"
             )
             log.info("Serving %s on %s, port %d", what, ports.public[0], port)
         if ports.metrics:

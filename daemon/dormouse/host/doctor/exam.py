@@ -13,6 +13,7 @@ from dormouse.config.identity import Identity
 from dormouse.config.secrets import Secrets
 from dormouse.host.doctor import providers
 from dormouse.host.doctor.findings import Check, Finding
+from dormouse.host.doctor.market import check_market
 from dormouse.host.doctor.mcp import check_mcp
 from dormouse.host.doctor.model import check_model
 from dormouse.host.doctor.relays import RelayExam
@@ -70,7 +71,7 @@ async def examine(
         tasks.start_soon(keep, partial(check_snapshot, services, examined))
     findings += [finding for url in identity.settings.nostr.relays for finding in of_relay[url]]
     findings += [others[name] for name in ("wallet", "model", "mcp", "search", "address", "snapshot") if name in others]
-    return [*findings, *_check_plugins(status), _check_life(status, pulse)]
+    return [*findings, *_check_plugins(status), *check_market(identity, pulse), _check_life(status, pulse)]
 
 
 def _check_plugins(status: Mapping[str, Any]) -> list[Finding]:

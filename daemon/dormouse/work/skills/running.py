@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 
 from dormouse.books import reservations
 from dormouse.config.settings import Settings
-from dormouse.jobs.job import Channel, Job
+from dormouse.jobs.job import PROGRAM_CHANNELS, Channel, Job
 from dormouse.jobs.journal import Journal
 from dormouse.jobs.rights import rights_of
 from dormouse.jobs.seams import ANSWERED, Outcome
+from dormouse.models.base import ModelError
 from dormouse.skills.graph import Library, Skill
 from dormouse.skills.runner import run_skill
 from dormouse.skills.runs import Run, RunState
@@ -71,6 +72,8 @@ class SkillRunner:
         await self._meter.book_cut_short(tick.job)
         if powers.obstacle and tick.job.channel is Channel.WATCH:  # nobody would send its items again, so it waits
             raise powers.obstacle
+        if isinstance(powers.obstacle, ModelError) and tick.job.channel in PROGRAM_CHANNELS and tick.job.price_msat:
+            raise powers.obstacle  # an outage must not use up the buyer's tries
         return untrusted
 
     async def close(self, job: Job, run: Run, text: str, effect: Effect) -> Outcome:
