@@ -1,12 +1,13 @@
 """Commands for an agent's goals."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from typer import Argument, Option
 
 from dormouse.cli import options as o
 from dormouse.cli.output import print_json, result, say, table
+
+_Id = Annotated[int, Argument(metavar="ID", help="The goal, as `goal list` shows it.", show_default=False)]
 
 
 def add(
@@ -23,6 +24,9 @@ def add(
     private: Annotated[
         bool, Option("--private", help="Let it see the owner's notes. It can then write only to the owner.")
     ] = False,
+    budget: Annotated[
+        str | None, Option(metavar="SATS", help="The most that its thinking, payments and fees may cost in all.")
+    ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
@@ -35,13 +39,15 @@ def add(
 
     registry = o.open_to_change(home, agent)
     settings, _ = settings_of(registry.home, registry.get(agent))
-    written, zone = goals.NewGoal(" ".join(text), priority, schedule or "", private), settings.schedule.timezone
+    budget_sats, zone = 0 if budget is None else goals.parse_budget(budget), settings.schedule.timezone
+    written = goals.NewGoal(" ".join(text), priority, schedule or "", private, budget_sats)
     with registry.changing(agent) as tx:
         goal = goals.add_written(tx, written, zone, registry.now())
     when = goals.when_due(goal, zone, registry.now())
     due = f"It is due {when}" if goal.schedule else "It is due at each heartbeat until done"
     said = f"Added {'private ' * private}goal {goal.id}. {due}; a heartbeat with a goal due costs a tick."
-    result(as_json, asdict(goal) | {"when": when}, said)
+    said += f" It may cost {budget_sats:,} sats in all." if budget_sats else ""
+    result(as_json, goals.as_json(goal, zone, registry.now()), said)
 
 
 def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
@@ -54,20 +60,44 @@ def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpti
     with registry.reading(agent) as tx:
         found = {goal: goals.when_due(goal, settings.schedule.timezone, registry.now()) for goal in goals.every(tx)}
     if as_json:
-        print_json([asdict(goal) | {"when": when} for goal, when in found.items()])
+        print_json([goals.as_json(goal, settings.schedule.timezone, registry.now()) for goal in found])
     elif found:
+        has_budgets = any(goal.budget_msat for goal in found)
         cells = [
-            (str(goal.id), goal.status + ", private" * goal.private, goal.priority, when, goal.text, goal.progress)
+            (str(goal.id), goal.status + ", private" * goal.private, goal.priority, when)
+            + (goal.spending,) * has_budgets
+            + (goal.text, goal.progress)
             for goal, when in found.items()
         ]
-        table(("ID", "STATUS", "PRIORITY", "WHEN", "GOAL", "PROGRESS"), cells)
+        table(("ID", "STATUS", "PRIORITY", "WHEN", *["BUDGET"] * has_budgets, "GOAL", "PROGRESS"), cells)
     else:
         say(f"No goals, so heartbeats cost nothing. Add one with `dormouse goal add {agent} TEXT`.")
 
 
+def budget(
+    agent: o.AgentArgument,
+    goal_id: _Id,
+    sats: Annotated[str, Argument(metavar="SATS", help="The new total, or none.", show_default=False)],
+    home: o.HomeOption = None,
+    as_json: o.JsonOption = False,
+) -> None:
+    """Set or lift a goal's budget.
+
+    What it has spent of an earlier budget still counts.
+    """
+    from dormouse.host.status import settings_of
+    from dormouse.work.mind import goals
+
+    budget_sats, registry = goals.parse_budget(sats), o.open_to_change(home, agent)
+    settings, _ = settings_of(registry.home, registry.get(agent))
+    with registry.changing(agent) as tx:
+        goal = goals.set_budget(tx, goal_id, budget_sats)
+    result(as_json, goals.as_json(goal, settings.schedule.timezone, registry.now()), goals.budget_news(goal))
+
+
 def remove(
     agent: o.AgentArgument,
-    goal_id: Annotated[int, Argument(metavar="ID", help="The goal, as `goal list` shows it.", show_default=False)],
+    goal_id: _Id,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from dormouse.base.text import json_object, shortened
-from dormouse.books import payments
+from dormouse.books import limits, payments, reservations
+from dormouse.books.limits import Refusal
+from dormouse.books.reservations import UnaffordableError
 from dormouse.config.identity import Identity
 from dormouse.jobs import notices
 from dormouse.jobs.job import DueGoals, Job
@@ -43,7 +46,12 @@ class Beats(Work[DueGoals]):
 
     async def run(self, job: Job, request: DueGoals, journal: Journal) -> Outcome:
         thinker = await self._thinkers.begin(job, request, journal)
-        thought = await thinker.think()
+        try:
+            thought = await thinker.think()
+        except UnaffordableError as error:
+            if error.refusal is not Refusal.GOAL_BUDGET:
+                raise
+            return self._used_up(request.goal)
         outcome = replace(outcome_of(thought, ""), effect=self._end(thinker, request, thought))
         return await self._thinkers.reported(thinker, outcome)
 
@@ -65,8 +73,33 @@ class Beats(Work[DueGoals]):
             return Outcome("idle", "no goal is due"), []
         if self._thinkers.model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
             return Outcome("skipped", "the model cannot use tools"), []
+        if self._is_spent(tx, request.goal):
+            return self._used_up(request.goal), []
         apart = [] if request.goal else list(filter(agenda.is_apart, due))
         return None if agenda.meant_by(request, journal, due) else Outcome(None), apart
+
+    def _is_spent(self, tx: Tx, goal_id: int, unbooked_msat: int = 0) -> bool:
+        """Whether it has a budget, and the rest does not cover a tick."""
+        if (goal := _with_budget(tx, goal_id)) is None:
+            return False
+        tick_msat = limits.expected_msat(agents.load(tx), self._identity.settings, stranger=False)
+        return goal.budget_msat < goal.spent_msat + unbooked_msat + max(1, tick_msat)
+
+    def _used_up(self, goal_id: int) -> Outcome:
+        return Outcome("skipped", Refusal.GOAL_BUDGET, effect=partial(self._rest, goal_id=goal_id))
+
+    def _rest(self, tx: Tx, goal_id: int, unbooked_msat: int = 0) -> None:
+        if (goal := _with_budget(tx, goal_id)) is None or goal.used_up:
+            return
+        goals.save(tx, replace(goal, used_up=True))
+        spending = replace(goal, spent_msat=goal.spent_msat + unbooked_msat).spending
+        text = (
+            f"Goal {goal.id} has used up its budget: {spending}, and the rest does not cover its thinking. "
+            f"It waits until you set a new total with /goal budget {goal.id} SATS"
+        )
+        fields = {"event": "goal budget", "goal": goal.id}
+        notices.tell_owner(tx, self._identity, text, fields, self._store.now())
+        tx.save(at_once=True)
 
     def _end(self, thinker: Thinker, request: DueGoals, thought: Thought) -> Effect:
         if thought.lacks_tools:  # its goals stay due for a model that can work on them
@@ -80,15 +113,27 @@ class Beats(Work[DueGoals]):
         def end(tx: Tx) -> None:
             now = self._store.now()
             left = _split(tx, tick, request, thought.calls, now) if thought.ended_by == WANTS_TO_READ else set()
-            worked = set(tick.goal_ids) - left
             if thought.tainted or acts & READING_ACTS:
-                agenda.note_reading(tx, worked)
-            agenda.note_payments(tx, unfinished=left if Act.PAY in acts else set(), finished=worked)
+                agenda.note_reading(tx, set(tick.goal_ids) - left)
+            if is_cut_short := thought.ended_by == Refusal.GOAL_BUDGET:
+                left = set(tick.goal_ids)
+            worked = set(tick.goal_ids) - left
+            agenda.note_payments(tx, unfinished=left if acts & {Act.PAY, Act.BUY} else set(), finished=worked)
             goals.mark_worked(tx, list(worked), latest_time(tick.journal, now), now)
+            cost_msat = held.cost_msat if (held := reservations.get(tx, tick.job.id)) else 0
+            if is_cut_short or self._is_spent(tx, request.goal, cost_msat):
+                self._rest(tx, request.goal, cost_msat)
             # Or a revived agent would find the goal still due, and post again.
             tx.save(at_once=any(made.act in PUBLIC_ACTS and made.outcome == "done" for made in thought.calls))
 
         return end
+
+
+def _with_budget(tx: Tx, goal_id: int) -> Goal | None:
+    """None if it has none, or has ended."""
+    return (
+        next((goal for goal in goals.active(tx) if goal.id == goal_id and goal.budget_msat), None) if goal_id else None
+    )
 
 
 def _split(tx: Tx, tick: Tick, request: DueGoals, calls: Sequence[MadeCall], now: int) -> set[int]:

@@ -3,11 +3,13 @@
 A page can have a tick post its prompt, and puts that tick's payments behind approval. So goals share a tick only while
 none of them reads outside text. One that is known to read gets a job of its own. If a shared tick asks to read, it ends
 there, and each goal that it has not dealt with is tried alone, still unable to read, which shows the one that asked.
+A goal with a budget gets a job of its own too, so that it is clear whose each cost is.
 """
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+from dormouse.books import goal_budgets
 from dormouse.config.settings import Settings
 from dormouse.jobs import inbox
 from dormouse.jobs.job import DueGoals, Job, Stage
@@ -24,7 +26,7 @@ _MAY_BE_PAID = "goals that may be paid for"
 
 def is_apart(goal: Goal) -> bool:
     """An address in its text is taken as a sign that it will read, which saves the shared tick that would show it."""
-    return goal.private or goal.reads or goal.untrusted or "://" in goal.text
+    return goal.private or goal.budget_msat > 0 or goal.reads or goal.untrusted or "://" in goal.text
 
 
 def due(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> list[Goal]:
@@ -56,7 +58,7 @@ def add_jobs(tx: Tx, beat: Job, apart: Iterable[Goal], request: DueGoals, now: i
     """They wait behind the beat, and no further beat comes until they are done."""
     for goal in apart:
         alone = replace(request, goal=goal.id, is_private=goal.private)
-        job = replace(beat, id=f"{beat.id}-goal-{goal.id}", request=alone, stage=Stage.RECEIVED, errors=0)
+        job = replace(beat, id=goal_budgets.cause_for(goal.id, beat.id), request=alone, stage=Stage.RECEIVED, errors=0)
         if not inbox.has(tx, job.id):
             inbox.add(tx, job, now)
 

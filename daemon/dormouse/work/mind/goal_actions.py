@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import ClassVar, Literal
 
 from dormouse.base.text import quoted
+from dormouse.books import wording
 from dormouse.config.schedules import Schedule, parse_schedule, timing
 from dormouse.config.settings import Settings
 from dormouse.config.zones import local_time
@@ -22,13 +23,15 @@ class WriteGoal(BaseAction):
     schedule: str | None
     start_at: int = 0  # of a new one
     private: bool = False
+    budget_sats: int = 0  # of a new one; no action changes a budget
     next_at: int = 0  # as it was foreseen when asked; 0 for at once
 
     def describe(self, settings: Settings) -> str:
         kind = "private goal" if self.private else "goal"
         verb = f"Add a {kind}" if self.goal_id is None else f"Reword {kind} {self.goal_id}"
         when = self._when(self.next_at, settings.schedule.timezone)
-        return f"{verb} ({self.priority} priority, {when}): {quoted(self.text)}"
+        budget = f", a budget of {wording.sats(self.budget_sats, settings)}" if self.budget_sats else ""
+        return f"{verb} ({self.priority} priority, {when}{budget}): {quoted(self.text)}"
 
     def _gist(self) -> tuple[str, str]:
         return "a new goal" if self.goal_id is None else f"a change to goal {self.goal_id}", self.text
@@ -43,6 +46,7 @@ class WriteGoal(BaseAction):
         schedule = self._schedule
         if self.goal_id is None:
             new = goals.add(tx, self.text, now, priority=self.priority, schedule=schedule, private=self.private)
+            new = goals.with_budget(new, self.budget_sats)
             goals.save(tx, replace(new, due_at=goals.first_due(schedule, max(now, self.start_at))))
             return
         old = goals.get(tx, self.goal_id)

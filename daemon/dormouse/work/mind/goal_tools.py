@@ -28,6 +28,7 @@ class _NewGoal(Arguments):
     schedule: str = Field("", description=f"Such as {EXAMPLES}. Without one it is due at each heartbeat")
     start_in_hours: float = Field(0, ge=0, le=MAX_PUT_OFF_HOURS)
     private: bool = Field(False, description="It sees your owner's notes, and can write only to your owner")
+    budget_sats: int = Field(0, ge=0, le=goals.MAX_BUDGET_SATS)
 
 
 class _Rewording(Arguments):
@@ -53,6 +54,8 @@ class GoalTools:
     @built_in(Act.WRITE_GOAL, _NewGoal, "Add a goal to work on at heartbeats.", most_per_tick=3)
     async def add_goal(self, tick: Tick, arguments: _NewGoal) -> WriteGoal:
         _check_may_make_private(tick, arguments.private)
+        if arguments.budget_sats and tick.situation.rights is not OWNER:
+            raise ToolError.fixed("Only your owner can give a goal a budget.")
         schedule = self._schedule(arguments.schedule)
         start_at = self._store.now() + round(arguments.start_in_hours * HOUR) if arguments.start_in_hours else 0
         return WriteGoal(
@@ -61,6 +64,7 @@ class GoalTools:
             schedule=str(schedule) if schedule else None,
             start_at=start_at,
             private=arguments.private,
+            budget_sats=arguments.budget_sats,
             next_at=self._next_at(schedule, start_at),
         )
 

@@ -2,12 +2,15 @@
 
 from dataclasses import asdict, dataclass, fields, replace
 from enum import StrEnum
+from typing import Any
 
+from dormouse.base.amounts import parse_sats
 from dormouse.base.errors import NotFoundError, UsageError
 from dormouse.config.schedules import Every, Once, Schedule, parse_schedule, timing
 from dormouse.config.zones import local_time
 from dormouse.nostr.events import clean_text
 from dormouse.store import agents
+from dormouse.store.agents import MSAT_PER_SAT, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.work.mind.due_dates import DueDateSet
 
@@ -15,6 +18,7 @@ MAX_GOALS = 50  # that are not done
 MAX_GOAL_CHARS = 2000
 MAX_PROGRESS_CHARS = 500
 DONE_KEPT = 50
+MAX_BUDGET_SATS = 100_000_000
 
 
 class Priority(StrEnum):
@@ -37,9 +41,18 @@ class Goal:
     worked_at: int = 0
     private: bool = False  # it sees the owner's notes, and writes only to the owner
     reads: bool = False  # a tick for it has read outside text
+    budget_msat: int = 0  # in all; 0 for none
+    spent_msat: int = 0  # of it, as books/goal_budgets.py counts
+    used_up: bool = False  # the owner has been told, and it rests until they set a new budget
 
     def is_due(self, now: int) -> bool:
-        return self.status == "active" and self.due_at <= now
+        return self.status == "active" and self.due_at <= now and not self.used_up
+
+    @property
+    def spending(self) -> str:
+        """Empty if it has no budget."""
+        spent = f"{sats_rounded_up(self.spent_msat):,} of {self.budget_msat // MSAT_PER_SAT:,} sats spent"
+        return spent + ", used up" * self.used_up if self.budget_msat else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +61,7 @@ class NewGoal:
     priority: str = Priority.NORMAL
     schedule: str = ""  # as written, so perhaps without its time zone
     private: bool = False
+    budget_sats: int = 0
 
 
 _COLUMNS = ", ".join(field.name for field in fields(Goal))
@@ -55,7 +69,15 @@ _COLUMNS = ", ".join(field.name for field in fields(Goal))
 
 def every(tx: Tx) -> list[Goal]:
     found = (Goal(*row) for row in tx.rows(f"SELECT {_COLUMNS} FROM goals WHERE agent = :agent ORDER BY id"))
-    return [replace(g, untrusted=bool(g.untrusted), private=bool(g.private), reads=bool(g.reads)) for g in found]
+    return [
+        replace(g, untrusted=bool(g.untrusted), private=bool(g.private), reads=bool(g.reads), used_up=bool(g.used_up))
+        for g in found
+    ]
+
+
+def as_json(goal: Goal, zone: str, now: int) -> dict[str, Any]:
+    budget = {"budget_sats": goal.budget_msat // MSAT_PER_SAT or None, "spent_sats": sats_rounded_up(goal.spent_msat)}
+    return asdict(goal) | budget | {"when": when_due(goal, zone, now)}
 
 
 def active(tx: Tx) -> list[Goal]:
@@ -85,10 +107,34 @@ def parse_priority(text: str) -> Priority:
         raise UsageError("A goal's priority is high, normal or low.") from None
 
 
+def parse_budget(text: str) -> int:
+    """In sats, and 0 for `none`. A typed 0 is refused, since it could mean either nothing or no limit."""
+    if text.strip().rstrip(".!").lower() in ("none", "off"):
+        return 0
+    if not 0 < (sats := parse_sats(text) or 0) <= MAX_BUDGET_SATS:
+        raise UsageError(f"A budget is a whole number of sats from 1 to {MAX_BUDGET_SATS:,}, such as 2000, or none.")
+    return sats
+
+
+def with_budget(goal: Goal, sats: int) -> Goal:
+    """A new total, against which what is spent still counts."""
+    return replace(goal, budget_msat=sats * MSAT_PER_SAT, used_up=False)
+
+
+def set_budget(tx: Tx, goal_id: int, sats: int) -> Goal:
+    save(tx, goal := with_budget(get(tx, goal_id), sats))
+    return goal
+
+
+def budget_news(goal: Goal) -> str:
+    return f"Goal {goal.id} has {goal.spending or 'no budget now'}."
+
+
 def drafted(written: NewGoal, zone: str, now: int) -> Goal:
     """As it would be added now, but for its id. Raises UsageError."""
     schedule = parse_schedule(written.schedule, zone, now) if written.schedule.strip() else None
-    return _new(written.text, now, parse_priority(written.priority), schedule, private=written.private)
+    goal = _new(written.text, now, parse_priority(written.priority), schedule, private=written.private)
+    return with_budget(goal, written.budget_sats)
 
 
 def add_written(tx: Tx, goal: NewGoal, zone: str, now: int) -> Goal:
@@ -103,8 +149,9 @@ def add(
     priority: str = Priority.NORMAL,
     schedule: Schedule | None = None,
     private: bool = False,
+    budget_sats: int = 0,
 ) -> Goal:
-    return _insert(tx, _new(text, now, priority, schedule, private=private))
+    return _insert(tx, with_budget(_new(text, now, priority, schedule, private=private), budget_sats))
 
 
 def _new(text: str, now: int, priority: str, schedule: Schedule | None, *, private: bool) -> Goal:

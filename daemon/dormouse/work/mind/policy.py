@@ -45,6 +45,8 @@ PAST_ALLOWANCE = "it would pass the seller's daily amount in market.trusted_sell
 SELLER_OWES = "the seller was paid before and did not deliver"
 PRIVATE_INPUTS = "the goal is private, and the seller would read the inputs"
 LEAVES_BUDGET = "the goal that asks has a budget, which another goal could get round"
+PLAIN_CAUSES = PAST_ALLOWANCE, SELLER_OWES, PRIVATE_INPUTS, LEAVES_BUDGET
+"""A request for approval gives these word for word."""
 
 
 class Ruling(StrEnum):
