@@ -32,6 +32,7 @@ class Refusal(StrEnum):
     BUYER_LIMIT = "this buyer's runs have cost too much more than they brought in"
     WATCH_BUDGET = "its daily budget is used up"
     WATCHES_LIMIT = "the allowance of all watches is used up"
+    GOAL_BUDGET = "the goal's budget is used up"
 
     @property
     def is_about_money(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from dormouse.base.errors import DormouseError
-from dormouse.books import credit, ledger, payments, reservations, wording
+from dormouse.books import credit, goal_budgets, ledger, payments, reservations, wording
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import today
 from dormouse.books.payments import FAILED, OPEN, SETTLED, WITHIN_LIMITS, Intent, Purpose
@@ -97,6 +97,7 @@ def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Setting
         require(tick_msat + reserve_msat <= limits.tick_sats * MSAT_PER_SAT, "would pass limits.tick_sats")
         daily_msat = ledger.spent(tx, day, ledger.TOTAL).msat
         require(daily_msat + reserve_msat <= limits.daily_sats * MSAT_PER_SAT, "would pass limits.daily_sats")
+        require(goal_budgets.covers(tx, purchase.cause, reserve_msat), "would pass the goal's budget")
         require(reserve_msat <= min(agent.free_msat, spendable_msat(agent)), "is more than the balance")
     else:
         if purchase.purpose is Purpose.SETTLE:
@@ -210,6 +211,7 @@ def _book_outflow(tx: Tx, intent: Intent, fee_msat: int, now: int) -> None:
     who = intent.cause if intent.purpose == Purpose.REFUND else intent.payee
     entry = Entry(now, EntryKind.OUTFLOW, intent.payment_hash, -spent_msat, fee_msat, who=who, why=intent.purpose)
     ledger.append(tx, entry)
+    goal_budgets.charge(tx, intent.cause, spent_msat)
     if intent.purpose in (*WITHIN_LIMITS, Purpose.CREDIT):  # credit itself counts when it is used
         ledger.tally(
             tx, intent.day, ledger.TOTAL, ticks=0, msat=spent_msat if intent.purpose in WITHIN_LIMITS else fee_msat

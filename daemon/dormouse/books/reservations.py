@@ -5,7 +5,7 @@ A free tick counts against the day's limits from the moment it is reserved. One 
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from dormouse.books import credit, ledger, limits, sales, totals, watch_budgets
+from dormouse.books import credit, goal_budgets, ledger, limits, sales, totals, watch_budgets
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import Position, Refusal, today
 from dormouse.config.senders import is_stranger, is_watch
@@ -69,6 +69,8 @@ def reserve(
         cost_msat = 0  # until its first call is covered, or a flood that never gets that far would fill the ledger
     if refusal := watch_budgets.refusal_for(tx, who, cost_msat, agent, settings, day):
         return refusal
+    if not goal_budgets.covers(tx, job, cost_msat):
+        return Refusal.GOAL_BUDGET
     reservation = Reservation(job, who, why, day, cost_msat)
     tx.insert("reservations", asdict(reservation))
     _book(tx, reservation, EntryKind.RESERVE, settings, now, ticks=1, reserved_msat=cost_msat)
@@ -98,6 +100,8 @@ def extend(tx: Tx, job: str, step_msat: int, paid_out_msat: int, settings: Setti
         needed_msat + paid_out_msat,
         stranger=_is_on_strangers_allowance(held.who, settings),
     ) or watch_budgets.refusal_of_more(tx, held.who, more_msat, agent, settings, held.day)
+    if not (refusal or goal_budgets.covers(tx, job, more_msat)):
+        refusal = Refusal.GOAL_BUDGET
     if refusal and not refusal.can_be_bought:
         raise UnaffordableError(refusal, needed_msat)
     if refusal and not sales.price_taken(tx, job):
@@ -125,6 +129,7 @@ def settle(tx: Tx, held: Reservation, settings: Settings, now: int) -> None:
     kind = EntryKind.THINKING if held.calls and not settings.model.is_prepaid else EntryKind.RELEASE
     ticks = 0 if held.calls else -1
     _book(tx, held, kind, settings, now, ticks=ticks, reserved_msat=-held.msat, cost_msat=held.cost_msat)
+    goal_budgets.charge(tx, held.job, held.cost_msat)
     if held.calls:
         agent = agents.load(tx)
         average_msat = agent.average_tick_msat

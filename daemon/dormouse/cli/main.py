@@ -124,6 +124,7 @@ for _credit_command in (shop.list_, shop.grant, shop.refund):
 app.add_typer(credit, name="credit")
 goal.command("add", cls=Command)(goals.add)
 goal.command("list", cls=Command)(goals.list_)
+goal.command("budget", cls=Command)(goals.budget)
 goal.command("remove", cls=Command)(goals.remove)
 app.add_typer(goal, name="goal")
 docs.command("add", cls=Command)(documents.add)

@@ -8,16 +8,17 @@ from dormouse.base.errors import UsageError
 from dormouse.config.parsing import Changes, clean, flatten
 from dormouse.config.schedules import check_schedule
 from dormouse.config.settings_file import read_sections
-from dormouse.work.mind.goals import MAX_GOALS, NewGoal, clean_goal, parse_priority
+from dormouse.work.mind.goals import MAX_GOALS, NewGoal, clean_goal, parse_budget, parse_priority
 
 if TYPE_CHECKING:
     from dormouse.work.watches.written import NewWatch
 
 EXAMPLES = Path(__file__).parent / "examples"  # links to config/, and copies in a wheel
 
-_GOAL_KEYS = {"text": str, "schedule": str, "priority": str, "private": bool}
+_GOAL_KEYS = {"text": str, "schedule": str, "priority": str, "private": bool, "budget_sats": int}
 _GOAL_SHAPE = (
-    'Write each goal as [[goals]] on a line, and below it text = "...", with schedule, priority and private if wanted.'
+    'Write each goal as [[goals]] on a line, and below it text = "...", with schedule, priority and private if wanted. '
+    "A budget is written as budget_sats = 2000."
 )
 
 
@@ -62,4 +63,5 @@ def _goal(table: object) -> NewGoal:
     if schedule := table.get("schedule", "").strip():
         check_schedule(schedule)  # read again at spawning, when the time zone is settled
     priority = parse_priority(table.get("priority", "normal"))
-    return NewGoal(clean_goal(table.get("text", "")), priority, schedule, private=table.get("private", False))
+    budget_sats = parse_budget(str(table.get("budget_sats", "none")))
+    return NewGoal(clean_goal(table.get("text", "")), priority, schedule, table.get("private", False), budget_sats)

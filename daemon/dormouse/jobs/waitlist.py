@@ -38,6 +38,7 @@ NEEDS = {
     Refusal.SENDER_LIMIT: Need.DAY,
     Refusal.BUYER_LIMIT: Need.DAY,
     Refusal.WATCH_BUDGET: Need.DAY,
+    Refusal.GOAL_BUDGET: Need.DAY,
     Refusal.WATCHES_LIMIT: Need.ALLOWANCE,
 }
 

@@ -1,9 +1,9 @@
 """Commands by DM. They call no model, cost nothing, and work in every state."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from dormouse.base.amounts import parse_sats as parse_sats
 from dormouse.base.errors import DormouseError, RelayError, StorageError, UsageError
 from dormouse.books import credit, ledger, wording
 from dormouse.books.invoicing import MAX_INVOICE_SATS, Invoicer
@@ -26,7 +26,6 @@ from dormouse.work.skills.offering import help_text
 
 LEDGER_ROWS = 10
 
-_AMOUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,_ ]\d{3}){1,3})\s*(?:sats?)?[.!]?", re.IGNORECASE | re.ASCII)
 
 HELP = """\
 Write to me and I will answer. These commands are free, even while I sleep:
@@ -41,7 +40,7 @@ OWNER_HELP = """
 
 As my owner:
 /pause, /resume - stop and restart all spending
-/goal - my goals; also /goal add TEXT | daily at 08:00 | high, and /goal remove ID
+/goal - my goals; also /goal add TEXT | daily at 08:00 | high | budget 2000, and /goal remove ID
 /memory - my notes; also /memory search WORDS, add TEXT, edit ID TEXT and remove ID
 /remind - your reminders; also /remind TEXT | tomorrow at 9, /remind snooze 1 hour, and /remind cancel ID
 /ledger - the latest money
@@ -57,12 +56,6 @@ class Answer:
 
 
 _Handler = Callable[[Job, str], Awaitable[Answer]]
-
-
-def parse_sats(text: str) -> int | None:
-    """1.000 is not taken: it is a thousand to some and one to others."""
-    found = _AMOUNT.fullmatch(text.strip())
-    return int(re.sub(r"\D", "", found[1])) if found else None
 
 
 def _saved(change: Effect | None = None) -> Effect:

@@ -17,6 +17,7 @@ class Approval:
     state: str = WAITING
     asker: str = ""  # the conversation that asked
     gist: str = ""  # how that conversation is reminded of it; never outside text
+    goal: int = 0  # whose budget pays for it
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Approval))} FROM approvals WHERE agent = :agent"

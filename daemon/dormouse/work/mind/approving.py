@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from dormouse.base.clock import span
 from dormouse.base.errors import DormouseError, NotFoundError, RelayError, StorageError, UsageError
-from dormouse.books import payments, purchases
+from dormouse.books import goal_budgets, payments, purchases
 from dormouse.books.payments import Purpose
-from dormouse.books.purchases import Purchase
+from dormouse.books.purchases import OnReserve, Purchase
+from dormouse.books.seller_allowances import PastAllowanceError, allowance_for
 from dormouse.config.identity import Identity
 from dormouse.config.senders import OPERATOR, is_watch
 from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act
@@ -16,8 +17,8 @@ from dormouse.jobs.seams import Messenger
 from dormouse.store import agents
 from dormouse.store.connection import Tx, together
 from dormouse.store.database import AgentStore
-from dormouse.work.mind import approvals
-from dormouse.work.mind.actions import Action, Buy, Pay, Performer, Result, load_action
+from dormouse.work.mind import approvals, policy
+from dormouse.work.mind.actions import Action, Buy, Pay, Performer, Result, WriteGoal, load_action
 from dormouse.work.mind.approvals import APPROVED, DENIED, DONE, WAITING, Approval
 from dormouse.work.mind.policy import Ruling, Situation, rule, why
 from dormouse.work.mind.toolkit import Tick
@@ -39,7 +40,11 @@ class Approver:
     async def act(self, tick: Tick, action: Action, key: str) -> Result:
         """Does it, asks the owner, or refuses, as the policy rules."""
         store, job, settings = self._store, tick.job, self._identity.settings
-        tick_payments_msat = 0
+        if isinstance(action, Buy):
+            return await self._buy(tick, action, key)
+        situation, tick_payments_msat = tick.situation, 0
+        if isinstance(action, WriteGoal):
+            situation = replace(situation, has_budget=await store.read(goal_budgets.left_msat, job.id) is not None)
         if isinstance(action, Pay):
             if await store.read(payments.get, key):  # begun before a crash: only its outcome is wanted
                 return await self._performer.perform(action, key, job.id)
@@ -47,15 +52,47 @@ class Approver:
             purchase = Purchase(key, Purpose.AGENT, job.id)
             await store.read(purchases.check_limits, purchase, action.amount_msat, settings, store.now())
             tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
-        reason = why(action.act, tick.situation, tick_payments_msat)
-        match rule(action.act, tick.situation, tick_payments_msat):
+        return await self._as_ruled(tick, action, key, situation, tick_payments_msat)
+
+    async def _buy(self, tick: Tick, action: Buy, key: str) -> Result:
+        """It is ruled on at `max_sats`. The limits and the seller's daily amount are held against the true price."""
+        from dormouse.work.buying import claims
+
+        store, job, service = self._store, tick.job, action.service
+        if await store.read(lambda tx: payments.get(tx, key) or claims.held_by(tx, key)):  # begun before a crash
+            return await self._performer.perform(action, key, job.id)
+        allowance = allowance_for(service, self._identity.settings)
+        left_msat = await store.read(allowance.left_msat, store.now()) if allowance else None
+        situation = replace(
+            tick.situation, seller_left_msat=left_msat, seller_owes=await store.read(claims.owes, service)
+        )
+        tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
+        on_reserve = allowance.check if allowance and policy.is_on_allowance(situation) else None
+        try:
+            return await self._as_ruled(tick, action, key, situation, tick_payments_msat, on_reserve)
+        except PastAllowanceError:
+            return await self._as_ruled(tick, action, key, replace(situation, seller_left_msat=0), tick_payments_msat)
+
+    async def _as_ruled(
+        self,
+        tick: Tick,
+        action: Action,
+        key: str,
+        situation: Situation,
+        tick_payments_msat: int,
+        on_reserve: OnReserve | None = None,
+    ) -> Result:
+        reason = why(action.act, situation, tick_payments_msat)
+        match rule(action.act, situation, tick_payments_msat):
             case Ruling.ALLOW:
-                result = await self._performer.perform(action, key, job.id, may_be_repeat=tick.situation.may_be_repeat)
+                result = await self._performer.perform(
+                    action, key, tick.job.id, may_be_repeat=situation.may_be_repeat, on_reserve=on_reserve
+                )
                 is_named = result.made and not tick.situation.in_skill  # a block's output is for people
                 return replace(result, text=f"{result.text} Its id is {result.made}") if is_named else result
             case Ruling.ASK:
                 await self._performer.check(action)
-                asked = await self._ask(tick, action)
+                asked = await self._ask(tick, action, _reason(situation, action, reason))
                 return replace(asked, reason=asked.reason or reason)
             case Ruling.REFUSE:
                 return Result("Refused.", outcome="refused", reason=reason)
@@ -71,7 +108,9 @@ class Approver:
         is_old = approval.created_at <= ((await store.read(agents.load)).revived_at or -1)
         action = load_action(approval.action)
         try:
-            result = await self._performer.perform(action, key, key, may_be_repeat=is_old)
+            result = await self._performer.perform(
+                action, key, goal_budgets.cause_for(approval.goal, key), may_be_repeat=is_old
+            )
             if isinstance(action, Buy):
                 from dormouse.work.mind.buy_results import after_approval
 
@@ -92,7 +131,7 @@ class Approver:
 
         return replace(result, effect=together(finish, result.effect))
 
-    async def _ask(self, tick: Tick, action: Action) -> Result:
+    async def _ask(self, tick: Tick, action: Action, reason: str) -> Result:
         settings, now, encoded = self._identity.settings, self._store.now(), action.model_dump_json()
         if isinstance(action, Buy) and tick.job.price_msat:
             return _refusal("for a customer, only a trusted seller is paid, and within their daily amount")
@@ -107,9 +146,10 @@ class Approver:
         seconds = settings.owner.approval_seconds
         code = "".join(secrets.choice(_LETTERS) for _ in range(6))
         gist = action.gist(in_its_words=not tick.situation.tainted and tick.job.expires_at is None)
-        approval = Approval(code, encoded, description, now, now + seconds, asker=tick.asker, gist=gist)
+        goal = goal_budgets.goal_of(tick.job.id)
+        approval = Approval(code, encoded, description, now, now + seconds, asker=tick.asker, gist=gist, goal=goal)
         text = (
-            f"May I do this?\n\n{approval.description}\n\nI ask because {_reason(tick.situation, action)}. "
+            f"May I do this?\n\n{approval.description}\n\nI ask because {reason}. "
             f"Within {span(seconds)}, answer /approve {code} or /deny {code}"
         )
         reader = OPERATOR if tick.job.sender == OPERATOR else settings.owner.pubkey
@@ -122,14 +162,17 @@ def _refusal(reason: str) -> Result:
     return Result(f"Refused: {reason}.", outcome="refused", reason=reason)
 
 
-def _reason(situation: Situation, action: Action) -> str:
+def _reason(situation: Situation, action: Action, why_asked: str) -> str:
     outside = "I have read outside text, which may be what is asking for it"
-    if situation.may_be_repeat and action.act is Act.PAY:
+    pays = action.act in (Act.PAY, Act.BUY)
+    if situation.may_be_repeat and pays:
         repeat = "its cause dates from before my revival, so it may be paid already: look at /ledger"
         return f"{outside}, and {repeat}" if situation.tainted else repeat
-    if situation.tried_already and action.act is Act.PAY:
+    if situation.tried_already and pays:
         tried = "a payment was made or asked for in an earlier tick, perhaps for this goal: look at /ledger"
         return f"{outside}, and {tried}" if situation.tainted else tried
+    if plain := [cause for cause in policy.PLAIN_CAUSES if cause in why_asked]:
+        return ", and ".join([outside] * situation.tainted + plain)
     if situation.tainted and situation.rights is OWNER:
         return f"{outside}. /new starts a clean conversation, which ends such questions"
     if situation.tainted and action.act not in PUBLIC_ACTS:

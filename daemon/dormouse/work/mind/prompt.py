@@ -190,6 +190,7 @@ def _goal_line(goal: Goal, zone: str, now: int) -> str:
         f"{goal.priority} priority" if goal.priority != "normal" else "",
         (goal.schedule or "") if goal.is_due(now) else when_due(goal, zone, now),
         "private" if goal.private else "",
+        goal.spending and f"budget: {goal.spending}",
         goal.progress and f"progress: {goal.progress}",
     ]
     details = "; ".join(filter(None, facts))

@@ -19,7 +19,6 @@ from dormouse.store import history
 from dormouse.store.connection import Tx
 from dormouse.web.console.api import MAX_ROWS, Body, read_query
 from dormouse.web.console.backend import Backend
-from dormouse.web.console.dashboard.planning import of_goal
 from dormouse.work import chat_log
 from dormouse.work.mind import approvals, goals
 from dormouse.work.tracing import reading
@@ -58,7 +57,7 @@ async def one_agent(backend: Backend, request: Request) -> object:
                 for each in approvals.waiting(tx, backend.now())
             ],
             "decisions": _decisions(tx, backend),
-            "goals": [of_goal(goal, settings.schedule.timezone, backend.now()) for goal in goals.every(tx)],
+            "goals": [goals.as_json(goal, settings.schedule.timezone, backend.now()) for goal in goals.every(tx)],
             "history": _history(tx, rows.history, backend.now()),
             "traces": settings.log.traces,
             "watch_labels": {watch.sender: watch.label for watch in watches.every(tx)},

@@ -16,14 +16,11 @@ class _Goal(Text):
     schedule: str | None = None
     priority: goals.Priority = goals.Priority.NORMAL
     private: bool = False
+    budget_sats: int | str | None = None
 
 
 class _Reminder(Text):
     schedule: str
-
-
-def of_goal(goal: goals.Goal, zone: str, now: int) -> dict[str, Any]:
-    return asdict(goal) | {"when": goals.when_due(goal, zone, now)}
 
 
 async def add_goal(backend: Backend, request: Request) -> object:
@@ -34,9 +31,13 @@ async def add_goal(backend: Backend, request: Request) -> object:
         with about("schedule"):
             when = (asked.schedule or "").strip()
             schedule = parse_schedule(when, zone, now) if when else None
+        with about("budget_sats"):
+            sats = 0 if asked.budget_sats in (None, "") else goals.parse_budget(str(asked.budget_sats))
         with about("text"):
-            goal = goals.add(tx, asked.text, now, priority=asked.priority, schedule=schedule, private=asked.private)
-        return of_goal(goal, zone, now)
+            goal = goals.add(
+                tx, asked.text, now, priority=asked.priority, schedule=schedule, private=asked.private, budget_sats=sats
+            )
+        return goals.as_json(goal, zone, now)
 
     return await backend.change(request.path_params["agent"], add)
 

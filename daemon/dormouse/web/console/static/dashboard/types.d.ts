@@ -65,6 +65,9 @@ interface Goal {
   due_at: number;
   worked_at: number;
   private: boolean;
+  budget_sats: number | null;
+  spent_sats: number;
+  used_up: boolean;
   when: string;
 }
 
