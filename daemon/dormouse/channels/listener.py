@@ -20,7 +20,7 @@ from dormouse.jobs.dispatcher import Dispatcher
 from dormouse.jobs.job import Job
 from dormouse.lightning.zaps import Zap
 from dormouse.nostr import kinds
-from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS
+from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS, WrappedCall, WrappedCallError
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.relays.client import RelayClient
@@ -165,6 +165,9 @@ class Listener:
                 try:
                     if arrival := intake.read_event(self._identity.keys, event, url):
                         arrivals[event.id] = arrival
+                except WrappedCallError as wrapped:
+                    self._store.emit(WrappedCall(wrapped.message, event.created_at))
+                    self._pass_over(event.id)
                 except InvalidEventError:
                     self.invalid_events += 1
                 if len(events) > 1:  # a page of costly events must not hold up everything else

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from dormouse.base.clock import MINUTE, Clock, system_clock
-from dormouse.base.endpoint import Endpoint, NoReplyError
+from dormouse.base.endpoint import Endpoint, NoReplyError, expecting_reply
 from dormouse.base.errors import UsageError
-from dormouse.base.network import HttpClients, NetworkPolicy
+from dormouse.base.network import HttpClients, NetworkPolicy, Page, WebRequest
 from dormouse.base.scheduler import Scheduler
 from dormouse.books.treasury import polls_of
 from dormouse.config.identity import Identity
@@ -165,6 +165,11 @@ class _RealAdapters:
         requests = self.scheduler.pacer(("requests", url, limit), gap_seconds, burst=burst)
         polls = polls_of(settings.wallet, self.scheduler)
         return LnbitsWallet(url, key, self.http, settings.network.policy, requests=requests, polls=polls)
+
+    async def send(self, identity: Identity, request: WebRequest) -> Page:
+        policy = identity.settings.network.policy
+        with expecting_reply(request.seconds, policy.bypass_advice(request.url) if request.is_trusted else ""):
+            return await self.http.send(request, policy, guarded=not (policy.allow_private or request.is_trusted))
 
     async def post_json(self, identity: Identity, url: str, body: Mapping[str, Any]) -> bool:
         policy = identity.settings.network.policy
