@@ -1,4 +1,4 @@
-"""Measures one Dormouse agent beside agentstr-sdk and a bare echo loop, and times the quick commands."""
+"""Measures one Dormouse agent beside its first release, agentstr-sdk and a bare echo loop, and times the quick commands."""
 
 import argparse
 import sys
@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+from benchmarks import released
 from benchmarks.homes import make_home
 from benchmarks.rig import DORMOUSE, Subject, parser_for, positive, print_table, stage
 from benchmarks.traffic import burst, reply_seconds
@@ -76,6 +77,10 @@ def shown(results: Results) -> dict[str, str]:
     return {name: form.format(figure) for name, (figure, form) in results.items()}
 
 
+def ratios(above: Results, below: Results) -> dict[str, str]:
+    return {name: f"{above[name][0] / below[name][0]:.2f}" for name in above if name in below}
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--starts", type=positive, default=5, help="how often each program and command is started")
@@ -83,6 +88,7 @@ def main() -> None:
     parser.add_argument("--pings", type=positive, default=40, help="pings sent one at a time, for each kind of DM")
     parser.add_argument("--burst", type=positive, default=300, help="pings sent at once, for each kind of DM")
     parser.add_argument("--no-peer", action="store_true", help="leave agentstr-sdk out")
+    parser.add_argument("--no-release", action="store_true", help=f"leave {released.COMMIT} out")
     options = parser.parse_args()
     if not (options.no_peer or PEER_PYTHON.exists()):
         parser.error("agentstr-sdk is not installed: use `make bench`, or pass --no-peer")
@@ -96,22 +102,24 @@ def main() -> None:
             return Runner(subject, keys.pubkey, dm_kinds)
 
         [keys] = make_home(folder / "dormouse/home", 1, url)
-        dormouse = Subject(folder / "dormouse", [DORMOUSE, "run"])
-        runners = {OURS: Runner(dormouse, keys.pubkey, DM_KINDS)}
+        runners = {OURS: Runner(Subject(folder / "dormouse", [DORMOUSE, "run"]), keys.pubkey, DM_KINDS)}
+        if not options.no_release:
+            [keys] = released.make_home(folder / "released/home", 1, url)
+            runners[released.COMMIT] = Runner(released.daemon(folder / "released"), keys.pubkey, DM_KINDS)
         if not options.no_peer:
             runners[PEER] = echo(PEER_PYTHON, "agentstr_echo.py", {"NIP-04": kinds.LEGACY_DM})
         runners[FLOOR] = echo(sys.executable, "echo_loop.py", DM_KINDS)
         measure(runners.values(), url, options)
         results = {name: results_of(runner, options.burst) for name, runner in runners.items()}
-        for arguments in QUICK_COMMANDS:
-            seconds = dormouse.command_seconds(arguments, options.starts)
-            results[OURS][f"`dormouse {arguments[0]}`"] = seconds, "{:.2f} s"
+        for name in runners.keys() & {OURS, released.COMMIT}:
+            for arguments in QUICK_COMMANDS:
+                seconds = runners[name].subject.command_seconds(arguments, options.starts)
+                results[name][f"`dormouse {arguments[0]}`"] = seconds, "{:.2f} s"
 
-    columns = {OURS: shown(results[OURS])}
-    if theirs := results.get(PEER):
-        columns[PEER] = shown(theirs)
-        columns["Times better"] = {name: f"{theirs[name][0] / results[OURS][name][0]:.1f}" for name in theirs}
-    print_table("Measure", columns | {FLOOR: shown(results[FLOOR])})
+    columns = {name: shown(figures) for name, figures in results.items()}
+    if PEER in results:
+        columns["Times better than agentstr"] = ratios(results[PEER], results[OURS])
+    print_table("Measure", columns | {"Times the loop's": ratios(results[OURS], results[FLOOR])})
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from tests.support.real.tools import tool
 @pytest.mark.parametrize(
     ("command", "columns"),
     [
-        ("speed --no-peer --starts=1 --rounds=1 --pings=1 --burst=30", 2),
+        ("speed --no-peer --no-release --starts=1 --rounds=1 --pings=1 --burst=30", 3),
         ("fleet --agents=3 --idle-seconds=1", 1),
         ("stored --agents=2 --messages=200", 1),
         ("customers --customers=50", 1),
