@@ -15,10 +15,12 @@ LIGHTNING = "bitcoin-lightning-bolt11"  # a payment method's identifier, or "pmi
 PAYMENT_REQUIRED = "notifications/payment_required"
 PAYMENT_ACCEPTED = "notifications/payment_accepted"
 PAYMENT_REJECTED = "notifications/payment_rejected"
+PROGRESS = "notifications/progress"
 CANCELLED = "notifications/cancelled"
 PURCHASE_KEY = "idempotencyKey"  # in a call's `_meta`
 RETRY_AFTER = "retryAfter"  # seconds, in an error's `data` or a result's `_meta`
 MAX_ID_CHARS = 200
+MAX_DEPTH = 64
 
 
 class Code(IntEnum):
@@ -66,8 +68,8 @@ class Answer:
 
 def read_request(content: str) -> Request | None:
     """None for a response, which is never answered: two servers would not stop. Raises RpcError."""
-    if (body := json_object(content)) is None:
-        raise RpcError(Code.MALFORMED, "Send one JSON-RPC message, as a JSON object.")
+    if (body := _body_of(content)) is None:
+        raise RpcError(Code.MALFORMED, f"Send one JSON-RPC message: an object, nested at most {MAX_DEPTH} deep.")
     if "result" in body or "error" in body:
         return None
     request_id, method, params = body.get("id"), body.get("method"), body.get("params")
@@ -88,8 +90,8 @@ def read_tool_call(params: Body) -> ToolCall:
 
 
 def read_reply(content: str) -> Bill | Answer | None:
-    """What a server says to a call. None for anything else, such as progress."""
-    body = json_object(content) or {}
+    """What a server says to a call. None for anything else."""
+    body = _body_of(content) or {}
     params = object_at(body, "params")
     if "error" in body:
         fault = object_at(body, "error")
@@ -103,6 +105,21 @@ def read_reply(content: str) -> Bill | Answer | None:
         return Bill(text_at(params, "pay_req"), text_at(params, "pmi"), _number_at(params, "amount"))
     if body.get("method") == PAYMENT_REJECTED:
         return Answer(text_at(params, "message"), is_error=True)
+    return None
+
+
+def is_progress(content: str) -> bool:
+    return (_body_of(content) or {}).get("method") in (PAYMENT_ACCEPTED, PROGRESS)
+
+
+def _body_of(content: str) -> Body | None:
+    """What is just shallow enough to parse could overflow the stack when it is written out again."""
+    body = json_object(content)
+    level: list[Any] = [body]
+    for _ in range(MAX_DEPTH):
+        inner = (value for each in level if each for value in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in inner if isinstance(value, dict | list)]):
+            return body
     return None
 
 

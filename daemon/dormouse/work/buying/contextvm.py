@@ -92,12 +92,14 @@ class _Server:
         held = _Claim(*json.loads(claim))
         request = self._call(held, inputs)
         is_awaited, self._is_awaited = self._is_awaited, False
+        line = await self._connect()
         if is_awaited:
-            replies = await (await self._connect()).hear(request, self._is_answer, COLLECT_SECONDS)
+            replies = await line.hear(request, self._is_answer, COLLECT_SECONDS)
         else:
             replies = await self._send(request, held.envelope, self._is_answer, COLLECT_SECONDS)
         if not replies:
-            raise NotYetError("The seller has sent no result.")
+            is_working = bool(await line.hear(request, lambda message: rpc.is_progress(message.content), 0))
+            raise NotYetError("The seller has sent no result.", is_working=is_working)
         return self._delivery(replies)
 
     def _is_answer(self, message: Event) -> bool:
@@ -144,7 +146,7 @@ class _Server:
         """Relays store a wrap of kind 1059, so an answer in one is still there after a restart."""
         server, tools = self._announced[kinds.MCP_SERVER], self._announced[kinds.MCP_TOOLS]
         choices = [kinds.GIFT_WRAP, envelopes.PLAIN]
-        if server and server.content:
+        if server and json_object(server.content):  # a withdrawn one is empty
             choices = [kinds.GIFT_WRAP if listings.encrypts(server) else envelopes.PLAIN]
             if tools and (tool := self._ours_among(listings.announced_tools(tools))):
                 return tool, choices[0]

@@ -1,7 +1,7 @@
 """Searches the tools that ContextVM servers announce. All that they say of themselves is untrusted."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import anyio
@@ -17,6 +17,8 @@ from dormouse.nostr.contextvm.rpc import Body, object_at, text_at
 from dormouse.nostr.events import Event
 from dormouse.nostr.keys import npub_of
 from dormouse.relays.lookups import Lookups
+from dormouse.store.database import AgentStore
+from dormouse.work.buying import claims
 
 MAX_SERVERS = 500  # asked of each relay, which gives the newest
 MAX_TOOLS_SEARCHED = 100  # of one server
@@ -41,17 +43,20 @@ class Found:
     required: list[str]
     did_not_deliver: bool
 
-    def line(self) -> str:
-        inputs = ", ".join(
+    @property
+    def takes(self) -> str:
+        return ", ".join(
             f"{name}: {kind}{'' if name in self.required else ' (optional)'}" for name, kind in self.inputs.items()
         )
+
+    def line(self) -> str:
         mark = " (WARNING: you paid this seller before and got nothing)" if self.did_not_deliver else ""
         price = quoted(self.price) if self.price else "not stated"
-        takes = quoted(inputs) if inputs else "none"
+        takes = quoted(self.takes) if self.inputs else "none"
         return f"{self.target}{mark}, price {price}, inputs {takes}: {quoted(self.description)}"
 
 
-async def find_services(lookups: Lookups, words: str, own_pubkey: str, undelivered: Collection[str]) -> list[Found]:
+async def find_services(lookups: Lookups, store: AgentStore, own_pubkey: str, words: str) -> list[Found]:
     """The best first, and those who did not deliver last. With no word to go by, the newest. Raises RelayError."""
     wanted = _stems(query_of(_spaced(words)).words)
     scored: list[tuple[int, str, ListedTool]] = []
@@ -59,6 +64,7 @@ async def find_services(lookups: Lookups, words: str, own_pubkey: str, undeliver
         if event.pubkey != own_pubkey:
             scored += _best_of(event, wanted)
         await anyio.lowlevel.checkpoint()
+    undelivered = await store.read(claims.undelivered_sellers)
     scored.sort(key=lambda each: (each[1] in undelivered, -each[0]))
     return [_found(seller, tool, seller in undelivered) for _, seller, tool in scored[:MAX_FOUND]]
 

@@ -1,0 +1,234 @@
+"""The agent as an MCP server on Nostr."""
+
+import json
+
+import anyio
+import pytest
+
+from dormouse.channels.contextvm import server
+from dormouse.nostr import kinds
+from dormouse.nostr.keys import Keys
+from tests.agent.aids import agent_of, restart, skip_ahead
+from tests.contextvm.aids import EPHEMERAL, LIGHTNING, PLAIN, SIX_BY_THREE, STORED, Peer, open_shop
+from tests.skills.graphs import block, divide, install, skill
+from tests.support.world import NAME, in_world
+
+
+def announced(world):
+    """Each tool's name, and its price."""
+    [event] = world.published(kinds.MCP_TOOLS)
+    prices = {tag[1]: tag[2:] for tag in event.tags if tag[0] == "cap"}
+    return {tool["name"]: prices.get(f"tool:{tool['name']}") for tool in json.loads(event.content)["tools"]}
+
+
+async def change(world, settings):
+    await world.machine.stop()
+    world.machine.registry.change_settings(NAME, settings)
+    world.machine.start()
+    await anyio.sleep(5)
+
+
+@pytest.mark.parametrize("triggers", [["dm"], ["mention"]])
+@in_world
+async def test_a_call_is_billed_and_answered_in_the_envelope_that_it_came_in(world, triggers):
+    world.network.add("wss://two.example")
+    await open_shop(world, {"schedule.triggers": triggers})
+    for envelope in (PLAIN, STORED, EPHEMERAL):
+        buyer = Peer(world)
+        request = await buyer.buy(envelope=envelope, id="first")
+        bill, accepted, answer = buyer.replies(request)
+        assert (bill["params"]["amount"], bill["params"]["pmi"]) == (21, LIGHTNING)
+        assert accepted["method"] == "notifications/payment_accepted"
+        assert (answer["id"], answer["result"]["structuredContent"]) == ("first", {"result": "2"})
+        assert {(kind, event.pubkey) for kind, event, _ in buyer.heard} == {(envelope, world.keys.pubkey)}
+    assert agent_of(world).report()["invalid_events"] == 0
+    assert world.machine.rows("outbox") == []
+
+
+@in_world
+async def test_the_announcement_follows_the_skills_and_is_withdrawn(world):
+    await open_shop(world, None, divide(price_sats=21), divide("secret", private=True))
+    assert announced(world) == {"divide": ("21", "sats")}
+    assert {("support_encryption",), ("pmi", LIGHTNING)} < set(world.published(kinds.MCP_SERVER)[0].tags)
+
+    install(world, divide("gratis", price_sats=0))
+    await anyio.sleep(10)
+    assert announced(world) == {"divide": ("21", "sats"), "gratis": None}
+    first = world.published(kinds.MCP_TOOLS)
+    await restart(world)
+    assert world.published(kinds.MCP_TOOLS) == first
+
+    await change(world, {"market.sell": ["http"]})
+    assert announced(world) == {}
+    assert world.published(kinds.MCP_SERVER)[0].content == "{}"
+
+
+@in_world
+async def test_an_agent_that_does_not_sell_is_silent_and_counts_no_call_as_invalid(world):
+    await world.live()
+    buyer = Peer(world)
+    await buyer.request("ping", envelope=STORED)
+    await buyer.request("ping")
+    assert buyer.heard == world.published(kinds.MCP_SERVER) == world.published(kinds.MCP_TOOLS) == []
+    assert agent_of(world).report()["invalid_events"] == 0
+
+
+@in_world
+async def test_each_request_that_sells_nothing_gets_its_answer_and_no_invoice(world):
+    buyer = await open_shop(world)
+    [hello] = buyer.replies(await buyer.request("initialize", {"protocolVersion": "2025-03-26"}))
+    assert (hello["result"]["protocolVersion"], hello["result"]["serverInfo"]["name"]) == ("2025-03-26", NAME)
+    assert buyer.replies(await buyer.request("ping"))[0]["result"] == {}
+    [listed] = buyer.replies(await buyer.request("tools/list"))
+    assert listed["result"]["tools"][1]["inputSchema"]["required"] == ["a", "b"]
+    assert buyer.texts(await buyer.call("gratis")) == ["2"]
+
+    assert buyer.error(await buyer.request("prompts/list"))["code"] == -32601
+    assert buyer.error(await buyer.request("tools/list", {"cursor": [1]}))["code"] == -32602
+    assert buyer.error(await buyer.call(tags=[["pmi", "bitcoin-cashu"]]))["code"] == -32000
+    for tool, inputs in (("absent", {}), ("divide", {"a": "six", "b": 3}), ("divide", [6, 3]), (None, {})):
+        assert buyer.error(await buyer.call(tool, inputs))["code"] == -32602
+    assert buyer.error(await buyer.call("divide", {"\ud800" * 3000: 1}))["code"] == -32602
+    deep = json.loads("[" * 100 + "]" * 100)
+    assert buyer.error(await buyer.call(key=deep))["code"] == -32700
+
+    broken = [buyer.send(buyer.sign(text)) for text in ("[" * 5000, '{"id": true, "method": "ping"}', '{"id": 1}')]
+    unanswered = [
+        buyer.send(buyer.sign({"method": "notifications/initialized"})),
+        buyer.send(buyer.sign({"method": "tools/call", "params": {"name": "divide", "arguments": SIX_BY_THREE}})),
+        buyer.send(buyer.sign({"id": None, "error": {"code": -32700}})),
+        buyer.send(buyer.sign({"id": 1, "method": "ping"}, to=Keys.generate().pubkey), STORED),
+        buyer.send(buyer.sign({"id": 2, "method": "ping"}, to=Keys.generate().pubkey), EPHEMERAL),
+    ]
+    await anyio.sleep(2)
+    assert [buyer.error(each)["code"] for each in broken] == [-32700, -32600, -32600]
+    assert not any(map(buyer.replies, unanswered))
+    assert "pay_req" not in str([body for _, _, body in buyer.heard])
+
+
+@in_world
+async def test_asking_again_is_free_and_buying_again_is_not(world):
+    buyer = await open_shop(world)
+    first, second = await buyer.call(), await buyer.call(inputs={"b": 3, "a": 6})
+    assert buyer.invoices(first) == buyer.invoices(second)
+    await buyer.pay(second)
+    assert buyer.texts(first) == buyer.texts(second) == ["2"]
+
+    buyer.send(second)
+    assert buyer.texts(await buyer.call(id=2)) == ["2"]  # the same message in a new event
+    assert buyer.texts(second) == ["2", "2"]
+
+    again = await buyer.call()
+    assert buyer.invoices(again) not in ([], buyer.invoices(first))
+    buyer.send(second, EPHEMERAL)  # a replay belongs to the earlier purchase still
+    await anyio.sleep(2)
+    assert buyer.texts(second) == ["2", "2", "2"]
+
+    stranger = Peer(world)
+    assert stranger.invoices(await stranger.call()) not in ([], buyer.invoices(again))
+
+
+@in_world
+async def test_a_key_of_the_buyers_own_says_which_purchase_is_meant(world):
+    buyer = await open_shop(world)
+    one, two = await buyer.call(key="one"), await buyer.call(key="two")
+    assert buyer.invoices(one) != buyer.invoices(two)
+    await buyer.pay(one)
+    skip_ahead(world, 86_400)
+    await anyio.sleep(70)
+    assert buyer.texts(await buyer.call(key="one")) == ["2"]
+
+
+@pytest.mark.parametrize("mishap", ["late", "cancelled", "restart"])
+@in_world
+async def test_a_result_that_the_buyer_may_have_missed_is_given_once_more(world, mishap):
+    buyer = await open_shop(world)
+    request = await buyer.call(id=7)
+    await anyio.sleep(60 if mishap == "late" else 0)
+    await buyer.pay(request)
+    if mishap == "cancelled":
+        buyer.send(buyer.sign({"method": "notifications/cancelled", "params": {"requestId": 7}}))
+    if mishap == "restart":
+        await restart(world)
+    await anyio.sleep(10 if mishap == "restart" else 400)
+    assert buyer.texts(await buyer.call()) == ["2"]
+    assert buyer.invoices(await buyer.call())
+
+
+@pytest.mark.parametrize("loses_disk", [False, True])
+@in_world
+async def test_a_payment_made_while_it_is_down_brings_the_result_unasked(world, loses_disk):
+    buyer = await open_shop(world, {"state.save_seconds": 5})
+    request = await buyer.call("ask", {"q": "why"}, envelope=STORED)
+    await anyio.sleep(10)
+    await world.machine.crash()
+    await buyer.pay(request)
+    if loses_disk:
+        world.machine = world.new_machine()
+        await world.machine.revive()
+    world.machine.start()
+    await anyio.sleep(15)
+    [result] = set(buyer.texts(request))
+    assert buyer.texts(await buyer.call("ask", {"q": "why"})) == [result]
+    assert len(set(buyer.invoices(request))) == len(world.model.prompts) == 1
+
+
+@in_world
+async def test_a_run_that_was_paid_for_is_answered_after_selling_stops(world):
+    buyer = await open_shop(world)
+    request = await buyer.call("ask", {"q": "why"})
+    world.model.latency = 20
+    await buyer.pay(request)
+    await world.machine.crash()
+    world.machine.registry.change_settings(NAME, {"market.sell": []})
+    world.machine.start()
+    await anyio.sleep(60)
+    assert len(buyer.texts(request)) == 1
+
+
+@in_world
+async def test_a_failed_run_is_tried_again_without_a_new_invoice(world):
+    buyer, by_zero = await open_shop(world), {"a": 1, "b": 0}
+    tries = [await buyer.buy("divide", by_zero)] + [await buyer.call("divide", by_zero) for _ in range(3)]
+    results = [buyer.replies(each)[-1]["result"] for each in tries]
+    assert [(each["isError"], "_meta" in each) for each in results] == [(True, True)] * 3 + [(True, False)]
+    assert [len(buyer.invoices(each)) for each in tries] == [1, 0, 0, 0]
+
+
+@in_world
+async def test_a_flood_is_bounded_and_keeps_no_customer_from_a_result(world, monkeypatch):
+    monkeypatch.setattr(server, "REQUESTS", (5, 10))
+    monkeypatch.setattr(server, "LISTINGS", (2, 4))
+    monkeypatch.setattr(server, "REFUSALS", (1, 3))
+    customer = await open_shop(world)
+    await customer.buy(key="mine")
+    crowd = [Peer(world) for _ in range(5)]
+    for number in range(12):
+        for each in crowd:
+            each.send(each.sign({"id": number, "method": "tools/list" if number % 2 else "ping"}))
+    await anyio.sleep(2)
+    bodies = [body for each in crowd for _, _, body in each.heard]
+    assert sum("result" in body for body in bodies) == 9 + 4
+    assert [body["error"]["data"]["retryAfter"] > 0 for body in bodies if "error" in body] == [True] * 3
+    assert customer.texts(await customer.call(key="mine")) == ["2"]
+
+
+@in_world
+async def test_long_lists_are_paged_and_long_results_fit_an_event(world):
+    def echo(name, about=""):
+        blocks = [block("q", "input", about=about), block("out", "output")]
+        return skill(name, blocks, "q.value>out.value", price_sats=0, description="é" * 200)
+
+    buyer = await open_shop(world, None, *(echo(f"echo{number}") for number in range(30)))
+    names, params = [], {}
+    while params is not None:
+        [listed] = buyer.replies(await buyer.request("tools/list", params, envelope=EPHEMERAL))
+        names.append([tool["name"] for tool in listed["result"]["tools"]])
+        params = {"cursor": listed["result"]["nextCursor"]} if "nextCursor" in listed["result"] else None
+    assert len(names) == 2
+    assert sorted(names[0] + names[1]) == sorted(f"echo{number}" for number in range(30))
+
+    assert buyer.texts(await buyer.call("echo0", {"q": "x" * 30_000}, envelope=EPHEMERAL)) == ["x" * 30_000]
+    [cut] = buyer.texts(await buyer.call("echo0", {"q": "x" * 50_000}))
+    assert cut.startswith("x" * 35_000)
+    assert cut.endswith("does not fit a Nostr event.]")
