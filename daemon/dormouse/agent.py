@@ -76,6 +76,7 @@ from dormouse.work.survival import Survival
 from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
+    from dormouse.channels.contextvm.server import McpServer
     from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
     from dormouse.work.market.selling import Seller
@@ -130,7 +131,7 @@ class Agent(ManagedAgent):
         self._replies = Replies(identity, store, relays, directory)
         self._courier = Courier(identity, store, self._sending, relays, directory, self._sole_writer)
         self._wire_books(adapters)
-        announcer = Announcer(
+        self._announcer = announcer = Announcer(
             identity, relays, served_address, keeps_address=keeps_address, ecash=as_ecash(self.wallet)
         )
         self._state = StateManager(
@@ -160,6 +161,7 @@ class Agent(ManagedAgent):
         self._works = self._wire_work()
         self._wire_jobs(self._works)
         self.seller = self._wire_seller() if identity.settings.market.sell else None
+        self._mcp_server = self._wire_mcp_server() if "nostr" in identity.settings.market.sell else None
         self._ecash = self._wire_ecash()
         self._wire_routines(adapters)
 
@@ -296,6 +298,20 @@ class Agent(ManagedAgent):
         )
         return Seller(identity, store, work=work, checks=checks, till=till, save_first=partial(self._save_first, False))
 
+    def _wire_mcp_server(self) -> "McpServer":
+        from dormouse.channels.contextvm.server import McpServer
+
+        assert self.seller
+        return McpServer(
+            self.identity,
+            self.store,
+            self._work,
+            relays=self.relays,
+            seller=self.seller,
+            announcer=self._announcer,
+            connected=self._sole_writer,
+        )
+
     def _wire_ecash(self) -> "EcashDesk | None":
         if (wallet := as_ecash(self.wallet)) is None:
             return None
@@ -369,6 +385,8 @@ class Agent(ManagedAgent):
         await self._wire_watches()
         if self._ecash:
             await self._ecash.look_again()
+        if self._mcp_server:
+            await self._mcp_server.announce()
         await self._dispatcher.load()
         await self._courier.load()
         self.payer.look_again()
@@ -503,14 +521,17 @@ class Agent(ManagedAgent):
         store.subscribe(Standing, StateLog(identity.log, identity.settings, row.state).note)
         await self._courier.load()
         await self._wire_refunds()
-        if not self.seller and await store.read(program_calls.has_jobs):  # sold before market.sell was cleared
-            self.seller = self._wire_seller()
+        if not self._mcp_server and await store.read(program_calls.has_jobs):  # sold before market.sell was cleared
+            self.seller = self.seller or self._wire_seller()
+            self._wire_mcp_server()  # the seller keeps it, to send their results
         await self._wire_watches()
         await self._dispatcher.load()
         self._sending.open(self._group)
         work.open(self._group)
         if self._ecash:
             await self._ecash.start()
+        if self._mcp_server:
+            await self._mcp_server.start()
         self._state.start()
         if self._tracer:
             self._tracer.start()

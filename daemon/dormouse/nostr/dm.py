@@ -46,6 +46,7 @@ class WrappedCall:
     """Such a message has come among the DMs."""
 
     message: Event
+    sent_at: int  # the wrap's date
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ KINDS = (
     kinds.AGENT_PROFILE,
     kinds.AGENT_SCHEDULE,
     kinds.NUTZAP_TERMS,
+    kinds.MCP_SERVER,
+    kinds.MCP_TOOLS,
 )
 MAX_INBOX_RELAYS = 3  # NIP-17
 PROFILE_VERSION = "1"
@@ -26,7 +28,7 @@ PLAY_MONEY_NOTE = "Runs on play money."
 
 _SHARED_FIELDS = ("display_name", "picture", "banner", "website", "nip05")  # a setting or another client may give them
 _SERVED_TAG = "served"
-_OURS = ("client", "dormouse")
+OURS = ("client", "dormouse")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +59,8 @@ def announcements(
 ) -> list[Draft]:
     """`published_by_us` is the content of the last agent profile, which shows what the settings then gave."""
     profile = settings.profile
-    about = f"{profile.about} {PLAY_MONEY_NOTE}".strip() if settings.play_money else profile.about
     chosen = profile.model_dump(include=set(_SHARED_FIELDS), exclude_none=True)
-    shown = {"name": name, "about": about, **chosen, "nip05": profile.nip05 or own_address}
+    shown = {"name": name, "about": about_of(settings), **chosen, "nip05": profile.nip05 or own_address}
     lud16 = None if settings.play_money else own_address or profile.lud16
     others = _set_by_others(published_profile, published_by_us)
     relays = settings.nostr.relays
@@ -90,15 +91,25 @@ def announcements(
     ]
 
 
+def about_of(settings: Settings) -> str:
+    return f"{settings.profile.about} {PLAY_MONEY_NOTE}".strip() if settings.play_money else settings.profile.about
+
+
 def nutzap_terms(relays: Sequence[str], mint_url: str, lock_pubkey: str) -> Draft:
     """NIP-61 lists the key without the 02 that senders put before it."""
-    tags = (*(("relay", url) for url in relays), ("mint", mint_url, "sat"), ("pubkey", lock_pubkey[-64:]), _OURS)
+    tags = (*(("relay", url) for url in relays), ("mint", mint_url, "sat"), ("pubkey", lock_pubkey[-64:]), OURS)
     return Draft(kinds.NUTZAP_TERMS, tags)
 
 
 def withdrawn_terms(published: Event | None) -> list[Draft]:
     """For an agent on another wallet. What another client has announced for its key is left alone."""
-    return [Draft(kinds.NUTZAP_TERMS, (_OURS,))] if published and _OURS in published.tags else []
+    return [Draft(kinds.NUTZAP_TERMS, (OURS,))] if published and OURS in published.tags else []
+
+
+def withdrawn_tools(published: Mapping[int, Event]) -> list[Draft]:
+    """The same for an agent that no longer sells over Nostr."""
+    empty = {kinds.MCP_SERVER: "{}", kinds.MCP_TOOLS: '{"tools":[]}'}
+    return [Draft(kind, (OURS,), empty[kind]) for kind in empty if kind in published and OURS in published[kind].tags]
 
 
 def served_address(profile: Event | None, agent_profile: Event | None) -> str | None:

@@ -1,5 +1,7 @@
 """What the agent announces now: the same on every relay, and building on the latest that any of them holds."""
 
+from collections.abc import Sequence
+
 from dormouse.config.identity import Identity
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
@@ -10,7 +12,7 @@ from dormouse.state import announcements
 from dormouse.state.announcements import Draft
 from dormouse.wallets.base import EcashWallet
 
-_BUILT_ON = (kinds.PROFILE, kinds.AGENT_PROFILE, kinds.RELAY_LIST, kinds.DM_RELAYS, kinds.NUTZAP_TERMS)
+_BUILT_ON = frozenset(announcements.KINDS) - {kinds.AGENT_SCHEDULE}
 
 
 class Announcer:
@@ -31,6 +33,14 @@ class Announcer:
         self._published: dict[int, Event] = {}
         self._services: dict[str, DmService] = dict.fromkeys(self._identity.settings.nostr.relays, "unknown")
         self._inbox: list[str] | None = None
+        self._tools: Sequence[Draft] = ()
+        self._has_new_tools = False
+
+    def offer(self, drafts: Sequence[Draft]) -> bool:
+        """Takes the announcements of what it sells, and returns whether they are new."""
+        self._has_new_tools |= drafts != self._tools
+        self._tools = drafts
+        return self._has_new_tools
 
     def note_published(self, event: Event) -> None:
         """Takes an event of the agent's that a relay holds."""
@@ -38,7 +48,10 @@ class Announcer:
             self._published[event.kind] = event
 
     def has_news(self) -> bool:
-        """Whether the DM relays are no longer those of the last drafts."""
+        """Whether the tools on sale or the DM relays are no longer those of the last drafts."""
+        if self._has_new_tools:
+            self._has_new_tools = False
+            return True
         now = ((url, self._relays.dm_service(url)) for url in self._services)
         # Each is unknown again once the agent stops listening, which it does before its last save.
         changes = {url: service for url, service in now if service not in ("unknown", self._services[url])}
@@ -60,6 +73,8 @@ class Announcer:
             own_address=self._served_address or kept_address,
             inbox_relays=self._inbox,
         )
+        is_selling = "nostr" in self._identity.settings.market.sell
+        drafts += self._tools if is_selling else announcements.withdrawn_tools(self._published)
         if ecash := self._ecash:
             relays = self._identity.settings.nostr.relays
             return [*drafts, announcements.nutzap_terms(relays, ecash.mint_url, ecash.lock_pubkey)]

@@ -49,6 +49,7 @@ TABLES = {
     "watch_items": Table(Group.WORK, "watch", "number"),
     "program_calls": Table(Group.WORK, "id"),
     "watch_seen": Table(Group.FIGURES, "watch", "id"),
+    "mcp_purchases": Table(Group.FIGURES, "key"),
     "ledger": Table(Group.FIGURES, "seq"),
     "seen": Table(Group.FIGURES, "created_at", "id"),
     "spending": Table(Group.FIGURES, "day", "who"),

@@ -31,6 +31,7 @@ from dormouse.work.mind.nodes import Nodes, at_node, open_node
 from dormouse.work.mind.publishing.publisher import Publisher
 from dormouse.work.mind.reading_tools import ReadingTools
 from dormouse.work.mind.reminder_tools import ReminderTools
+from dormouse.work.mind.service_tools import ServiceTools
 from dormouse.work.mind.threads import Threads
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tool
@@ -148,4 +149,5 @@ class Mind:
             GoalTools(identity, store),
             ReminderTools(identity, store, replies),
             ReadingTools(lookups, store, partial(self._adapters.read_page, identity)),
+            ServiceTools(identity, store, lookups),
         )

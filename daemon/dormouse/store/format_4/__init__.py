@@ -6,10 +6,10 @@ so the rows of a format 3 snapshot fit as they are.
 
 import sqlite3
 
-from dormouse.store.format_4 import budgets, buying, fleet, moving, selling, shop
+from dormouse.store.format_4 import budgets, buying, contextvm, fleet, moving, selling, shop
 
 
 def migrate(db: sqlite3.Connection) -> None:
     db.execute("UPDATE heads SET fingerprint = ''")  # so that a stored head is sealed anew, in the new format
-    for part in (shop, selling, buying, budgets, fleet, moving):
+    for part in (shop, selling, contextvm, buying, budgets, fleet, moving):
         part.migrate(db)

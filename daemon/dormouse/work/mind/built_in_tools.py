@@ -10,6 +10,7 @@ from dormouse.work.mind import (
     memory_tools,
     reading_tools,
     reminder_tools,
+    service_tools,
     writing_tools,
 )
 from dormouse.work.mind.toolkit import Tool
@@ -22,6 +23,7 @@ TOOLS: Mapping[type, Sequence[Callable[[Any], Tool]]] = {
     goal_tools.GoalTools: goal_tools.TOOLS,
     reminder_tools.ReminderTools: reminder_tools.TOOLS,
     reading_tools.ReadingTools: reading_tools.TOOLS,
+    service_tools.ServiceTools: service_tools.TOOLS,
 }
 
 
