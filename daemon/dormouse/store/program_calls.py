@@ -2,6 +2,8 @@
 
 from dormouse.store.connection import Tx
 
+UNANSWERED_SECONDS = 300  # for a request over Nostr that has led to no call
+
 _ENDED = "agent = :agent AND NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.agent = :agent AND inbox.id = job)"
 
 
@@ -12,7 +14,13 @@ def has_jobs(tx: Tx) -> bool:
 def prune(tx: Tx, now: int) -> None:
     if tx.execute(f"DELETE FROM program_calls WHERE {_ENDED} AND expires_at < :now", now=now).rowcount:
         tx.save()
+    tx.execute(
+        "DELETE FROM mcp_purchases WHERE agent = :agent AND (call != '' OR asked_at < :line) "
+        "AND NOT EXISTS (SELECT 1 FROM program_calls WHERE program_calls.agent = :agent AND id = call)",
+        line=now - UNANSWERED_SECONDS,
+    )
 
 
 def forget(tx: Tx, buyer: str) -> int:
+    tx.execute("DELETE FROM mcp_purchases WHERE agent = :agent AND buyer = :buyer", buyer=buyer)
     return tx.execute(f"DELETE FROM program_calls WHERE {_ENDED} AND buyer = :buyer", buyer=buyer).rowcount
