@@ -1,6 +1,7 @@
 """What can be bought, and who sells it: a URL or a tool of a Nostr key, each in one spelling. Pure."""
 
 import re
+import string
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -90,7 +91,7 @@ def read_seller(text: str) -> str:
 def _tidy(text: str) -> str:
     if len(text) > MAX_TARGET_CHARS:
         raise UsageError(f"A service's address has at most {MAX_TARGET_CHARS:,} characters.")
-    return re.sub("(?i)^nostr:(//)?", "", text.strip().strip("\ufeff\"'`<>").strip())
+    return re.sub("(?i)^nostr:(//)?", "", text.strip(string.whitespace + "\ufeff\xa0\"'`<>"))
 
 
 def _is_key(text: str) -> bool:
