@@ -98,6 +98,7 @@ class Reader(ExitStack):
         if "https://lnbits.example.com" in markdown:
             self._stand_ins["https://lnbits.example.com"] = self._lnbits().url
             self._stand_ins["YOUR_LNBITS_KEY"] = self._lnbits().new_wallet().admin_key
+            self._stand_ins["ANOTHER_LNBITS_KEY"] = self._lnbits().new_wallet().admin_key
         if "https://mint.example.com" in markdown:
             self._set_up_ecash()
         self._ours = {*self._stand_ins.values(), *(f"http://127.0.0.1:{port}" for port in (console, metrics))}

@@ -22,6 +22,7 @@ from dormouse.work.mind.acting_tools import ActingTools
 from dormouse.work.mind.actions import Performer
 from dormouse.work.mind.approving import Approver
 from dormouse.work.mind.built_in_tools import bound_to
+from dormouse.work.mind.buying_tools import BuyingTools
 from dormouse.work.mind.document_tools import DocumentTools
 from dormouse.work.mind.goal_tools import GoalTools
 from dormouse.work.mind.memory import Memory
@@ -146,6 +147,7 @@ class Mind:
             MemoryTools(identity, store, self.searcher),
             DocumentTools(self.searcher),
             ActingTools(identity, store, messenger=replies, invoicer=invoicer),
+            BuyingTools(),
             GoalTools(identity, store),
             ReminderTools(identity, store, replies),
             ReadingTools(lookups, store, partial(self._adapters.read_page, identity)),

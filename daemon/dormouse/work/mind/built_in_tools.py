@@ -5,6 +5,7 @@ from typing import Any
 
 from dormouse.work.mind import (
     acting_tools,
+    buying_tools,
     document_tools,
     goal_tools,
     memory_tools,
@@ -20,6 +21,7 @@ TOOLS: Mapping[type, Sequence[Callable[[Any], Tool]]] = {
     memory_tools.MemoryTools: memory_tools.TOOLS,
     document_tools.DocumentTools: document_tools.TOOLS,
     acting_tools.ActingTools: acting_tools.TOOLS,
+    buying_tools.BuyingTools: buying_tools.TOOLS,
     goal_tools.GoalTools: goal_tools.TOOLS,
     reminder_tools.ReminderTools: reminder_tools.TOOLS,
     reading_tools.ReadingTools: reading_tools.TOOLS,
