@@ -32,9 +32,10 @@ def get(tx: Tx, customer: str) -> Credit:
     return Credit(customer, *rows[0]) if rows else Credit(customer)
 
 
-def largest(tx: Tx, limit: int | None = None) -> list[Credit]:
-    sql = "SELECT pubkey, msat, bought_msat FROM credits WHERE agent = :agent ORDER BY msat DESC, pubkey LIMIT :n"
-    return [Credit(*row) for row in tx.rows(sql, n=-1 if limit is None else limit)]
+def every(tx: Tx) -> list[Credit]:
+    """The largest first."""
+    sql = "SELECT pubkey, msat, bought_msat FROM credits WHERE agent = :agent ORDER BY msat DESC, pubkey"
+    return [Credit(*row) for row in tx.rows(sql)]
 
 
 def grant(tx: Tx, customer: str, msat: int) -> None:

@@ -97,7 +97,8 @@ _EARNED = (
 )
 _SPENT = (
     "total(CASE WHEN kind = 'thinking' THEN owed_msat - credit_msat WHEN kind != 'outflow' THEN 0 "
-    "WHEN why IN ('settle', 'credit') THEN fee_msat WHEN why = 'payment' THEN -wallet_msat END)"
+    "WHEN why IN ('settle', 'credit', 'refund') THEN fee_msat "
+    "WHEN why IN ('payment', 'service', 'operator-service') THEN -wallet_msat END)"
 )
 _COLUMNS = ", ".join(field.name for field in fields(Entry))
 # The first test of the kind is the index's own condition, without which SQLite would not use it.

@@ -79,11 +79,12 @@ def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOpti
 
     Bought credit can be refunded. Courtesy credit, from a zap or a grant, cannot.
     """
+    from dormouse.books import credit
     from dormouse.host import customers
 
     registry = o.open_registry(home)
     with registry.reading(agent) as tx:
-        found = customers.listed(tx)
+        found = [customers.shown(each) for each in credit.every(tx)]
     if as_json:
         print_json(found)
     elif found:
@@ -107,11 +108,12 @@ def grant(
     from dormouse.books import wording
     from dormouse.host import customers
     from dormouse.host.operations import parse_amount
+    from dormouse.nostr.keys import parse_pubkey
 
     amount_sats, registry = parse_amount(sats), o.open_to_change(home, agent)
     settings = _settings(registry, agent)
     with registry.changing(agent) as tx:
-        held = customers.grant(tx, customers.find(tx, customer), amount_sats, settings, registry.now())
+        held = customers.grant(tx, parse_pubkey(customer), amount_sats, settings, registry.now())
     shown = customers.shown(held)
     granted, left = (wording.sats(amount, settings) for amount in (amount_sats, shown["sats"]))
     result(as_json, shown | {"granted_sats": amount_sats}, f"Granted {granted} to {shown['npub']}, who now has {left}.")
@@ -145,13 +147,12 @@ def refund(
     from dormouse.host import customers
     from dormouse.host.operations import parse_amount
     from dormouse.lightning.lnurl_links import parse_target
+    from dormouse.nostr.keys import parse_pubkey
 
     if already_paid and to is not None:
         raise UsageError("Choose one: --to TARGET to pay them, or --already-paid.")
     amount_sats, target = None if sats is None else parse_amount(sats), None if to is None else parse_target(to)
-    registry = o.open_registry(home)
-    with registry.reading(agent) as tx:
-        key = customers.find(tx, customer)
+    key, registry = parse_pubkey(customer), o.open_registry(home)
     if not already_paid:
         send(registry, agent, lambda ops: customers.refund(ops, key, amount_sats, target, force=force), plugin, as_json)
         return

@@ -15,7 +15,7 @@ from dormouse.host.reporting import amounts
 from dormouse.jobs import orders
 from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.lnurl_links import PayLink, link_in_profile
-from dormouse.nostr.keys import npub_if_key, parse_pubkey
+from dormouse.nostr.keys import npub_of
 from dormouse.relays.lookups import Lookups
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
@@ -26,23 +26,13 @@ if TYPE_CHECKING:
     from dormouse.host.operations import Operations
 
 
-def listed(tx: Tx, limit: int | None = None) -> list[dict[str, Any]]:
-    """The largest first."""
-    return [shown(each) for each in credit.largest(tx, limit)]
-
-
 def shown(held: Credit) -> dict[str, Any]:
     return {
-        "npub": npub_if_key(held.customer),
+        "npub": npub_of(held.customer),
         **amounts(held.msat),
         **amounts(held.bought_msat, "bought"),
         **amounts(held.msat - held.bought_msat, "courtesy"),
     }
-
-
-def find(tx: Tx, text: str) -> str:
-    """A key in any form, or a buyer without one as the list names them."""
-    return text.strip() if credit.of(tx, text.strip()) else parse_pubkey(text)
 
 
 def grant(tx: Tx, customer: str, sats: int, settings: Settings, now: int) -> Credit:
@@ -93,8 +83,7 @@ async def refund(
 
 
 async def _address_of(customer: str, lookups: Lookups) -> PayLink:
-    has_key = npub_if_key(customer) != customer
-    if has_key and (link := link_in_profile(await lookups.profile(customer))):
+    if link := link_in_profile(await lookups.profile(customer)):
         return link
     raise PaymentRefusedError(
         "No profile of theirs with a Lightning address is on the agent's relays. "

@@ -34,12 +34,12 @@ _LABELS: dict[str, str] = {
     Line.FEES: "Fees",
     Line.PROVIDER_LOSSES: "Provider credit lost",
     Line.PREPAID: "Paid in by customers",
-    "earned": "Counted in profit as sales",
+    "earned": "Less sales, which were prepaid",
     Line.REFUNDS: "Refunded to customers",
     Line.PAID_BY_HAND: "Refunds that the operator paid",
     Line.FUNDS: "Put in by the operator",
     Line.TOP_UPS: "Automatic top-ups",
-    Line.FOUND: "Change of wallet",
+    Line.FOUND: "Opened with the wallet",
     Line.WRITTEN_OFF: "Debt written off",
     Line.WITHDRAWN: "Taken out by the operator",
     Line.SWEPT: "Swept to the owner",
@@ -64,6 +64,14 @@ def period_of(tx: Tx, month: str | None, first: str | None, last: str | None, no
     return periods.chosen(month, first, last, born_at=_first_day(tx) * DAY, now=now)
 
 
+def months(tx: Tx, now: int) -> list[str]:
+    """Those that the books have lasted, as YYYY-MM, the latest first."""
+    found, first_day = [periods.month_of(now)], _first_day(tx)
+    while found[-1].first_day > first_day:
+        found.append(periods.month_of(found[-1].seconds.start - 1))
+    return [date_of(each.first_day)[:7] for each in found]
+
+
 def _first_day(tx: Tx) -> int:
     born_day, first_day = agents.load(tx).born_at // DAY, totals.first_day(tx)
     return born_day if first_day is None else max(0, min(born_day, first_day))
@@ -80,7 +88,6 @@ def report(tx: Tx, settings: Settings, period: Period | None, now: int) -> dict[
         "from": date_of(found.period.first_day),
         "to": date_of(found.period.last_day),
         "time_zone": "UTC",
-        "books_begin": date_of(_first_day(tx)),
         "play_money": settings.play_money,
         **{key: value for name, msat in figures.items() for key, value in amounts(msat, name).items()},
         "revenue_by_channel": [{"channel": name, **amounts(msat)} for name, msat in found.by_channel().items()],
