@@ -12,7 +12,7 @@ from dormouse.books.payments import FAILED, SETTLED, Purpose
 from dormouse.books.periods import Period
 from dormouse.books.purchases import PaymentRefusedError, Purchase
 from dormouse.books.report import report_of
-from dormouse.config.secrets import Secrets
+from dormouse.config.secrets import PLAY_WALLET, Secrets
 from dormouse.host import customers
 from dormouse.host.registry import Registry
 from dormouse.host.status import settings_of
@@ -209,6 +209,18 @@ def test_earlier_credit_is_bought_only_as_far_as_the_ledger_shows(books, payment
     credit.adjust(tx, who, left)
     as_before_the_upgrade(tx)
     assert credit.get(tx, who) == credit.Credit(who, left, bought)
+
+
+def test_play_money_leaves_nothing_to_refund(books):
+    (tx, settings), now = books, FIRST_DAY * DAY
+    credit.buy(tx, PEOPLE[0], 5000, now)
+    sales.sell(tx, "job", PEOPLE[0], 2000)
+    agents.update(tx, wallet_id=PLAY_WALLET)
+    readings.book_reading(tx, readings.Reading("real", 0, [], now, agents.load(tx)), settings)
+    sales.cancel(tx, "job", now)
+    found = report_of(tx, ALL_TIME)
+    assert (credit.prepaid_msat(tx), found.prepaid_msat, found.closing_msat, found.agrees) == (0, 0, 0, True)
+    assert "play money until" in found.notes[0]
 
 
 def test_totals_that_differ_from_the_ledger_are_noticed(books):

@@ -13,18 +13,22 @@ from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.payments import FAILED, OPEN, SETTLED
 from dormouse.books.periods import Period
 from dormouse.books.purchases import PaymentRefusedError
+from dormouse.cashu.tokens import encode
 from dormouse.config.secrets import Secrets
 from dormouse.host import revival
 from dormouse.host.backup import read_backup
 from dormouse.nostr import kinds
 from dormouse.nostr.events import parse_event
 from dormouse.state import contents
+from dormouse.wallets.cashu import audit
 from dormouse.work.payees import read_target
 from tests.agent.aids import RICH, invoice_in, restart, skip_ahead
 from tests.books.aids import credit_of, grant, refund, report
 from tests.money import aids
 from tests.money.aids import SHOP, assert_books_agree, bill, customer, entries, live, move_to_new_machine
+from tests.nutzaps.aids import live_on_mint, locked, nutzap
 from tests.skills.graphs import divide, install
+from tests.state.aids import state_refused
 from tests.store import fixtures
 from tests.support.fakes import Fault
 from tests.support.world import NAME, in_world
@@ -184,6 +188,31 @@ async def test_totals_outlive_the_rows_that_a_snapshot_leaves_out(world, monkeyp
     assert (first.profit_msat, first.is_complete, first.agrees, second.agrees) == (-79_000, True, None, True)
     assert "The ledger lacks rows" in first.notes[0]
     assert credit_of(world, alice) == (79, 79)
+
+
+@in_world
+async def test_a_sale_after_the_last_snapshot_is_revenue_once(world):
+    alice, _ = await with_address(world)
+    install(world, divide(price_sats=21))
+    await anyio.sleep(120)
+    with state_refused(world.relay):
+        await say(alice, "/divide 6 3")
+        await world.machine.crash()
+    await move_to_new_machine(world)
+    found = report(world)
+    assert [(each.channel, each.item, each.msat) for each in found.sold] == [("dm", "(unknown)", 21_000)]
+    assert (credit_of(world, alice), found.prepaid_msat) == ((79, 79), 79_000)
+
+
+@in_world
+async def test_a_token_is_bought_credit_and_a_nutzap_a_courtesy(world, monkeypatch):
+    monkeypatch.setattr(audit, "GAP", 1)
+    mint, alice = await live_on_mint(world, funds=1024), world.person()
+    alice.dm(encode(mint.issue(64)))
+    nutzap(alice, locked(world, 8))
+    await anyio.sleep(5)
+    found = report(world)
+    assert (credit_of(world, alice), found.revenue_msat, found.lines["funds"]) == ((72, 64), 8000, 1_024_000)
 
 
 @pytest.mark.parametrize("name", ["database-3.db.gz", "snapshot-3.json", "backup-1.json"])
