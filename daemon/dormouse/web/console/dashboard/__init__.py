@@ -4,12 +4,13 @@ from functools import partial
 
 from dormouse.web.console.api import Call, Section
 from dormouse.web.console.backend import Backend
-from dormouse.web.console.dashboard import acting, documents, looking, memory, planning, watching
+from dormouse.web.console.dashboard import acting, books, documents, looking, memory, planning, watching
 
 _CALLS = (
     ("GET", "", looking.every_agent),
     ("GET", "/{agent}", looking.one_agent),
     ("GET", "/{agent}/chart", looking.chart),
+    ("GET", "/{agent}/books", books.report_and_credit),
     ("GET", "/{agent}/invoices/{hash}", looking.invoice),
     ("POST", "/{agent}/invoices", acting.fund),
     ("POST", "/{agent}/play-payments", acting.pay_as_buyer),

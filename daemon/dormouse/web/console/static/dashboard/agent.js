@@ -3,6 +3,7 @@
 import { watch } from "../shared/api.js";
 import { h, replace, sentence } from "../shared/dom.js";
 import { approvals } from "./approvals.js";
+import { booksView } from "./books.js";
 import { documentsView } from "./documents.js";
 import { memoryView } from "./memory.js";
 import { overview } from "./overview.js";
@@ -14,6 +15,7 @@ import { watchesView } from "./watches.js";
 const FIRST_ROWS = { history: 50, ledger: 50, chat: 100 };
 const VIEWS = {
   Overview: overview,
+  Books: booksView,
   Watches: watchesView,
   Documents: documentsView,
   Memory: memoryView,

@@ -118,7 +118,10 @@ function balanceNote(status) {
     status.owed_sats && `${exact(status.owed_sats)} owed`,
     status.reserved_sats && `${exact(status.reserved_sats)} reserved`,
   ].filter(Boolean);
-  return terms.length ? [`${exact(status.wallet_sats)} in wallet`, ...terms].join(", ") : "all in the wallet";
+  const where = terms.length ? [`${exact(status.wallet_sats)} in wallet`, ...terms].join(", ") : "all in the wallet";
+  return status.customer_credit_sats
+    ? `${where}; customers have ${exact(status.customer_credit_sats)} of credit`
+    : where;
 }
 
 /** @param {Status} status */

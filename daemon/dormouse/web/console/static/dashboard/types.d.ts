@@ -21,6 +21,7 @@ interface Status extends AgentLine {
   owed_sats: number;
   reserved_sats: number;
   provider_credit_sats: number;
+  customer_credit_sats: number;
   daily_burn_sats: number;
   measured_days: number;
   measured_daily_burn_sats: number;
@@ -114,6 +115,22 @@ interface Agent {
   watch_labels: Record<string, string>;
   ledger: Entry[];
   chat: ChatLine[];
+}
+
+interface Books {
+  report: {
+    agent: string;
+    from: string;
+    to: string;
+    play_money: boolean;
+    lines: { section: string; label: string; sats: number; is_total: boolean }[];
+    revenue_by_skill: { skill: string; sales: number; sats: number; courtesy_sats: number }[];
+    notes: string[];
+  };
+  csv: string;
+  months: string[];
+  credits: { npub: string; bought_sats: number; courtesy_sats: number }[];
+  total: number;
 }
 
 interface Forecast {
