@@ -139,16 +139,18 @@ async def test_a_key_of_the_buyers_own_says_which_purchase_is_meant(world):
     assert buyer.texts(await buyer.call(key="one")) == ["2"]
 
 
-@pytest.mark.parametrize("mishap", ["late", "cancelled", "restart"])
+@pytest.mark.parametrize("mishap", ["late", "cancelled", "restart", "unsent"])
 @in_world
 async def test_a_result_that_the_buyer_may_have_missed_is_given_once_more(world, mishap):
     buyer = await open_shop(world)
     request = await buyer.call(id=7)
     await anyio.sleep(60 if mishap == "late" else 0)
+    world.relay.faults.refuse_events = "error: busy" if mishap == "unsent" else None
     await buyer.pay(request)
+    world.relay.faults.refuse_events = None
     if mishap == "cancelled":
         buyer.send(buyer.sign({"method": "notifications/cancelled", "params": {"requestId": 7}}))
-    if mishap == "restart":
+    if mishap in ("restart", "unsent"):
         await restart(world)
     await anyio.sleep(10 if mishap == "restart" else 400)
     assert buyer.texts(await buyer.call()) == ["2"]

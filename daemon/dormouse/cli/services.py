@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def services(
     agent: o.AgentArgument,
     words: Annotated[
-        list[str] | None, Argument(metavar="[WORDS]...", help="What to look for.", show_default="the newest")
+        list[str] | None,
+        Argument(metavar="WORDS", help="What to look for. With none, the newest are shown.", show_default=False),
     ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,

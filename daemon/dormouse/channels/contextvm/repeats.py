@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from dormouse.base.clock import MINUTE
 from dormouse.nostr.contextvm.rpc import RequestId
+from dormouse.store import program_calls
 from dormouse.store.connection import Tx
 from dormouse.work.market import calls
 from dormouse.work.market.calls import Call
@@ -60,7 +61,7 @@ def key_for(tx: Tx, asking: Asking, now: int) -> str:
     if known and is_repeat(last := known[-1], calls.get(tx, known[-1].call), asking, now):
         purchase = replace(last, events=" ".join([*last.events.split(), mark][-MAX_EVENTS:]), is_missed=False)
     else:
-        prune(tx, now)
+        program_calls.prune(tx, now)
         purchase = Purchase(asking.event, asking.buyer, asking.terms, known[-1].number + 1 if known else 1)
     _put(tx, replace(purchase, request_id=json.dumps(asking.request_id), asked_at=now, run=asking.run))
     return purchase.key
@@ -81,12 +82,12 @@ def note_missed(tx: Tx, buyer: str, request_id: object) -> None:
         tx.save()
 
 
-def prune(tx: Tx, now: int) -> None:
-    """Each lasts as long as its call, and the sale keeps the number of those within bounds."""
+def note_unsent(tx: Tx) -> None:
+    """At a start. A result that is still in the outbox will come too late for a buyer who has stopped waiting."""
     tx.execute(
-        "DELETE FROM mcp_purchases WHERE agent = :agent AND (call != '' OR asked_at < :before) AND NOT EXISTS "
-        "(SELECT 1 FROM program_calls WHERE program_calls.agent = :agent AND id = call)",
-        before=now - DOUBT_SECONDS,
+        "UPDATE mcp_purchases SET is_missed = 1 WHERE agent = :agent AND call IN (SELECT calls.id FROM outbox "
+        "JOIN program_calls AS calls ON (calls.agent, calls.buyer, calls.at) = (outbox.agent, reader, queued_at) "
+        "WHERE outbox.agent = :agent AND state != 'running')"
     )
 
 

@@ -1,7 +1,7 @@
 """Answers MCP requests that come over Nostr. Selling is the seller's: this only reads, asks it, and tells the buyer.
 
-An answer that is ready at once goes straight to the relays, so a flood writes nothing. One that comes later is put in
-the outbox by the transaction that makes it due.
+An answer that is ready at once goes straight to the relays, so a flood cannot fill the outbox. One that comes later
+is put there by the transaction that makes it due.
 """
 
 import secrets
@@ -21,7 +21,7 @@ from dormouse.config.identity import Identity
 from dormouse.jobs import outbox
 from dormouse.jobs.job import Channel, Rank
 from dormouse.jobs.outbox import Letter
-from dormouse.nostr.contextvm import rpc
+from dormouse.nostr.contextvm import listings, rpc
 from dormouse.nostr.contextvm.rpc import Body, Code, Request, RpcError
 from dormouse.nostr.events import Event, Tags
 from dormouse.relays.client import RelayClient
@@ -73,6 +73,8 @@ class McpServer:
         seller.listen(Channel.MCP, self._tell)
 
     async def start(self) -> None:
+        if await self._store.read(outbox.count):
+            await self._store.write(repeats.note_unsent)
         await self.announce()
         Hearing(self._identity, self._store, self._tasks, self._take).start(self._relays)
 
@@ -139,7 +141,8 @@ class McpServer:
             case "ping":
                 return {}, ()
             case "tools/list":
-                return catalogue.page(await self.announce(), request.params.get("cursor"))
+                listing, prices = catalogue.page(await self.announce(), request.params.get("cursor"))
+                return listing, (*prices, (listings.ENCRYPTS,), listings.PAYS_BY_LIGHTNING)
         raise RpcError(Code.UNKNOWN_METHOD, "This server answers initialize, ping, tools/list and tools/call.")
 
     async def _sell(self, to: Address, request: Request, payment_methods: list[str]) -> None:
