@@ -19,6 +19,10 @@ QUESTION = "How long do dormice sleep?"
 CHATTER = "Seven months, and what a joy it is to talk with you."  # no list of phrases knows it
 
 
+def slow(*cases):
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
 def chatty(messages, tools):
     return obedient(messages, tools) if any("DO " in each.content for each in messages[-3:]) else CHATTER
 
@@ -53,7 +57,7 @@ def with_handler(world):
     world.plugins = load([chat])
 
 
-@pytest.mark.parametrize("way", ["zap", "nutzap", "dm", "mention", "owner", "default skills"])
+@pytest.mark.parametrize("way", ["zap", "dm", *slow("nutzap", "mention", "owner", "default skills")])
 @in_world
 async def test_a_request_gets_one_answer_and_the_answer_gets_none(world, way):
     buyer, seller = world, beside(world)
@@ -110,6 +114,7 @@ async def test_an_answer_is_no_command_even_from_the_owner_and_one_to_nothing_is
     assert (world.status()["paused"], world.machine.rows("turns")) == (False, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("settings", "thoughts"), [(FEW_FREE, 1), (NONE_FREE, 0)])
 @in_world
 async def test_a_handler_may_read_an_answer_at_the_agents_own_cost_and_its_reply_ends_the_exchange(
@@ -127,6 +132,7 @@ async def test_a_handler_may_read_an_answer_at_the_agents_own_cost_and_its_reply
     assert world.machine.rows("inbox") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "thoughts"), [("unknown", 2), ("profile", 1), ("no free", 1), ("owner", 2), ("handler", 2), ("skill", 1)]
 )
