@@ -9,6 +9,7 @@ from dormouse.nostr import nip44
 from dormouse.nostr.events import parse_event, sign_event
 from dormouse.nostr.keys import Keys
 from tests.agent.aids import RICH
+from tests.mind.aids import SPARSE
 from tests.skills.graphs import ask, divide, install
 
 PLAIN, STORED, EPHEMERAL = 25910, 1059, 21059
@@ -17,10 +18,10 @@ SIX_BY_THREE = {"a": 6, "b": 3}
 
 
 async def open_shop(world, settings=None, *skills):
-    world.spawn({"market.sell": ["nostr"], "wallet.poll_seconds": 86_400, **(settings or {})})
+    world.spawn({"market.sell": ["nostr"], **SPARSE, **(settings or {})})
     install(world, *(skills or (divide(price_sats=21), ask(price_sats=200), divide("gratis", price_sats=0))))
     world.wallet.receive(RICH)
-    world.machine.look_seconds = 5
+    world.machine.look_seconds = 60
     world.machine.start()
     await anyio.sleep(3)
     return Peer(world)

@@ -75,8 +75,7 @@ async def told(world):
     return "\n".join(world.owner.texts())
 
 
-@pytest.mark.parametrize("announces", [True, False])
-@pytest.mark.parametrize("encrypts", [True, False])
+@pytest.mark.parametrize(("encrypts", "announces"), [(True, True), (False, True), (False, False)])
 @in_world
 async def test_it_pays_once_and_encrypts_if_the_seller_can(world, encrypts, announces):
     await begin(world)

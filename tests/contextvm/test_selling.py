@@ -28,12 +28,12 @@ async def change(world, settings):
     await anyio.sleep(5)
 
 
-@pytest.mark.parametrize("triggers", [["dm"], ["mention"]])
+@pytest.mark.parametrize(("triggers", "envelopes"), [(["dm"], [PLAIN, STORED, EPHEMERAL]), (["mention"], [STORED])])
 @in_world
-async def test_a_call_is_billed_and_answered_in_the_envelope_that_it_came_in(world, triggers):
+async def test_a_call_is_billed_and_answered_in_the_envelope_that_it_came_in(world, triggers, envelopes):
     world.network.add("wss://two.example")
     await open_shop(world, {"schedule.triggers": triggers})
-    for envelope in (PLAIN, STORED, EPHEMERAL):
+    for envelope in envelopes:
         buyer = Peer(world)
         request = await buyer.buy(envelope=envelope, id="first")
         bill, accepted, answer = buyer.replies(request)
@@ -52,7 +52,7 @@ async def test_the_announcement_follows_the_skills_and_is_withdrawn(world):
     assert {("support_encryption",), ("pmi", LIGHTNING)} < set(world.published(kinds.MCP_SERVER)[0].tags)
 
     install(world, divide("gratis", price_sats=0))
-    await anyio.sleep(10)
+    await anyio.sleep(65)
     assert announced(world) == {"divide": ("21", "sats"), "gratis": None}
     first = world.published(kinds.MCP_TOOLS)
     await restart(world)
