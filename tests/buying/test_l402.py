@@ -33,7 +33,7 @@ def seller_of(*pages, url=URL):
         sent.append(request)
         return next(answers)
 
-    return L402Seller(read_service(url), send, NPUB, may_be_private=True), sent
+    return L402Seller(read_service(url), send, NPUB, lambda token: False, may_be_private=True), sent
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from dormouse.base.clock import DAY
 from dormouse.work.buying.buyer import FAILING_SECONDS, WORKING_SECONDS
+from dormouse.work.market import tickets
 from dormouse.work.pruning import prune
 from tests.agent.aids import agent_of, restart
 from tests.buying.paywall import BUY, SELLER, URL, live_by_a_shop, open_shop, page
@@ -57,6 +58,7 @@ async def test_a_result_comes_back_as_outside_text_and_is_booked_to_its_seller(w
 @in_world
 async def test_no_invoice_is_paid_that_is_not_what_was_agreed(world):
     shop = await live_by_a_shop(world, {"limits.tick_sats": 500})
+    own = tickets.seal(world.keys, tickets.Ticket("a" * 64, "b" * 64, "terms", 5000, 0, "ln"))
     honest = vars(shop).copy()
     for changes, order, complaint in [
         ({"price_msat": 10_001}, BUY, "The price is 10.001 sats, and the most allowed is 10"),
@@ -66,6 +68,7 @@ async def test_no_invoice_is_paid_that_is_not_what_was_agreed(world):
         ({"challenge": 'L402 token="{token}", invoice="lnbc1"'}, BUY, "is not valid"),
         ({"challenge": 'Bearer realm="{invoice}"'}, BUY, "not by L402"),
         ({"price_msat": 600_000}, do("buy", target=URL, max_sats=900), "limits.tick_sats"),
+        ({"challenge": f'L402 token="{own}", invoice="{{invoice}}"'}, BUY, "never buys from itself"),
         ({}, do("buy", target=f"{world.keys.npub}/answer", max_sats=9), "never buys from itself"),
         (
             {"catalogue": {"npub": world.keys.npub}},

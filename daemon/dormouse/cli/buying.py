@@ -46,7 +46,7 @@ def buy(
 
 
 def list_(agent: o.AgentArgument, home: o.HomeOption = None, as_json: o.JsonOption = False) -> None:
-    """Show the purchases of the last 30 days, and every seller who did not deliver."""
+    """Show 30 days of purchases, and who did not deliver."""
     from dormouse.work.buying import listing
 
     with o.open_registry(home).reading(agent) as tx:
@@ -70,7 +70,7 @@ def collect(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Fetch the result of a purchase that was paid for and not delivered. It pays nothing."""
+    """Fetch a result that was paid for, without paying again."""
     from dormouse.host import buying
 
     _fetch(o.open_registry(home), agent, lambda operations: buying.collect(operations, purchase), plugin, as_json)
@@ -82,7 +82,10 @@ def forgive(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Give up what a seller did not deliver, so that the agent may pay them again."""
+    """Let the agent pay a seller who did not deliver.
+
+    The results that they owe are given up.
+    """
     from dormouse.work.buying import claims
 
     with o.open_to_change(home, agent).changing(agent) as tx:

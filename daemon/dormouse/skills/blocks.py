@@ -230,7 +230,7 @@ class Buy(BlockType):
     # Settings and not ports, so that no caller can choose them.
     target: str = setting("Service", required=True, help="A URL that speaks L402, or NPUB/TOOL.")
     max_sats: str = setting("Most to pay", required=True, help="In sats, for one run.")
-    inputs: str = setting("Inputs", help="Their names, as the seller spells them. Such as: text, language")
+    inputs: str = setting("Input names", help="As the seller spells them. Such as: text, language")
 
     @classmethod
     def ports(cls, config: Values, library: Library) -> tuple[tuple[Port, ...], tuple[Port, ...]]:

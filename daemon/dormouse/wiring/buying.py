@@ -13,6 +13,7 @@ from dormouse.work.buying.buyer import Buyer
 from dormouse.work.buying.contextvm import open_contextvm
 from dormouse.work.buying.l402 import L402Seller
 from dormouse.work.buying.seam import Seller
+from dormouse.work.market import tickets
 
 
 def make_buyer(
@@ -22,8 +23,8 @@ def make_buyer(
 
     def open_seller(service: Service) -> AbstractAsyncContextManager[Seller]:
         if isinstance(service, WebService):
-            send = partial(adapters.send, identity)
-            return nullcontext(L402Seller(service, send, identity.keys.npub, may_be_private=by_operator))
+            send, is_own = partial(adapters.send, identity), partial(tickets.unseal, identity.keys)
+            return nullcontext(L402Seller(service, send, identity.keys.npub, is_own, may_be_private=by_operator))
         return open_contextvm(identity, store.now, relays, service)
 
     return Buyer(identity, store, payer, open_seller)

@@ -33,11 +33,20 @@ _PRICE_KEYS = ("price_sats", "amount_sats")
 
 
 class L402Seller:
-    def __init__(self, service: WebService, send: Send, own_npub: str, *, may_be_private: bool) -> None:
+    def __init__(
+        self,
+        service: WebService,
+        send: Send,
+        own_npub: str,
+        is_own_token: Callable[[str], object],
+        *,
+        may_be_private: bool,
+    ) -> None:
         """`may_be_private` is for the service's own origin, and not for where it redirects."""
         self._service = service
         self._send = send
         self._own_npub = own_npub
+        self._is_own_token = is_own_token
         self._may_be_private = may_be_private
         self._listing: Mapping[str, Any] | None = None
         self._status_url: str | None = None
@@ -53,6 +62,8 @@ class L402Seller:
             return await self._delivery(page)
         if (challenge := read_challenge(page.headers.get("www-authenticate", ""))) is None:
             raise SellerError("The seller asks for payment, but not by L402.", _words(page))
+        if self._is_own_token(challenge.token):  # at an address that does not look like its catalogue's
+            raise SellerError(OWN_SERVICE)
         ticket = json.dumps([method, challenge.scheme, challenge.token])
         return Offer(challenge.invoice, ticket, _lowest_price_msat(listing, json_or_none(page.body or b"")))
 
