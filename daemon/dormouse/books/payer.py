@@ -197,6 +197,8 @@ class Payer:
 
     async def wait_for_first_reading(self) -> None:
         """A job that does not think may run before the wallet has been read, and could pay nothing then."""
+        if self._wallet_problem.value == UNREAD:
+            self._store.emit(WalletHint())  # in a fleet, its turn may be far off
         await self._wallet_problem.wait_until(lambda: self._wallet_problem.value != UNREAD, FIRST_READING_SECONDS)
 
     async def give_up(self, intent: Intent) -> Intent:
