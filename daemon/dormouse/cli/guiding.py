@@ -8,7 +8,7 @@ SECTIONS = {
     "Starting": "demo models spawn fund run console",
     "Looking": "list status history trace ledger report doctor health",
     "As its owner": "chat goal reminder memory docs watch hook skill plugin approve deny",
-    "Money": "pay settle release credit nodes",
+    "Money": "pay services buy purchase settle release credit nodes",
     "Changing": "config secret pause resume retry delete",
     "Moving and backing up": "key words move handover revive export import backup restore",
 }
