@@ -46,6 +46,13 @@ def test_a_backup_is_private_and_brings_back_agents_and_files(backup, dormouse, 
     assert (again["restored"], list(again["skipped"])) == (["ada"], ["pip"])
 
 
+def test_after_a_damaged_database_the_files_that_are_left_are_kept(backup, dormouse):
+    dormouse.run("secret", "pip", "model-key", DORMOUSE_MODEL_KEY="sk-newer")
+    (dormouse.home / "dormouse.db").unlink()
+    dormouse.run("restore", backup, "--offline", **PASSWORD)
+    assert dormouse.agents() == ["ada", "pip"] and "sk-newer" in Home(dormouse.home).secrets_file("pip").read_text()
+
+
 def test_a_file_that_is_cut_changed_or_newer_restores_nothing(backup, elsewhere):
     whole = backup.read_bytes()
     at_a_chunk = whole.index(b"\n") + 1 + 3 * (sealed_file.CHUNK_BYTES + 16)

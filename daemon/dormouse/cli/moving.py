@@ -142,6 +142,8 @@ def restore(
     choices = Choices(take_over, offline, without_plugins)
     done = restore_home(file.expanduser(), target, lambda: ask_password(confirm=False), choices, note)
     _tell_of_skipped(done.skipped | done.failed)
+    if done.silent_relays:
+        note(f"Warning: these did not answer, and may hold a later state: {listed(done.silent_relays)}")
     text = f"Restored {_agents(len(done.names))} to {target.path}."
     if done.failed:
         raise RelayError(

@@ -20,6 +20,9 @@ def list_(
     ] = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
+    brief: Annotated[
+        bool, Option("--brief", help="With --json: only state, balance and runway. Much quicker for a large fleet.")
+    ] = False,
 ) -> None:
     """Show every agent with its state and runway.
 
@@ -30,7 +33,7 @@ def list_(
 
     wanted = None if state is None else _parse_state(state)
     registry = o.open_registry(home)
-    rows = (every_status if as_json else every_summary)(registry.home, wanted)
+    rows = (every_status if as_json and not brief else every_summary)(registry.home, wanted)
     if as_json:
         print_json(rows)
     elif rows:

@@ -2,20 +2,19 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
 from dormouse.base.clock import DAY
-from dormouse.books.limits import lifecycle_of
-from dormouse.config.settings import Settings
 from dormouse.host import census
 from dormouse.host.home import Home
 from dormouse.lifecycle import LifecycleState
 from dormouse.relays.relay_types import RelayState
 from dormouse.store import agents
-from dormouse.store.agents import MSAT_PER_SAT
+from dormouse.store.agents import MSAT_PER_SAT, AgentRow
 from dormouse.store.connection import transaction
 
 PREFIX = "dormouse_"
@@ -52,66 +51,65 @@ _PROBLEMS = {
 }
 
 Sample = tuple[str, Mapping[str, str], float]
+Column = tuple[str, Mapping[str, str], Sequence[float | None]]
+"""A value for each agent, or None where it has no such series. A fleet has too many series to make them one by one."""
+Report = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Live:
-    """What only the event loop may read of an agent."""
-
-    id: int
-    name: str
-    settings: Settings | None  # None if it has had no good ones
-    report: Mapping[str, Any]
+class Figures:
+    samples: list[Sample]  # of the whole home
+    agents: list[str]
+    columns: list[Column]
 
 
-def samples(home: Home, live: Iterable[Live], now: int) -> list[Sample]:
-    """Blocks, on a connection of its own, so that a scrape holds up no commit."""
-    found: list[Sample] = []
-    by_state = dict.fromkeys(LifecycleState, 0)
-    by_relay: defaultdict[str, Counter[str]] = defaultdict(Counter)
+def figures(home: Home, reports: Mapping[int, Report], now: int) -> Figures:
+    """Of the agents that have a report. Blocks, on a connection of its own, so that a scrape holds up no commit."""
     with transaction(home.database, write=False) as db:
-        rows, counts = {row.id: row for row in agents.every(db)}, census.take(db, now)
-    for agent in live:
-        if (row := rows.get(agent.id)) is None:
-            continue
-        by_state[row.state] += 1
-        for name, labels, value in (*_stored(row, counts[row.id], agent.settings), *_reported(agent.report)):
-            found.append((name, {"agent": agent.name, **labels}, value))
-        for relay in agent.report.get("relays", ()):
-            by_relay[_label_of(relay["url"])][relay["state"]] += 1
-    found += [("agents", {"state": state.value}, count) for state, count in by_state.items()]
+        rows, counts = [row for row in agents.every(db) if row.id in reports], census.take(db, now)
+    reported = [reports[row.id] for row in rows]
+    by_state = Counter(row.state for row in rows)
+    samples: list[Sample] = [("agents", {"state": state.value}, by_state[state]) for state in LifecycleState]
+    by_url = Counter((relay["url"], relay["state"]) for report in reported for relay in report.get("relays", ()))
+    by_relay: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for (url, state), count in by_url.items():
+        by_relay[_label_of(url)][state] += count
     for relay, states in by_relay.items():
-        found += [("relay_agents", {"relay": relay, "state": state}, states[state]) for state in get_args(RelayState)]
-    return found
+        samples += [("relay_agents", {"relay": relay, "state": state}, states[state]) for state in get_args(RelayState)]
+    columns = [*_stored(rows, [counts[row.id] for row in rows]), *_reported(reported)]
+    return Figures(samples, [row.name for row in rows], columns)
 
 
-def _stored(row: agents.AgentRow, counts: census.Counts, settings: Settings | None) -> Iterator[Sample]:
-    yield "agent_state", {"state": row.state.value}, 1
-    yield "agent_paused", {}, counts.is_paused
-    yield "balance_sats", {}, row.balance_msat / MSAT_PER_SAT
-    yield "wallet_sats", {}, row.wallet_msat / MSAT_PER_SAT
-    yield "owed_sats", {}, row.owed_msat / MSAT_PER_SAT
-    yield "ticks_total", {}, row.tick_count
-    yield "spent_today_sats", {}, counts.spent_today_msat / MSAT_PER_SAT
-    if settings:
-        days = lifecycle_of(row, settings).analyze_runway(row.balance_sats).days_remaining
-        yield "runway_seconds", {}, days if math.isinf(days) else round(days * DAY)
-        yield "daily_limit_sats", {}, settings.limits.daily_sats
+def _stored(rows: Sequence[AgentRow], counts: Sequence[census.Counts]) -> Iterator[Column]:
+    costs = list(map(census.Costs().of, rows))
+    for state in LifecycleState:
+        yield "agent_state", {"state": state.value}, [1 if row.state is state else None for row in rows]
+    yield "agent_paused", {}, [each.is_paused for each in counts]
+    yield "balance_sats", {}, [row.balance_msat / MSAT_PER_SAT for row in rows]
+    yield "wallet_sats", {}, [row.wallet_msat / MSAT_PER_SAT for row in rows]
+    yield "owed_sats", {}, [row.owed_msat / MSAT_PER_SAT for row in rows]
+    yield "ticks_total", {}, [row.tick_count for row in rows]
+    yield "spent_today_sats", {}, [each.spent_today_msat / MSAT_PER_SAT for each in counts]
+    runways = (lifecycle.analyze_runway(row.balance_sats) for row, (_, lifecycle) in zip(rows, costs, strict=True))
+    days = (each.days_remaining for each in runways)
+    yield "runway_seconds", {}, [each if math.isinf(each) else round(each * DAY) for each in days]
+    yield "daily_limit_sats", {}, [settings.limits.daily_sats for settings, _ in costs]
     for queue in ("inbox", "outbox", "parked", "approvals", "payments"):
-        yield "queue_depth", {"queue": queue}, getattr(counts, queue)
-    yield "snapshot_pending", {}, not counts.is_saved
-    if row.saved_at is not None:
-        yield "snapshot_timestamp_seconds", {}, row.saved_at
+        yield "queue_depth", {"queue": queue}, list(map(attrgetter(queue), counts))
+    yield "snapshot_pending", {}, [not each.is_saved for each in counts]
+    yield "snapshot_timestamp_seconds", {}, [row.saved_at for row in rows]
 
 
-def _reported(report: Mapping[str, Any]) -> Iterator[Sample]:
-    yield "agent_running", {}, bool(report.get("running"))
-    if report.get("running"):
-        yield "agent_relays_listening", {}, sum(relay["state"] == "listening" for relay in report["relays"])
-        yield "invalid_events_total", {}, report["invalid_events"]
+def _reported(reports: Sequence[Report]) -> Iterator[Column]:
+    yield "agent_running", {}, [bool(each.get("running")) for each in reports]
+    yield "agent_relays_listening", {}, [_listening(each) if each.get("running") else None for each in reports]
+    yield "invalid_events_total", {}, [each["invalid_events"] if each.get("running") else None for each in reports]
     for part, key in _PROBLEMS.items():
-        if report.get(key):
-            yield "agent_problem", {"part": part}, 1
+        yield "agent_problem", {"part": part}, [1 if each.get(key) else None for each in reports]
+
+
+def _listening(report: Report) -> int:
+    return sum(relay["state"] == "listening" for relay in report["relays"])
 
 
 def _label_of(url: str) -> str:

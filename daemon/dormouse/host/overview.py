@@ -1,47 +1,80 @@
-"""A line for each agent of the home, cheap enough to ask for every other second with a thousand of them."""
+"""The console's list of agents. It loads none of them, and a page of it stays cheap with ten thousand."""
 
-import json
-from functools import lru_cache
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, Literal
 
-from dormouse.books.limits import lifecycle_of
-from dormouse.config.parsing import in_force
-from dormouse.config.settings import Settings
-from dormouse.host import handover
+from dormouse.host import census, handover
+from dormouse.host.census import Costs, Glance
 from dormouse.host.host import Host
 from dormouse.store import agents
+from dormouse.store.agents import AgentRow
 from dormouse.store.connection import Tx, transaction
-from dormouse.work.mind import approvals
+
+Order = Literal["name", "sleep", "approvals"]
 
 
 def overview(host: Host) -> list[dict[str, Any]]:
     """It blocks. The fields mean what they do in `status`."""
-    now = int(host.services.clock())
+    costs = Costs()
     with transaction(host.services.home.database, write=False) as db:
-        return [_line(Tx(db, agent.id), agent, host, now) for agent in agents.every(db)]
+        glances = census.glances(db, host.run_id, int(host.services.clock()))
+        return [_line(agent, glance, costs) for agent, glance in zip(agents.every(db), glances, strict=True)]
 
 
-def _line(tx: Tx, agent: agents.AgentRow, host: Host, now: int) -> dict[str, Any]:
-    supervisor = host.supervisor_of(agent.name)
-    identity = supervisor.identity if supervisor else None
-    settings = identity.settings if identity else _stored_settings(agent.settings)
-    lifecycle = lifecycle_of(agent, settings)
+def page(host: Host, matches: Callable[[str], bool] | None, order: Order, part: slice) -> dict[str, Any]:
+    """It blocks. `matches` is given each agent's name and standing."""
+    costs = Costs()
+    with transaction(host.services.home.database, write=False) as db:
+        everyone = census.glances(db, host.run_id, int(host.services.clock()))
+        found = [each for each in everyone if not matches or matches(f"{each.name} {_standing(each)}")]
+        if order == "sleep":
+            days = {agent.id: _days_to_sleep(agent, costs) for agent in agents.every(db)}
+            found.sort(key=lambda each: days[each.id])
+        elif order == "approvals":
+            found.sort(key=_answerable, reverse=True)
+        lines = [_line(agents.load(Tx(db, each.id)), each, costs) for each in found[part]]
+    waiting = [each for each in everyone if each.approvals and _answerable(each)]
     return {
-        "name": agent.name,
-        "state": agent.state.value,
-        "balance_sats": agent.balance_sats,
-        "days_remaining": lifecycle.analyze_runway(agent.balance_sats).to_json()["days_remaining"],
-        "days_to_sleep": lifecycle.days_to_sleep(agent.balance_sats),
-        "play_money": settings.play_money,
-        "paused": agents.is_paused(tx),
-        "running": bool(supervisor and supervisor.agent),
-        "stood_down": agent.stood_down,
-        "handed_over": handover.was_the_reason(agent.stood_down),
-        "approvals": len(approvals.waiting(tx, now)),
+        "agents": lines,
+        "found": len(found),
+        "total": len(everyone),
+        "approvals": sum(map(_answerable, waiting)),
+        "most_approvals": max(waiting, key=_answerable).name if waiting else None,
     }
 
 
-@lru_cache(maxsize=4096)
-def _stored_settings(written: str) -> Settings:
-    """For an agent that this daemon does not run."""
-    return in_force(json.loads(written))
+def _line(agent: AgentRow, glance: Glance, costs: Costs) -> dict[str, Any]:
+    settings, lifecycle = costs.of(agent)
+    balance_sats = agent.balance_sats
+    return {
+        "name": agent.name,
+        "state": agent.state.value,
+        "balance_sats": balance_sats,
+        "days_remaining": lifecycle.analyze_runway(balance_sats).to_json()["days_remaining"],
+        "days_to_sleep": lifecycle.days_to_sleep(balance_sats),
+        "play_money": settings.play_money,
+        "paused": bool(glance.is_paused),
+        "running": bool(glance.is_running),
+        "stood_down": agent.stood_down,
+        "handed_over": handover.was_the_reason(agent.stood_down),
+        "approvals": glance.approvals,
+    }
+
+
+def _standing(glance: Glance) -> str:
+    """As the list words it."""
+    if glance.stood_down:
+        return "handed over" if handover.was_the_reason(glance.stood_down) else "stood down"
+    remark = ", stopped" if not glance.is_running else ", paused" if glance.is_paused else ""
+    return glance.state.replace("_", " ") + remark
+
+
+def _answerable(glance: Glance) -> int:
+    """The approvals of an agent that has left cannot be answered here."""
+    return 0 if glance.stood_down else glance.approvals
+
+
+def _days_to_sleep(agent: AgentRow, costs: Costs) -> float:
+    days = None if agent.stood_down else costs.of(agent)[1].days_to_sleep(agent.balance_sats)
+    return math.inf if days is None else days

@@ -3,6 +3,7 @@
 So no daemon ever sees an agent in the state of the backup, and a restore that is cut off can simply be run again.
 """
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,7 @@ class Restored:
     caught_up: list[str] = field(default_factory=list)  # with a later snapshot
     skipped: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # their relays did not say what they hold
+    silent_relays: set[str] = field(default_factory=set)  # of agents that another relay answered for
     lacking_plugins: list[str] = field(default_factory=list)
 
 
@@ -64,7 +66,7 @@ def restore_home(
 class Restoring:
     def __init__(self, unpacked: Registry, target: Home, made_at: int, choices: Choices) -> None:
         self._unpacked = unpacked
-        self._target = target
+        self._target = Registry(target)
         self._made_at = made_at
         self._choices = choices
         self._done = Restored()
@@ -72,7 +74,7 @@ class Restoring:
     def choose(self) -> list[Identity]:
         """The agents that the home lacks. It raises now what would keep them from being moved in."""
         home, wanted = self._unpacked.home, dict[Mover, Identity]()
-        with transaction(home.database) as db, transaction(self._target.database, write=False) as other:
+        with transaction(home.database) as db, transaction(self._target.home.database, write=False) as other:
             there = {each.pubkey for each in everyone(other) if each.stage not in (Stage.ARRIVING, Stage.ARRIVED)}
             for each in everyone(db):
                 tx = Tx(db, each.id)
@@ -81,12 +83,20 @@ class Restoring:
                         raise UsageError("This home has it already.")
                     if not each.is_here:
                         raise UsageError(f"It did not run in the home that was backed up. {each.stood_down}")
+                    self._prefer_files_left(each)
                     wanted[each] = load_identity(home, agents.load(tx), Secrets())
                     handover.set_stage(tx, None)
                 except UsageError as error:
                     self._done.skipped[each.name] = str(error)
-            obstacles.refuse_clashes(other, Registry(self._target), list(wanted))
+            obstacles.refuse_clashes(other, self._target, list(wanted))
         return list(wanted.values())
+
+    def _prefer_files_left(self, agent: Mover) -> None:
+        """After the loss of a database, the agent's folder may have a newer wallet key than the backup."""
+        nsec = self._target.secrets_left_by(agent.name).nsec
+        if nsec and nsec == self._unpacked.secrets_left_by(agent.name).nsec:
+            left, unpacked = (each.home.agents / agent.name for each in (self._target, self._unpacked))
+            shutil.copytree(left, unpacked, dirs_exist_ok=True)
 
     def catch_up(self, identities: Sequence[Identity], answers: Mapping[str, Found | DormouseError]) -> None:
         registry, done = self._unpacked, self._done
@@ -109,9 +119,10 @@ class Restoring:
                     with registry.changing(name) as tx:
                         catching_up.as_it_is(tx, found.highest if found else None, self._made_at, registry.now())
                 done.names.append(name)
+                done.silent_relays.update(found.silent if found else ())
 
     def move_in(self) -> Restored:
-        source, target = self._unpacked.home, self._target
+        source, target = self._unpacked.home, self._target.home
         _add_own_files(source, target)
         if self._done.names:
             wanted = Wanted(self._done.names)

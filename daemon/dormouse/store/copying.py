@@ -13,7 +13,7 @@ from typing import Any
 from dormouse.store import saved_rows
 from dormouse.store.connection import Tx
 
-OF_THE_HOME = ("agents", "moves")
+OF_THE_HOME = ("agents", "moves", "away")
 """Tables that are not copied row by row."""
 _COLUMNS_OF_THE_HOME = ("id", "revision", "report", "leaving", "stood_down")
 _UNDECLARED = {"parts": {"pack": "packs"}, "saved_rows": {"pack": "packs"}}  # no foreign key: 0 and -1 name no pack
