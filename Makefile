@@ -74,7 +74,7 @@ lint-browser: .tools/weblint/.ready ## Check the style and types of the console'
 	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
 	$(WEBLINT)/tsc
 
-bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, move, stored, customers, soak, builder, backlog or recall
+bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, looking, move, stored, customers, soak, builder, backlog or recall
 	.venv/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 tools: .venv/.dev ## Install the outside programs that tests use

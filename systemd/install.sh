@@ -92,12 +92,15 @@ mkdir -p "$(dirname "$home")"
 install -d -m 700 -o "$user" -g "$group" "$home"
 install -d -m 700 "$prefix/etc/dormouse"
 place dormouse.service 644 "$prefix/etc/systemd/system/dormouse.service"
+place dormouse@.service 644 "$prefix/etc/systemd/system/dormouse@.service"
 place wrapper.sh 755 "$wrapper"
 
 # The old daemon imports some modules late, so it stops before its files go.
 if [[ -z $prefix ]]; then
     systemctl daemon-reload
-    systemctl stop dormouse.service
+    mapfile -t others < <(systemctl list-units --plain --no-legend --state=active,activating 'dormouse@*.service' |
+        cut -d' ' -f1)
+    systemctl stop dormouse.service "${others[@]}"
 fi
 ln -sfn "$release" "$programs/current"
 find "$programs" -mindepth 1 -maxdepth 1 -name 'release-*' ! -path "$release" -exec rm -rf {} +
@@ -106,6 +109,6 @@ systemctl ${prefix:+--root="$prefix"} --quiet enable dormouse.service
 if [[ -n $prefix ]]; then
     echo "Installed under $prefix; nothing was started. The command is $wrapper"
 else
-    systemctl start dormouse.service
+    systemctl start dormouse.service "${others[@]}"
     echo "Dormouse is running. Make an agent with \`dormouse spawn NAME\`; read its log with \`journalctl -fu dormouse\`."
 fi

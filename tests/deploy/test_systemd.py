@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.deploy.aids import ROOT, SYSTEM_PYTHON, as_user, open_folder, run, st
 from tests.support.real.tools import bare_environment, system_program
 
 UNIT = ROOT / "systemd" / "dormouse.service"
+TEMPLATE = UNIT.with_name("dormouse@.service")
 INSTALL = ROOT / "systemd" / "install.sh"
 STRANGER = 54321
 
@@ -40,11 +42,18 @@ def test_every_secret_is_a_credential_that_may_be_missing():
     assert loaded == defaults >= {PASSWORD_VARIABLE, *map(variable_of, NAMES)}
 
 
+def test_the_template_is_the_unit_with_a_home_and_settings_of_its_own():
+    unit, template = (each.read_text().partition("[Service]")[2] for each in (UNIT, TEMPLATE))
+    assert template.replace("-%i", "").replace("%i/", "") == unit
+    assert not re.findall(r"(?:/etc/dormouse|/var/lib/dormouse|StateDirectory=dormouse)(?![-/]%i)", template)
+
+
 @pytest.mark.real
-def test_systemd_finds_no_fault_and_an_exposure_of_two_at_most(tmp_path):
+@pytest.mark.parametrize(("source", "name"), [(UNIT, UNIT.name), (TEMPLATE, "dormouse@b.service")])
+def test_systemd_finds_no_fault_and_an_exposure_of_two_at_most(source, name, tmp_path):
     analyze = system_program("systemd-analyze")
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/dormouse/current", sys.prefix))
+    unit = tmp_path / name
+    unit.write_text(source.read_text().replace("/opt/dormouse/current", sys.prefix))
     succeed([analyze, "verify", "--recursive-errors=no", unit])
     succeed([analyze, "security", "--offline=true", "--threshold=20", unit])
 
@@ -88,6 +97,7 @@ def test_an_installed_service_runs_the_operators_agents_and_outlives_an_upgrade(
         operator = {"env": bare_environment(tmp_path), "cwd": tmp_path}
         unit = prefix / "etc/systemd/system/dormouse.service"
         succeed([system_program("systemd-analyze"), "verify", "--recursive-errors=no", unit])
+        assert values("Environment", unit.with_name(TEMPLATE.name)) == [f"DORMOUSE_HOME={home}-%i"]
         assert (unit.parent / "multi-user.target.wants" / unit.name).is_symlink()
 
         manager.bind(str(prefix / "notify"))

@@ -18,9 +18,10 @@ from tests.support.real.tools import tool
         ("stored --agents=2 --messages=200", 1),
         ("customers --customers=50", 1),
         ("soak --agents=3 --seconds=6", 6),
+        ("looking --agents=3 --runs=1", 1),
         ("move --agents=4 --per-second=20 --history=5", 1),  # which fails if a message is lost or answered twice
     ],
-    ids=["speed", "fleet", "stored", "customers", "soak", "move"],
+    ids=["speed", "fleet", "stored", "customers", "soak", "looking", "move"],
 )
 def test_a_benchmark_prints_its_table(command, columns):
     tool("relays/bin/python")

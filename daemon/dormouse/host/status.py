@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,12 +14,12 @@ from dormouse.books import wording
 from dormouse.books.limits import lifecycle_of
 from dormouse.config.parsing import in_force
 from dormouse.config.settings import Settings
-from dormouse.config.settings_file import read_settings
-from dormouse.host import handover, market_status, money_status, offers
+from dormouse.config.settings_file import read_sections, read_settings
+from dormouse.host import census, handover, market_status, money_status, offers
 from dormouse.host.home import Home
 from dormouse.host.pulse import Pulse, read_pulse
 from dormouse.jobs import inbox, outbox, parking
-from dormouse.lifecycle import LifecycleState
+from dormouse.lifecycle import LifecycleConfig, LifecycleState
 from dormouse.nostr.keys import npub_of
 from dormouse.plugins.base import MissingPluginError
 from dormouse.store import agents, watches
@@ -46,17 +47,30 @@ def every_status(home: Home, state: LifecycleState | None = None) -> list[dict[s
 
 def every_summary(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
     """The first few fields of each status. They cost the same however much an agent has stored."""
-    pulse, summaries = read_pulse(home), []
+    pulse, costs, summaries = read_pulse(home), census.Costs(), []
     with transaction(home.database, write=False) as db:
-        for agent in agents.every(db):
-            if state in (None, agent.state):
+        everyone = zip(agents.every(db), census.glances(db, pulse.run_id if pulse else None, 0), strict=True)
+    for agent, glance in everyone:
+        if state in (None, agent.state):
+            settings, lifecycle = costs.of(agent)
+            if not glance.is_running and _costs_were_edited(home, agent):  # a daemon stores what it runs on
                 settings, _ = settings_of(home, agent)
-                summaries.append(_summary(Tx(db, agent.id), agent, settings, _report_of(agent, settings, pulse)))
+                lifecycle = lifecycle_of(agent, settings)
+            summaries.append(_summary(agent, settings, lifecycle, bool(glance.is_running), bool(glance.is_paused)))
     return summaries
 
 
-def _summary(tx: Tx, agent: AgentRow, settings: Settings, report: dict[str, Any]) -> dict[str, Any]:
-    runway = lifecycle_of(agent, settings).analyze_runway(agent.balance_sats).to_json()
+def _costs_were_edited(home: Home, agent: AgentRow) -> bool:
+    with suppress(UsageError):
+        written = read_sections(home.settings_file(agent.name))
+        return census.cost_sections(written) != census.cost_sections(json.loads(agent.settings))
+    return False
+
+
+def _summary(
+    agent: AgentRow, settings: Settings, lifecycle: LifecycleConfig, is_running: bool, is_paused: bool
+) -> dict[str, Any]:
+    runway = lifecycle.analyze_runway(agent.balance_sats).to_json()
     return {
         "name": agent.name,
         "npub": npub_of(agent.pubkey),
@@ -67,11 +81,11 @@ def _summary(tx: Tx, agent: AgentRow, settings: Settings, report: dict[str, Any]
         "owed_sats": sats_rounded_up(agent.owed_msat),
         "daily_burn_sats": runway["daily_burn_sats"],
         "days_remaining": runway["days_remaining"],
-        "days_to_sleep": lifecycle_of(agent, settings).days_to_sleep(agent.balance_sats),
+        "days_to_sleep": lifecycle.days_to_sleep(agent.balance_sats),
         "can_tick": runway["can_tick"],
         "tick_count": agent.tick_count,
-        "running": bool(report.get("running")),
-        "paused": agents.is_paused(tx),
+        "running": is_running,
+        "paused": is_paused,
         "play_money": settings.play_money,
         "stood_down": agent.stood_down,
         "handed_over": handover.was_the_reason(agent.stood_down),
@@ -83,7 +97,7 @@ def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clo
     settings, settings_problem = settings_of(home, agent)
     report = _report_of(agent, settings, pulse)
     status = {
-        **_summary(tx, agent, settings, report),
+        **_summary(agent, settings, lifecycle_of(agent, settings), bool(report.get("running")), agents.is_paused(tx)),
         "sats_to_wake": wording.sats_to_wake(agent, settings),
         "sats_to_active": wording.sats_to_active(agent, settings),
         "wallet_read_at": agent.wallet_read_at,

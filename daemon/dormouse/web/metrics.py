@@ -1,9 +1,7 @@
 """The operator's port: Prometheus metrics and an orchestrator's probes. It has no password, and changes nothing."""
 
 import math
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 import anyio
@@ -30,11 +28,8 @@ def metrics_app(host: Host) -> ASGIApp:
 
     async def scrape(request: Request) -> Response:
         async with one_at_a_time:
-            live = [
-                metrics.Live(agent_id, each.name, each.identity.settings if each.identity else None, each.report())
-                for agent_id, each in host.supervisors.items()
-            ]
-            text = await anyio.to_thread.run_sync(_render, host.services, live, host.is_healthy)
+            reports = {agent_id: each.report() for agent_id, each in host.supervisors.items()}
+            text = await anyio.to_thread.run_sync(_render, host.services, reports, host.is_healthy)
         return Response(text, media_type=_CONTENT_TYPE)
 
     async def ready(request: Request) -> Response:
@@ -48,23 +43,36 @@ def metrics_app(host: Host) -> ASGIApp:
     return Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=1)])
 
 
-def _render(services: Services, live: list[metrics.Live], is_healthy: bool) -> bytes:
-    samples: list[metrics.Sample] = [("healthy", {}, False)]
-    with suppress(StorageError):  # the scrape that says so must still get through
-        samples = [("healthy", {}, is_healthy), *metrics.samples(services.home, live, int(services.clock()))]
+def _render(services: Services, reports: Mapping[int, metrics.Report], is_healthy: bool) -> bytes:
+    try:
+        found = metrics.figures(services.home, reports, int(services.clock()))
+    except StorageError:  # the scrape that says so must still get through
+        found, is_healthy = metrics.Figures([], [], []), False
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    return _exposition(samples).encode() + generate_latest(registry)
+    text = _exposition([("healthy", {}, is_healthy), *found.samples], found.agents, found.columns)
+    return text.encode() + generate_latest(registry)
 
 
-def _exposition(samples: Iterable[metrics.Sample]) -> str:
+def _exposition(
+    samples: Iterable[metrics.Sample], agents: Sequence[str] = (), columns: Iterable[metrics.Column] = ()
+) -> str:
     """prometheus_client checks and escapes every name of every series anew, which was most of a fleet's scrape."""
     families = {name: [_heading(name)] for name in metrics.DESCRIPTIONS}
     for name, labels, value in samples:
         pairs = ",".join(map(_label, labels.items()))
-        figure = "+Inf" if value == math.inf else float(value)
-        families[name].append(f"{metrics.PREFIX}{name}{pairs and f'{{{pairs}}}'} {figure}\n")
+        families[name].append(f"{metrics.PREFIX}{name}{pairs and f'{{{pairs}}}'} {_figure(value)}\n")
+    owners = [_label(("agent", agent)) for agent in agents]
+    for name, labels, values in columns:
+        start, rest = f"{metrics.PREFIX}{name}{{", "".join(f",{_label(pair)}" for pair in labels.items())
+        ends = {value: f"{rest}}} {_figure(value)}\n" for value in set(values) if value is not None}
+        lines = [f"{start}{owner}{ends[v]}" for owner, v in zip(owners, values, strict=True) if v is not None]
+        families[name].append("".join(lines))
     return "".join(chain.from_iterable(families.values()))
+
+
+def _figure(value: float) -> str:
+    return "+Inf" if value == math.inf else str(float(value))
 
 
 def _heading(name: str) -> str:
@@ -72,6 +80,5 @@ def _heading(name: str) -> str:
     return f"# HELP {full_name} {metrics.DESCRIPTIONS[name]}\n# TYPE {full_name} {kind}\n"
 
 
-@lru_cache(maxsize=256)
 def _label(pair: tuple[str, str]) -> str:
     return f'{pair[0]}="{pair[1].translate(_ESCAPES)}"'

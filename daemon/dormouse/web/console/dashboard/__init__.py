@@ -45,7 +45,8 @@ _CALLS = (
 
 
 def _calls(backend: Backend) -> list[Call]:
-    return [Call(method, f"/agents{path}", partial(handler, backend)) for method, path, handler in _CALLS]
+    of_agents = [Call(method, f"/agents{path}", partial(handler, backend)) for method, path, handler in _CALLS]
+    return [Call("GET", "/roster", partial(looking.roster, backend)), *of_agents]
 
 
 DASHBOARD = Section("Dashboard", "/", "dashboard", _calls)

@@ -11,13 +11,13 @@ from dormouse.base.clock import HOUR
 from dormouse.books import ledger
 from dormouse.host import deciding
 from dormouse.host.chart import Span, chart_of
-from dormouse.host.overview import overview
+from dormouse.host.overview import Order, overview, page
 from dormouse.host.pulse import Pulse
 from dormouse.host.status import status_of
 from dormouse.nostr.keys import npub_if_key
 from dormouse.store import history
 from dormouse.store.connection import Tx
-from dormouse.web.console.api import MAX_ROWS, Body, read_query
+from dormouse.web.console.api import MAX_ROWS, Body, Page, read_query
 from dormouse.web.console.backend import Backend
 from dormouse.work import chat_log
 from dormouse.work.mind import approvals, goals
@@ -33,6 +33,10 @@ class _Rows(Body):
     chat: int = Field(100, ge=0, le=MAX_ROWS)
 
 
+class _Roster(Page):
+    order: Order = "name"
+
+
 class _Window(Body):
     span: Span | None = None
     utc_offset: int = Field(0, ge=-24 * HOUR, le=24 * HOUR)
@@ -40,6 +44,12 @@ class _Window(Body):
 
 async def every_agent(backend: Backend, request: Request) -> object:
     return await backend.in_thread(lambda: overview(backend.host))
+
+
+async def roster(backend: Backend, request: Request) -> object:
+    asked = read_query(request, _Roster)
+    matches, part = asked.matches if asked.words.strip() else None, slice(asked.offset, asked.offset + asked.limit)
+    return await backend.in_thread(lambda: page(backend.host, matches, asked.order, part))
 
 
 async def one_agent(backend: Backend, request: Request) -> object:

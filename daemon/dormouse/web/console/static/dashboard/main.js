@@ -5,26 +5,28 @@ import { h, replace, sentence } from "../shared/dom.js";
 import { chooseAgent, chosenAgent, start } from "../shared/shell.js";
 import { dropError } from "../shared/toasts.js";
 import { agentPage } from "./agent.js";
-import { roster, waitingApprovals } from "./roster.js";
+import { NOBODY, roster } from "./roster.js";
 
 const LIST_MS = 2000;
 
 start((main) => {
   const stage = h("div", { class: "stage", tabindex: -1 });
-  const list = roster((name) => {
-    if (name !== chosenAgent()) chooseAgent(name, { remember: true });
-    follow();
-  });
+  const list = roster(choose, () => watching.refresh());
   /** @type {ReturnType<typeof agentPage> | undefined} */
   let page;
-  /** @type {AgentLine[]} */
-  let agents = [];
+  let shown = NOBODY;
+
+  /** @param {string} name */
+  function choose(name) {
+    if (name !== chosenAgent()) chooseAgent(name, { remember: true });
+    follow();
+  }
 
   function follow() {
-    const name = chosenAgent() || agents[0]?.name;
+    const name = chosenAgent() || shown.agents[0]?.name;
     if (name && !chosenAgent()) chooseAgent(name);
-    list.show(agents, name);
-    const waiting = waitingApprovals(agents);
+    list.show(shown, name);
+    const waiting = shown.approvals;
     document.title = `${waiting ? `(${waiting}) ` : ""}${name ?? "Dashboard"} · Dormouse`;
     if (page && page.name === name) return;
     dropError();
@@ -35,9 +37,9 @@ start((main) => {
   }
 
   const watching = watch(
-    "/agents",
+    () => `/roster?${list.query()}`,
     (found) => {
-      agents = found;
+      shown = found;
       follow();
     },
     { everyMs: LIST_MS },

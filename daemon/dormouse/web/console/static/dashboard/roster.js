@@ -1,36 +1,36 @@
-// Every agent's state and time until sleep. Only a page of them is drawn, however many there are.
+// Every agent's state and time until sleep. Only a page of them is fetched, however many there are.
 
 import { h } from "../shared/dom.js";
 import { rows, write } from "./parts.js";
 import { compact, counted, departure, exact, STATES, unit, untilSleep } from "./words.js";
 
 const PAGE = 100;
+const MOST = 1000; // that the API gives at once
+const TYPING_MS = 150;
 const FEW = 6; // these need no search
 const FULL_DAYS = 30;
 
-/** @type {Record<string, (agent: AgentLine) => number>} */
-const ORDERS = {
-  Name: () => 0,
-  Sleep: (agent) => (agent.stood_down ? null : agent.days_to_sleep) ?? Number.MAX_VALUE,
-  Approvals: (agent) => -answerable(agent),
-};
+const ORDERS = ["Name", "Sleep", "Approvals"];
+
+/** @type {Roster} */
+export const NOBODY = { agents: [], found: 0, total: 0, approvals: 0, most_approvals: null };
 
 /**
- * Those of an agent that has left cannot be answered here.
- * @param {AgentLine[]} agents
+ * The approvals of an agent that has left cannot be answered here.
+ * @param {AgentLine} agent
  */
-export const waitingApprovals = (agents) => agents.reduce((sum, agent) => sum + answerable(agent), 0);
-
-/** @param {AgentLine} agent */
 const answerable = (agent) => (agent.stood_down ? 0 : agent.approvals);
 
-/** @param {(name: string) => void} choose */
-export function roster(choose) {
-  /** @type {AgentLine[]} */
-  let agents = [];
+/**
+ * @param {(name: string) => void} choose
+ * @param {() => Promise<void>} refresh
+ */
+export function roster(choose, refresh) {
+  let shown = NOBODY;
   /** @type {string | undefined} */
   let chosen;
   let limit = PAGE;
+  let timer = 0;
 
   const count = h("span", { class: "muted" });
   const search = h("input", {
@@ -38,20 +38,27 @@ export function roster(choose) {
     placeholder: "Search",
     title: "By name or state",
     "aria-label": "Find agents",
-    oninput: anew,
+    maxlength: 200,
+    oninput,
   });
-  const options = Object.keys(ORDERS).map((name) => h("option", {}, name));
+  const options = ORDERS.map((name) => h("option", {}, name));
   const order = h("select", { "aria-label": "Sort by", onchange: anew }, options);
   const finder = h("div", { class: "finder" }, search, order);
   const list = h("ul");
   const more = h("button", { class: "quiet more", onclick: showMore }, "Show more");
-  const lines = h("div", { class: "lines" }, list, more);
+  const rest = h("p", { class: "note" }, "Search to find the others.");
+  const lines = h("div", { class: "lines" }, list, more, rest);
   const waiting = h("button", { class: "waiting warn", onclick: showWaiting });
   const showLines = rows(list, line);
 
-  function anew() {
+  function oninput() {
+    clearTimeout(timer);
+    timer = setTimeout(anew, TYPING_MS);
+  }
+
+  async function anew() {
     limit = PAGE;
-    draw();
+    await refresh();
     lines.scrollTo(0, 0);
   }
 
@@ -59,28 +66,26 @@ export function roster(choose) {
     search.value = "";
     order.value = "Approvals";
     anew();
-    const first = agents.toSorted((one, other) => answerable(other) - answerable(one))[0];
-    choose(first.name);
+    if (shown.most_approvals) choose(shown.most_approvals);
   }
 
   function showMore() {
-    limit += PAGE;
-    draw();
+    limit = Math.min(limit + PAGE, MOST);
+    refresh();
   }
 
   function draw() {
-    const wanted = search.value.trim().toLowerCase();
-    const found = agents.filter((agent) => `${agent.name} ${standing(agent)}`.toLowerCase().includes(wanted));
-    found.sort((one, other) => ORDERS[order.value](one) - ORDERS[order.value](other));
-    showLines(found.slice(0, limit).map((agent) => ({ ...agent, isChosen: agent.name === chosen })));
-    write(count, wanted ? `${exact(found.length)} of ${exact(agents.length)}` : exact(agents.length));
-    const approvals = waitingApprovals(agents);
+    const { agents, found, total, approvals } = shown;
+    const wanted = search.value.trim();
+    showLines(agents.map((agent) => ({ ...agent, isChosen: agent.name === chosen })));
+    write(count, wanted ? `${exact(found)} of ${exact(total)}` : exact(total));
     write(waiting, `${counted(approvals, "approval")} waiting`);
-    waiting.hidden = approvals === 0 || agents.length === 1;
-    finder.hidden = agents.length <= FEW && !wanted && order.value === "Name";
-    more.hidden = found.length <= limit;
-    element.hidden = agents.length === 0;
-    element.classList.toggle("lone", agents.length === 1 && agents[0].name === chosen);
+    waiting.hidden = approvals === 0 || total === 1;
+    finder.hidden = total <= FEW && !wanted && order.value === "Name";
+    more.hidden = found <= agents.length || agents.length >= MOST;
+    rest.hidden = found <= agents.length || agents.length < MOST;
+    element.hidden = total === 0;
+    element.classList.toggle("lone", total === 1 && agents[0]?.name === chosen);
   }
 
   /** @param {AgentLine & {isChosen: boolean}} agent */
@@ -116,13 +121,14 @@ export function roster(choose) {
   const element = h("nav", { class: "roster", "aria-label": "Agents", hidden: true }, heading, waiting, finder, lines);
   return {
     element,
+    query: () => new URLSearchParams({ words: search.value, order: order.value.toLowerCase(), limit: `${limit}` }),
     /**
-     * @param {AgentLine[]} all
+     * @param {Roster} answer
      * @param {string | undefined} name of the chosen one
      */
-    show(all, name) {
+    show(answer, name) {
       const isNew = name !== chosen;
-      agents = all;
+      shown = answer;
       chosen = name;
       draw();
       if (isNew) list.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest", inline: "nearest" });

@@ -14,6 +14,14 @@ interface AgentLine {
   approvals: number;
 }
 
+interface Roster {
+  agents: AgentLine[];
+  found: number;
+  total: number;
+  approvals: number;
+  most_approvals: string | null;
+}
+
 interface Status extends AgentLine {
   npub: string;
   model: string;
