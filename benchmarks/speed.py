@@ -1,4 +1,4 @@
-"""Measures one Dormouse agent beside its first release, agentstr-sdk and a bare echo loop, and times the quick commands."""
+"""Measures one Dormouse agent beside its first release, agentstr-sdk and an echo loop, and times quick commands."""
 
 import argparse
 import sys

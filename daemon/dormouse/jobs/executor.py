@@ -43,7 +43,7 @@ class Executor:
         treasury: Treasury,
         outages: Outages,
         refusals: Refusals,
-        works: Mapping[type, AnyWork],
+        work_for: Callable[[type], AnyWork],
         channels: Mapping[Channel, Delivery],
         screen: Callable[[Job], Awaitable[Outcome | None]],
         tracer: Tracer | None = None,
@@ -55,7 +55,7 @@ class Executor:
         self._treasury = treasury
         self._outages = outages
         self._refusals = refusals
-        self._works = works
+        self._work_for = work_for
         self._channels = channels
         self._screen = screen
 
@@ -143,7 +143,7 @@ class Executor:
                 log.warning("Low balance: %s", wording.what_is_left(agent, settings))
 
     async def _run(self, job: Job, rank: Rank, journal: Journal, *, is_paused: bool) -> Wait | None:
-        work = self._works[type(job.request)]
+        work = self._work_for(type(job.request))
         if job.may_think and is_past(job.expires_at, self._store.now()):
             outcome: Outcome | None = Outcome("dropped", "expired")
         else:
@@ -202,7 +202,7 @@ class Executor:
                 calls=journal.calls_not_done,
             )
             if not again:
-                self._works[type(job.request)].give_up(tx, job, journal)
+                self._work_for(type(job.request)).give_up(tx, job, journal)
             return again
 
         again = await store.write(count)
