@@ -6,9 +6,7 @@ import pytest
 
 from tests.support.command import Command
 
-UNUSED = (
-    r"wiring\.faculties|work\.mind\.(thinking|toolkit)|skills\.(blocks|runner)|tools\.pages|cli\.money"
-)
+UNUSED = r"wiring\.faculties|work\.mind\.(thinking|toolkit)|skills\.(blocks|runner)|cli\.money"
 
 
 @pytest.mark.real
