@@ -66,21 +66,19 @@ from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
 from dormouse.work.commands import Commands
 from dormouse.work.handlers import records
-from dormouse.work.handlers.calls import HandlerCalls, Runner
 from dormouse.work.payees import Payees
 from dormouse.work.pleasantries import Pleasantries
 from dormouse.work.pruning import DailyChores, prune
-from dormouse.work.skills.calls import SkillCalls
-from dormouse.work.skills.trials import Trial
 from dormouse.work.survival import Survival
-from dormouse.work.ticks import Ticks
 
 if TYPE_CHECKING:
     from dormouse.channels.contextvm.server import McpServer
     from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
+    from dormouse.work.handlers.calls import Runner
     from dormouse.work.market.selling import Seller
     from dormouse.work.refunds import Refunds
+    from dormouse.work.skills.trials import Trial
     from dormouse.work.tracing.recorder import Recorder
 
 OUTBOX_SHARE = 0.3  # of the time left for shutting down; the snapshot gets the rest
@@ -158,8 +156,8 @@ class Agent(ManagedAgent):
             tracer=self._tracer,
             on_leaving_node=self._look_for_refunds,
         )
-        self._works = self._wire_work()
-        self._wire_jobs(self._works)
+        self._works: dict[type, AnyWork] = {}
+        self._wire_jobs()
         self.seller = self._wire_seller() if identity.settings.market.sell else None
         self._mcp_server = self._wire_mcp_server() if "nostr" in identity.settings.market.sell else None
         self._ecash = self._wire_ecash()
@@ -181,21 +179,40 @@ class Agent(ManagedAgent):
         )
         self.payees = Payees(identity, store.now, payer=self.payer, lookups=self._lookups, lnurl=self.lnurl)
 
-    def _wire_work(self) -> dict[type, AnyWork]:
-        identity, store, mind, replies = self.identity, self.store, self.mind, self._replies
-        canned = Canned(identity.settings)
-        return {
-            Message: Ticks(identity, store, mind.thinkers, threads=mind.threads, sight=mind.sight, messenger=replies),
-            DueGoals: Beats(identity, store, mind.thinkers),
-            Command: Commands(
-                identity, store, self, invoicer=self._invoicer, approver=mind.approver, searcher=mind.searcher
+    def _work_for(self, request: type) -> AnyWork:
+        """Each is imported and made when its first job comes."""
+        if request not in self._works:
+            self._works[request] = self._wire_work(request)
+        return self._works[request]
+
+    def _wire_work(self, request: type) -> AnyWork:
+        identity, store, mind = self.identity, self.store, self.mind
+        if request is Command:
+            return Commands(
+                identity,
+                store,
+                self,
+                invoicer=self._invoicer,
+                approver=lambda: mind.faculties.approver,
+                searcher=mind.searcher,
+            )
+        if request is DueGoals:
+            return Beats(identity, store, lambda: mind.faculties.thinkers)
+        if request in (Thanks, TooLong, Notice):
+            return Canned(identity.settings)
+        from dormouse.work.handlers.calls import HandlerCalls
+        from dormouse.work.skills.calls import SkillCalls
+        from dormouse.work.ticks import Ticks
+
+        able = mind.faculties
+        thinking: dict[type, AnyWork] = {
+            Message: Ticks(
+                identity, store, able.thinkers, threads=able.threads, sight=able.sight, messenger=self._replies
             ),
-            SkillCall: SkillCalls(identity, store, mind.skill_runner, self.relays),
-            HandlerCall: HandlerCalls(identity, store, mind.threads, self._plugins.handlers, self._handler_runner),
-            Thanks: canned,
-            TooLong: canned,
-            Notice: canned,
+            SkillCall: SkillCalls(identity, store, able.skill_runner, self.relays),
+            HandlerCall: HandlerCalls(identity, store, able.threads, self._plugins.handlers, self._handler_runner),
         }
+        return thinking[request]
 
     async def _wire_refunds(self) -> None:
         """Only for an agent that can take tokens, and has or had a Routstr node."""
@@ -218,22 +235,22 @@ class Agent(ManagedAgent):
         if self._refunds:
             self._refunds.look_soon()
 
-    def _handler_runner(self) -> Runner:
+    def _handler_runner(self) -> "Runner":
         from dormouse.work.handlers.abilities import Abilities
         from dormouse.work.handlers.running import HandlerRunner
 
         abilities = Abilities(
             self.identity,
             self.store,
-            meter=self.mind.meter,
-            toolbox=self.mind.toolbox,
+            meter=self.mind.faculties.meter,
+            toolbox=self.mind.faculties.toolbox,
             messenger=self._replies,
             relays=self.relays,
             admit_to_think=self._executor.admit_to_think,
         )
         return HandlerRunner(self.identity, abilities)
 
-    def _wire_jobs(self, works: Mapping[type, AnyWork]) -> None:
+    def _wire_jobs(self) -> None:
         identity, store, work, outages = self.identity, self.store, self._work, self.mind.outages
         self._timetable = Timetable(identity, store, work, self._replies, self._cleared)
         channels: dict[Channel, Delivery] = {
@@ -256,7 +273,7 @@ class Agent(ManagedAgent):
             treasury=self.treasury,
             outages=outages,
             refusals=refusals,
-            works=works,
+            work_for=self._work_for,
             screen=self._pleasantries.screen,
             tracer=self._tracer,
             channels=channels,
@@ -281,7 +298,7 @@ class Agent(ManagedAgent):
         from dormouse.work.market.selling import Seller
         from dormouse.work.market.till import Till
 
-        identity, store, runner, treasury = self.identity, self.store, self.mind.skill_runner, self.treasury
+        identity, store, runner, treasury = self.identity, self.store, self.mind.faculties.skill_runner, self.treasury
         self._works[ProgramCall] = work = ProgramCalls(identity, store, runner, self.relays)
         self._channels.update(dict.fromkeys(PROGRAM_CHANNELS, work))
         checks = Checks(
@@ -366,16 +383,21 @@ class Agent(ManagedAgent):
         from dormouse.work.watches.batches import Batches
 
         identity, store, save_first = self.identity, self.store, partial(self._save_first, False)
-        self._works[WatchBatch] = Batches(identity, store, self.mind.thinkers, self.mind.skill_runner, save_first)
+        self._works[WatchBatch] = Batches(
+            identity, store, self.mind.faculties.thinkers, self.mind.faculties.skill_runner, save_first
+        )
         self._watcher = Watcher(identity, store, self._work, self.relays, partial(self._adapters.read_feed, identity))
 
     async def wait_for_jobs(self) -> None:
         """Until none runs or is next in line. Those that wait for something do not count."""
         await self._dispatcher.wait_idle()
 
-    def trial(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> Trial:
+    def trial(self, skill: Skill, library: Library, inputs: Mapping[str, str]) -> "Trial":
         """Raises UsageError if the inputs do not fit."""
-        return Trial(self.identity, self.store, self._executor, self.mind.skill_runner, skill, library, inputs)
+        from dormouse.work.skills.trials import Trial
+
+        runner = self.mind.faculties.skill_runner
+        return Trial(self.identity, self.store, self._executor, runner, skill, library, inputs)
 
     async def refresh(self) -> None:
         """Takes up what a command has changed in the database."""

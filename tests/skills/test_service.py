@@ -7,7 +7,8 @@ import pytest
 
 from dormouse.base.errors import AlreadyExistsError, NotFoundError, UsageError
 from dormouse.host.skill_service import open_skill_service
-from dormouse.work.skills import skill_runs, trials
+from dormouse.work.skills import skill_runs
+from dormouse.work.skills.cut_off import CUT_OFF
 from tests.skills.graphs import ask, divide, install, through
 from tests.support.world import NAME, in_world
 
@@ -113,7 +114,7 @@ async def test_a_run_cut_off_by_a_crash_ends_in_error_and_frees_its_reservation(
     await anyio.sleep(1)
     if with_console:
         async with open_skill_service(world.machine.host) as skills:
-            assert (await skills.run(NAME, run.id)).error == trials.CUT_OFF
+            assert (await skills.run(NAME, run.id)).error == CUT_OFF
     await anyio.sleep(2)
 
     assert [row["state"] for row in world.machine.rows("skill_runs")] == ["error"]

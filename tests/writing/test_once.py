@@ -49,7 +49,7 @@ async def call(world, tool, arguments, rights=HEARTBEAT, *, tainted=False):
     journal = Journal(agent_of(world).store, "job", {})
     situation = Situation(rights, agent_of(world).identity.settings.owner.autonomy, 0, tainted)
     tick = Tick(Job("job", Channel.HEARTBEAT, "", 0, DueGoals()), journal, "", situation, [])
-    return await agent_of(world).mind.toolbox.call(tick, ToolCall("", tool, json.dumps(arguments)), "key")
+    return await agent_of(world).mind.faculties.toolbox.call(tick, ToolCall("", tool, json.dumps(arguments)), "key")
 
 
 async def done(world, tool, arguments, rights=HEARTBEAT, *, tainted=False):

@@ -12,7 +12,6 @@ from dormouse.jobs import inbox
 from dormouse.jobs.executor import RETRY_SECONDS
 from dormouse.jobs.job import Channel, HandlerCall, Job, Request, SkillCall
 from dormouse.jobs.seams import Delivery, Receipt
-from dormouse.skills.nesting import is_paid
 from dormouse.skills.runs import Run
 from dormouse.store.connection import Effect, Tx
 from dormouse.store.database import AgentStore
@@ -20,8 +19,9 @@ from dormouse.work.handlers import records
 from dormouse.work.mind import goals, reminders
 from dormouse.work.mind.due_dates import DueDateSet
 from dormouse.work.mind.reminders import Reminder
-from dormouse.work.skills import skills, trials
-from dormouse.work.skills.running import log_errors
+from dormouse.work.skills import skills
+from dormouse.work.skills.cut_off import sweep
+from dormouse.work.skills.skill_runs import log_errors
 
 
 def add_due(tx: Tx, now: int) -> list[int]:
@@ -30,6 +30,8 @@ def add_due(tx: Tx, now: int) -> list[int]:
     for name, due_at in skills.due_dates(tx).items():
         skill = skills.get(tx, name)
         if due_at <= now:
+            from dormouse.skills.nesting import is_paid
+
             _add_turn(tx, name, due_at, SkillCall(name), now, thinks=is_paid(skill, skills.library(tx)))
         dates.append(next_turn(parse_schedule(skill.schedule), due_at, now))
         if dates[-1] != due_at:
@@ -74,7 +76,7 @@ class Timetable:
         store, settings, now = self._store, self._identity.settings, self._store.now()
 
         def look(tx: Tx) -> tuple[list[int], list[Run], Reminder | None]:
-            cut_off, deadlines = trials.sweep(tx, store.folder, settings, now)
+            cut_off, deadlines = sweep(tx, store.folder, settings, now)
             reminders.pull_in(tx, now)
             return add_due(tx, now) + self._beat_for_goals(tx, now) + deadlines, cut_off, reminders.first(tx)
 

@@ -4,6 +4,8 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from dormouse.cli.commands import LazyCommands
+
 SECTIONS = {
     "Starting": "demo models spawn fund run console",
     "Looking": "list status history trace ledger report doctor health",
@@ -33,6 +35,10 @@ _DIRECTIONS = {
 
 class Commands(TyperGroup):
     # The parser's own classes come from click or from Typer's copy of it, by version: hence Any.
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.commands = LazyCommands()  # type: ignore[assignment]  # nothing is added to it
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in SECTIONS.items():

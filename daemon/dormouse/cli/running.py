@@ -91,7 +91,6 @@ def run(
     from dormouse.host.logs import start_daemon_logging
     from dormouse.host.plugins import load_plugins, note_named
     from dormouse.host.pulse import hold_home
-    from dormouse.host.status import every_status
     from dormouse.nostr.keys import Keys
     from dormouse.web.ports import Ports, open_ports
 
@@ -131,4 +130,6 @@ def run(
             log.info("Plug-ins loaded: %s", ", ".join(plugins.names))
         anyio.run(daemon)
     if as_json:
+        from dormouse.host.status import every_status
+
         print_json(every_status(registry.home))

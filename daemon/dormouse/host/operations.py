@@ -25,7 +25,7 @@ from dormouse.work import payees
 from dormouse.work.commands import parse_sats
 from dormouse.work.payees import Target
 from dormouse.work.skills import skill_runs
-from dormouse.work.skills.trials import sweep
+from dormouse.work.skills.cut_off import sweep
 
 OUTCOME_PATIENCE_SECONDS = 10
 MAX_SATS = 100_000_000
@@ -100,7 +100,7 @@ class Operations:
         """Returns what came of the action."""
         with suppress(WalletError):  # a payment is refused then, and a post needs no wallet
             await self.read_wallet()
-        result = await self.agent.mind.approver.approve(code, said_at=None)
+        result = await self.agent.mind.faculties.approver.approve(code, said_at=None)
         await self._store.write(together(result.effect, agents.raise_revision))
         return result.text
 

@@ -8,7 +8,6 @@ from dormouse.base.network import HttpClients
 from dormouse.config.search import DEFAULT_MODEL, OFF, has_search_extra
 from dormouse.config.settings import Settings
 from dormouse.host.registry import Registry
-from dormouse.host.status import settings_of
 from dormouse.store.database import AgentStore, open_database
 from dormouse.work.search import vector_rows
 from dormouse.work.search.indexer import Indexer
@@ -39,6 +38,8 @@ class SearchModels:
 @asynccontextmanager
 async def open_searcher(registry: Registry, agent: str, warn: Callable[[str], None]) -> AsyncIterator[Searcher]:
     """A search first makes the vectors that are lacking. `warn` is told at the end if that fell short."""
+    from dormouse.host.status import settings_of
+
     home, row = registry.home, registry.get(agent)
     settings, _ = settings_of(home, row)
     async with open_database(home.database) as database, HttpClients() as http:

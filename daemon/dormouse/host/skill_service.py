@@ -18,8 +18,9 @@ from dormouse.skills.runs import Run, RunState
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.work.skills import shelf, skill_runs, skills, trials
-from dormouse.work.skills.running import log_errors
+from dormouse.work.skills import shelf, skill_runs, skills
+from dormouse.work.skills.cut_off import end_cut_off
+from dormouse.work.skills.skill_runs import log_errors
 from dormouse.work.skills.trials import Trial
 
 log = logging.getLogger(__name__)
@@ -152,7 +153,7 @@ class SkillService:
 
     async def _end_cut_off(self, agent: str) -> None:
         def end(tx: Tx, now: int) -> list[Run]:
-            runs = trials.end_cut_off(tx, is_cut_off, now)
+            runs = end_cut_off(tx, is_cut_off, now)
             if runs:
                 agents.raise_revision(tx)  # the agent then frees what they had reserved
             return runs

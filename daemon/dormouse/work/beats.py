@@ -1,8 +1,11 @@
 """Work on the goals that are due."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from dormouse.base.text import json_object, shortened
 from dormouse.books import limits, payments, reservations
@@ -19,16 +22,19 @@ from dormouse.store import agents
 from dormouse.store.connection import Effect, Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.mind import agenda, goals
+from dormouse.work.mind.agenda import WANTS_TO_READ, latest_time
 from dormouse.work.mind.goals import Goal
-from dormouse.work.mind.thinking import WANTS_TO_READ, MadeCall, Thinker, Thought, latest_time
-from dormouse.work.mind.toolkit import Tick
-from dormouse.work.thinkers import Thinkers, outcome_of
+
+if TYPE_CHECKING:  # a heartbeat that finds no goal due does without them
+    from dormouse.work.mind.thinking import MadeCall, Thinker, Thought
+    from dormouse.work.mind.toolkit import Tick
+    from dormouse.work.thinkers import Thinkers
 
 DONE_CHARS = 200  # of each public act's arguments, as a later tick of the same heartbeat is told them
 
 
 class Beats(Work[DueGoals]):
-    def __init__(self, identity: Identity, store: AgentStore, thinkers: Thinkers) -> None:
+    def __init__(self, identity: Identity, store: AgentStore, thinkers: Callable[[], Thinkers]) -> None:
         self._identity = identity
         self._store = store
         self._thinkers = thinkers
@@ -41,11 +47,13 @@ class Beats(Work[DueGoals]):
                 await self._store.write(agenda.add_jobs, job, apart, request, self._store.now())
             if outcome:
                 return outcome
-        await self._thinkers.wait_for_tools()
+        await self._thinkers().wait_for_tools()
         return None
 
     async def run(self, job: Job, request: DueGoals, journal: Journal) -> Outcome:
-        thinker = await self._thinkers.begin(job, request, journal)
+        from dormouse.work.thinkers import outcome_of
+
+        thinker = await self._thinkers().begin(job, request, journal)
         try:
             thought = await thinker.think()
         except UnaffordableError as error:
@@ -53,7 +61,7 @@ class Beats(Work[DueGoals]):
                 raise
             return self._used_up(request.goal)
         outcome = replace(outcome_of(thought, ""), effect=self._end(thinker, request, thought))
-        return await self._thinkers.reported(thinker, outcome)
+        return await self._thinkers().reported(thinker, outcome)
 
     def give_up(self, tx: Tx, job: Job, journal: Journal) -> None:
         """The next beat would try the same goals, and so pay or ask again."""
@@ -71,7 +79,7 @@ class Beats(Work[DueGoals]):
             return None, []
         if not (due := agenda.due(tx, agent, self._identity.settings, self._store.now())):
             return Outcome("idle", "no goal is due"), []
-        if self._thinkers.model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
+        if self._thinkers().model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
             return Outcome("skipped", "the model cannot use tools"), []
         if self._is_spent(tx, request.goal):
             return self._used_up(request.goal), []
@@ -103,7 +111,7 @@ class Beats(Work[DueGoals]):
 
     def _end(self, thinker: Thinker, request: DueGoals, thought: Thought) -> Effect:
         if thought.lacks_tools:  # its goals stay due for a model that can work on them
-            name = self._thinkers.model_name(frugal=thinker.is_frugal)
+            name = self._thinkers().model_name(frugal=thinker.is_frugal)
             self._without_tools += (name,)
             text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
             topic = "model without tools"

@@ -2,9 +2,10 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from dormouse.base.amounts import parse_sats as parse_sats
-from dormouse.base.errors import DormouseError, RelayError, StorageError, UsageError
+from dormouse.base.errors import DormouseError, NotFoundError, RelayError, StorageError, UsageError
 from dormouse.books import credit, ledger, wording
 from dormouse.books.invoicing import MAX_INVOICE_SATS, Invoicer
 from dormouse.config.identity import Identity
@@ -16,13 +17,13 @@ from dormouse.managed import PAUSED_KEY, ManagedAgent
 from dormouse.store import agents
 from dormouse.store.connection import Effect, together
 from dormouse.store.database import AgentStore
-from dormouse.work import goal_command, memory_command, remind_command
 from dormouse.work.forgetting import asks_to_forget_all, forget
-from dormouse.work.mind import approvals, approving, call_reasons, conversations, reminders
-from dormouse.work.mind.approving import Approver
+from dormouse.work.mind import approvals, conversations, reminders
 from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills import skills
-from dormouse.work.skills.offering import help_text
+
+if TYPE_CHECKING:
+    from dormouse.work.mind.approving import Approver
 
 LEDGER_ROWS = 10
 
@@ -63,6 +64,13 @@ def _saved(change: Effect | None = None) -> Effect:
     return together(change, lambda tx: tx.save(at_once=True))
 
 
+def _reason_of(error: DormouseError) -> str:
+    """For the history. Its message may quote the sender."""
+    if isinstance(error, NotFoundError):
+        return "what it names was not found"
+    return "its argument is wrong or out of date" if isinstance(error, UsageError) else "it could not be carried out"
+
+
 class Commands(Work[Command]):
     """A handler's DormouseError becomes the answer."""
 
@@ -73,7 +81,7 @@ class Commands(Work[Command]):
         process: ManagedAgent,
         *,
         invoicer: Invoicer,
-        approver: Approver,
+        approver: Callable[[], "Approver"],
         searcher: Searcher,
     ) -> None:
         self._identity = identity
@@ -118,13 +126,15 @@ class Commands(Work[Command]):
         except (RelayError, StorageError):
             raise
         except DormouseError as error:
-            detail, text = f"a refused command, /{name}: {call_reasons.of_command(error)}", str(error)
+            detail, text = f"a refused command, /{name}: {_reason_of(error)}", str(error)
         return Outcome(ANSWERED, detail, text)
 
     def _is_owners(self, job: Job) -> bool:
         return not is_stranger(job.sender, self._identity.settings)
 
     async def _help(self, job: Job, argument: str) -> Answer:
+        from dormouse.work.skills.offering import help_text
+
         is_owners, library = self._is_owners(job), await self._store.read(skills.library)
         offered = help_text(library, self._identity.settings, for_owner=is_owners)
         return Answer(HELP + offered + (OWNER_HELP if is_owners else ""), "/help")
@@ -176,15 +186,21 @@ class Commands(Work[Command]):
         return Answer("Resumed.", "/resume", _saved())
 
     async def _goal(self, job: Job, argument: str) -> Answer:
+        from dormouse.work import goal_command
+
         zone = self._identity.settings.schedule.timezone
         text, change = await self._store.read(goal_command.obey, argument, zone, self._store.now())
         return Answer(text, "/goal", change and _saved(change))
 
     async def _memory(self, job: Job, argument: str) -> Answer:
+        from dormouse.work import memory_command
+
         text, change = await memory_command.obey(argument, self._identity.settings, self._store, self._searcher)
         return Answer(text, "/memory", change)
 
     async def _remind(self, job: Job, argument: str) -> Answer:
+        from dormouse.work import remind_command
+
         zone = self._identity.settings.schedule.timezone
         text, change = await self._store.read(remind_command.obey, argument, zone, self._store.now())
         return Answer(text, "/remind", change)
@@ -206,8 +222,10 @@ class Commands(Work[Command]):
             waiting = await self._store.read(approvals.waiting, self._store.now())
             text = "\n\n".join(f"{each.id}: {each.description}" for each in waiting)
             return Answer(text or "Nothing waits for approval.", "/approve")
-        result = await self._approver.approve(argument, said_at=job.created_at)
+        result = await self._approver().approve(argument, said_at=job.created_at)
         return Answer(result.text, "/approve", _saved(result.effect))
 
     async def _deny(self, job: Job, argument: str) -> Answer:
-        return Answer("Denied. It will not be done.", "/deny", _saved(lambda tx: approving.deny(tx, argument)))
+        from dormouse.work.mind.approving import deny
+
+        return Answer("Denied. It will not be done.", "/deny", _saved(lambda tx: deny(tx, argument)))

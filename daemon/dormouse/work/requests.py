@@ -5,10 +5,8 @@ from dataclasses import replace
 
 from dormouse.jobs.job import Command, HandlerCall, Job, Message, SkillCall, Thanks, TooLong
 from dormouse.skills.graph import COMMANDS, Library, Skill
-from dormouse.skills.nesting import is_paid
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.work.pictures import files
-from dormouse.work.skills import offering
 
 MAX_MESSAGE_CHARS = 16_000  # some six pages; the operator pays for each token that the model reads
 
@@ -25,22 +23,32 @@ def parsed(job: Job, text: str, library: Library, *, is_stranger: bool) -> Job:
     if len(text) > MAX_MESSAGE_CHARS:
         return replace(job, request=TooLong(), thinks=False)
 
+    found = COMMAND.fullmatch(text)
+    command = Command(found[1].lower(), found[2] or "") if found else None
+    if (library.skills or library.commands) and (call := _for_a_skill(job, text, command, library, is_stranger)):
+        return call
+    return replace(job, request=command or Message(text), thinks=command is None)
+
+
+def _for_a_skill(job: Job, text: str, command: Command | None, library: Library, is_stranger: bool) -> Job | None:
+    from dormouse.skills.nesting import is_paid
+    from dormouse.work.skills import offering
+
     def call(skill: Skill, request: SkillCall) -> Job:
         price_msat = skill.price_sats * MSAT_PER_SAT if is_stranger else 0
         return replace(job, request=request, thinks=is_paid(skill, library), price_msat=price_msat)
 
-    if found := COMMAND.fullmatch(text):
-        name, argument = found[1].lower(), found[2] or ""
-        skill = None if name in COMMANDS else library.called(name)
+    if command:
+        skill = None if command.name in COMMANDS else library.called(command.name)
         if skill and (not is_stranger or offering.is_open(skill, library)):
-            return call(skill, SkillCall(name, argument))
-        return replace(job, request=Command(name, argument), thinks=False)
+            return call(skill, SkillCall(command.name, command.argument))
+        return None
     for skill in library.values():
         if skill.default and (not is_stranger or offering.is_on_offer(skill, library)):
             if files.is_file_message(job):  # a skill takes only text, and the model must not answer for nothing
                 return replace(job, request=Message(text), thinks=False)
             return call(skill, SkillCall(skill.name, text, is_plain=True))
-    return replace(job, request=Message(text), thinks=True)
+    return None
 
 
 def through_handlers(job: Job, text: str, handlers: list[str]) -> Job:

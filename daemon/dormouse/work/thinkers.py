@@ -32,7 +32,7 @@ class Thinkers:
         memory: Memory,
         messenger: Messenger,
         skill_tools: Callable[[Library], list[Tool]],
-        tools_ready: Callable[[], Awaitable[None]] | None,
+        tools_ready: Callable[[], Awaitable[None]],
     ) -> None:
         self._settings = identity.settings
         self._store = store
@@ -47,8 +47,7 @@ class Thinkers:
         return self._meter.model_name(frugal=frugal)
 
     async def wait_for_tools(self) -> None:
-        if self._tools_ready:
-            await self._tools_ready()
+        await self._tools_ready()
 
     async def begin(self, job: Job, request: Message | DueGoals, journal: Journal) -> Thinker:
         if isinstance(request, DueGoals):

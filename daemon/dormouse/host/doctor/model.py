@@ -144,7 +144,7 @@ async def _check_plugin_model(agent: Agent, model: Model, key: str, wanted: str)
 
 def _owners_tools(agent: Agent) -> list[ToolSpec]:
     owners = Situation(OWNER, agent.identity.settings.owner.autonomy, small_msat=0)
-    return [tool.spec for tool in agent.mind.toolbox.offered(owners).values()]
+    return [tool.spec for tool in agent.mind.faculties.toolbox.offered(owners).values()]
 
 
 def _trouble_in(trial: Trial, choose: str) -> tuple[str, str] | None:

@@ -23,6 +23,13 @@ from dormouse.work.mind.goals import Goal, Priority
 
 _MAY_BE_PAID = "goals that may be paid for"
 
+WANTS_TO_READ = "a goal needs outside text, so each gets a tick of its own"
+
+
+def latest_time(journal: Journal, now: int) -> int:
+    """The clock may have been set back since the tick's first step, whose goals must still count as due."""
+    return int(max(now, journal.recorded.get("model/0", {}).get("at", now)))
+
 
 def is_apart(goal: Goal) -> bool:
     """An address in its text is taken as a sign that it will read, which saves the shared tick that would show it."""

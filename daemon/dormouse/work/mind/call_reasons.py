@@ -33,12 +33,6 @@ def reason_of(error: DormouseError) -> str:
     return next((reason for kind, reason in _BY_ERROR.items() if isinstance(error, kind)), _TOOL_FAILED)
 
 
-def of_command(error: DormouseError) -> str:
-    if isinstance(error, NotFoundError):
-        return "what it names was not found"
-    return "its argument is wrong or out of date" if isinstance(error, UsageError) else "it could not be carried out"
-
-
 def line_of(name: str, outcome: str, reason: str) -> dict[str, str]:
     """A call as the history has it."""
     return {"name": name, "outcome": outcome} | ({"reason": reason} if reason else {})

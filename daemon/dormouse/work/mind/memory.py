@@ -18,12 +18,12 @@ from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work import documents
 from dormouse.work.mind import agenda, approving, conversations, goals
+from dormouse.work.mind.agenda import latest_time
 from dormouse.work.mind.conversations import after_a_pause, person_of
 from dormouse.work.mind.policy import Situation
 from dormouse.work.mind.prompt import Prompt, Recollection, build_prompt
 from dormouse.work.mind.publishing import deeds
 from dormouse.work.mind.scopes import Scope, scope_of
-from dormouse.work.mind.thinking import latest_time
 from dormouse.work.mind.toolkit import Tick
 from dormouse.work.search.searcher import Searcher
 

@@ -19,7 +19,7 @@ from dormouse.books.limits import MAX_STEPS, Refusal
 from dormouse.books.reservations import UnaffordableError
 from dormouse.config.senders import is_stranger
 from dormouse.config.settings import Settings
-from dormouse.jobs.journal import Journal, Step
+from dormouse.jobs.journal import Step
 from dormouse.jobs.rights import OWNER, READING_ACTS, STRANGER, Act
 from dormouse.models.base import Completion, ContextOverflowError, Message, ModelError, ToolCall, ToolSpec
 from dormouse.models.written_calls import calls_in, is_copied, without_written_call
@@ -29,6 +29,7 @@ from dormouse.store.database import AgentStore
 from dormouse.work.mind import conversations
 from dormouse.work.mind import prompt as prompts
 from dormouse.work.mind.actions import Result
+from dormouse.work.mind.agenda import WANTS_TO_READ
 from dormouse.work.mind.answers import finished_text
 from dormouse.work.mind.call_reasons import line_of, reason_of, recorded
 from dormouse.work.mind.conversations import Turn, without_outside_text
@@ -43,7 +44,6 @@ TURNS_AFTER_FOLDING = 12
 
 CALL_AS_TEXT = "the model wrote a tool call as text"
 CONTEXT_FULL = "the model's context is full"
-WANTS_TO_READ = "a goal needs outside text, so each gets a tick of its own"
 OUT_OF_TOKENS = "model.max_tokens and model.reasoning_tokens ran out before the answer began"
 
 _WITHHELD = "It did not work."
@@ -78,11 +78,6 @@ def _essence(call: ToolCall) -> tuple[str, str]:
         return call.name, json.dumps(json.loads(call.arguments), sort_keys=True)
     except (ValueError, RecursionError):
         return call.name, call.arguments
-
-
-def latest_time(journal: Journal, now: int) -> int:
-    """The clock may have been set back since the tick's first step, whose goals must still count as due."""
-    return int(max(now, journal.recorded.get("model/0", {}).get("at", now)))
 
 
 def _will_pass(error: Exception) -> bool:

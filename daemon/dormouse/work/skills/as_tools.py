@@ -17,7 +17,8 @@ from dormouse.skills.runs import Run
 from dormouse.work.mind.actions import Result
 from dormouse.work.mind.toolkit import Tick, Tool
 from dormouse.work.skills import offering
-from dormouse.work.skills.running import SkillRunner, log_errors
+from dormouse.work.skills.running import SkillRunner
+from dormouse.work.skills.skill_runs import log_errors
 
 MAX_TOOLS = 40  # each is in every prompt, and is paid for there
 

@@ -31,7 +31,8 @@ from dormouse.tools.base import ToolError
 from dormouse.work.mind import conversations
 from dormouse.work.skills import offering, skill_runs, skills
 from dormouse.work.skills.outside import absence_of
-from dormouse.work.skills.running import SkillRunner, log_errors
+from dormouse.work.skills.running import SkillRunner
+from dormouse.work.skills.skill_runs import log_errors
 
 LEAST_PLAIN_DMS = 10  # an agent with no free replies must still be able to name its price
 PLAIN_DMS_LEFT = "plain DMs left"  # in the journal

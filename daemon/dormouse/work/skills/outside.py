@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING
 
 from dormouse.plugins.base import Plugins
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.nesting import tools_within
 from dormouse.skills.tool_info import ToolInfo
 from dormouse.store.database import AgentStore
 from dormouse.tools.base import OutsideTool
 from dormouse.work.skills import known_tools, skills
-from dormouse.work.skills.describing import described
-from dormouse.work.skills.offering import hidden_commands
 
 if TYPE_CHECKING:
     from dormouse.tools.mcp_client import McpTools
@@ -45,12 +42,20 @@ class OutsideTools:
 
     async def first_absent(self, skill: Skill, library: Library) -> ToolInfo | None:
         """Of the tools that a run may call. One whose code is missing comes before one of an MCP server."""
+        from dormouse.skills.nesting import tools_within
+
         needed = sorted(tools_within(skill, library), key=lambda info: info.server)
         if any(info.server and not self.find(info) for info in needed):
             await self.wait_for_servers()
         return next((info for info in needed if not self.find(info)), None)
 
     async def store_descriptions(self, store: AgentStore, log: logging.Logger) -> None:
+        if not self.every() and not await store.read(known_tools.every):
+            self._stored, self._remarks = None, []
+            return
+        from dormouse.work.skills.describing import described
+        from dormouse.work.skills.offering import hidden_commands
+
         present, remarks = described(self.every())
         # A program has no name, so any tool that it gives shows that it is there.
         plugins = {*self._plugins().names, *(tool.plugin for tool in self._plugins().tools)}
@@ -58,10 +63,8 @@ class OutsideTools:
         if state == self._stored:
             return
         self._stored = state
-        known = await store.read(known_tools.every)
-        if present or known:
-            await store.write(known_tools.update, *state)
-            remarks += hidden_commands(await store.read(skills.library))
+        await store.write(known_tools.update, *state)
+        remarks += hidden_commands(await store.read(skills.library))
         for remark in remarks:
             if remark not in self._remarks:
                 log.warning("%s", remark)

@@ -1,6 +1,5 @@
 """Runs a skill within a job, whoever has called it."""
 
-import logging
 from collections.abc import Callable, Mapping
 
 from dormouse.books import reservations
@@ -24,13 +23,6 @@ from dormouse.work.mind.toolkit import Tick
 from dormouse.work.search.searcher import Searcher
 from dormouse.work.skills.outside import OutsideTools
 from dormouse.work.skills.powers import Powers
-
-
-def log_errors(log: logging.Logger, *runs: Run) -> None:
-    """An error names its block and quotes no value, so it may be logged."""
-    for run in runs:
-        if run.error:
-            log.warning("The skill %s ended in an error: %s", run.skill, run.error)
 
 
 class SkillRunner:

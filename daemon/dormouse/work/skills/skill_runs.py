@@ -1,6 +1,7 @@
 """The latest runs of each skill by the operator or a schedule. They stay on this machine."""
 
 import json
+import logging
 from dataclasses import asdict
 
 from dormouse.base.errors import NotFoundError
@@ -11,6 +12,13 @@ RUNS_PER_SKILL = 20
 KEPT_CHARS = 20_000_000
 
 CONSOLE, COMMAND_LINE, SCHEDULE = "console", "command line", "schedule"
+
+
+def log_errors(log: logging.Logger, *runs: Run) -> None:
+    """An error names its block and quotes no value, so it may be logged."""
+    for run in runs:
+        if run.error:
+            log.warning("The skill %s ended in an error: %s", run.skill, run.error)
 
 
 def add(tx: Tx, run: Run, origin: str) -> None:

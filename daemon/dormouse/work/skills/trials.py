@@ -7,28 +7,23 @@ never run again: one that a crash cut off ends in an error.
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from pathlib import Path
 
 import anyio
 
-from dormouse.base.clock import MINUTE
 from dormouse.base.errors import describe
 from dormouse.books import wording
 from dormouse.books.limits import Refusal
 from dormouse.config.identity import Identity
 from dormouse.config.senders import OPERATOR
-from dormouse.config.settings import Settings
-from dormouse.jobs import inbox, stages
+from dormouse.jobs import inbox
 from dormouse.jobs.executor import Executor
 from dormouse.jobs.job import Channel, Job, SkillCall
 from dormouse.jobs.journal import Journal
-from dormouse.jobs.seams import Outcome
 from dormouse.skills.arguments import complete_inputs
 from dormouse.skills.block_type import Power
 from dormouse.skills.blocks import AiText
 from dormouse.skills.catalog import label_of
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.limits import MAX_RUN_SECONDS
 from dormouse.skills.nesting import is_paid, powers_of
 from dormouse.skills.runs import BlockState, Run, RunState
 from dormouse.store import agents
@@ -37,9 +32,6 @@ from dormouse.store.database import AgentStore
 from dormouse.work.skills import presence, skill_runs
 from dormouse.work.skills.outside import absence_of
 from dormouse.work.skills.running import SkillRunner
-
-LONGEST_SECONDS = MAX_RUN_SECONDS + MINUTE  # after which whoever ran it must be gone, though others run on
-CUT_OFF = "The run was cut off: Dormouse stopped before it ended. Run it again."
 
 
 class Trial:
@@ -139,25 +131,3 @@ class Trial:
         what = label_of(block) if block else "The skill"
         self.run.end(RunState.ERROR, f"{what} cannot run: {reason}.", block.id if block else None, advice)
         return False
-
-
-def end_cut_off(tx: Tx, is_cut_off: Callable[[Run, str], bool], now: int) -> list[Run]:
-    """Ends the executing runs that `is_cut_off` picks, given each and its origin."""
-    runs = [run for run, origin in skill_runs.executing(tx) if is_cut_off(run, origin)]
-    for run in runs:
-        run.end(RunState.ERROR, CUT_OFF)
-        run.ended_at = now
-        skill_runs.update(tx, run)
-    return runs
-
-
-def sweep(tx: Tx, folder: Path, settings: Settings, now: int) -> tuple[list[Run], list[int]]:
-    """Frees what dead runs had reserved. Returns the runs that it ended, and when the others must be over."""
-    ended = end_cut_off(
-        tx, lambda run, _: run.started_at + LONGEST_SECONDS <= now or not presence.anyone_runs(folder), now
-    )
-    alive = {run.id: run.started_at + LONGEST_SECONDS for run, _ in skill_runs.executing(tx)}
-    for job in inbox.select(tx, "channel = :trial", trial=Channel.TRIAL):
-        if job.id not in alive and isinstance(job.request, SkillCall):
-            stages.finish(tx, job, Outcome("failed", f"skill {job.request.skill}: cut off"), None, "", settings, now)
-    return ended, list(alive.values())

@@ -29,7 +29,8 @@ from dormouse.work.mind.acting_tools import OUTSIDE_WARNING
 from dormouse.work.mind.memory import situation_for
 from dormouse.work.mind.toolkit import Tick
 from dormouse.work.skills import offering, skills
-from dormouse.work.skills.running import SkillRunner, log_errors
+from dormouse.work.skills.running import SkillRunner
+from dormouse.work.skills.skill_runs import log_errors
 from dormouse.work.thinkers import Thinkers, outcome_of
 from dormouse.work.watches import endings, items, skill_inputs, watches
 from dormouse.work.watches.endings import Batch
