@@ -13,6 +13,7 @@ from dormouse.store.connection import connect
 NUMBERED_BY_THE_HOME = {
     *("chat", "history", "inbox", "notes", "outbox", "packs", "passages", "skill_runs", "trace_entries", "traces")
 }
+LEFT_BEHIND = {"agents", "moves", "away"}  # the first is compared apart, and the others mean nothing elsewhere
 INDEXES = ("notes_search", "passages_search")
 
 
@@ -86,7 +87,7 @@ def test_every_row_of_every_table_arrives_and_the_neighbours_keep_theirs(homes):
 
     copy = copied(original, db)
 
-    assert contents(original).keys() == names_in(db) - set(copying.OF_THE_HOME)
+    assert contents(original).keys() == names_in(db) - LEFT_BEHIND
     assert all(contents(original).values())
     assert contents(copy) == contents(original)
     assert list(map(contents, neighbours)) == before
@@ -113,6 +114,14 @@ def test_packs_give_up_the_rows_whose_numbers_change(homes):
     copy = copied(original, neighbour.db)
     assert copy.value("SELECT dropped FROM packs WHERE id = :id", id=_pack(copy)).endswith(",3,3")
     assert copy.value("SELECT max(pack) FROM saved_rows WHERE agent = :agent AND name = 'notes'") == 0
+
+
+def test_an_agents_rows_are_deleted_a_few_at_a_time(homes, monkeypatch):
+    _, [leaving, staying] = homes
+    monkeypatch.setattr(copying, "DELETED_AT_ONCE", 1)
+    before, pauses = contents(staying), []
+    copying.delete_rows(leaving, copying.tables_of(leaving.db), lambda: pauses.append(1))
+    assert not any(contents(leaving).values()) and contents(staying) == before and len(pauses) > len(before)
 
 
 def test_a_new_table_that_a_move_could_not_carry_is_noticed(tmp_path):

@@ -5,7 +5,7 @@ refers to them follows. The word indexes are filled by their triggers.
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
@@ -15,6 +15,7 @@ from dormouse.store.connection import Tx
 
 OF_THE_HOME = ("agents", "moves", "away")
 """Tables that are not copied row by row."""
+DELETED_AT_ONCE = 500
 _COLUMNS_OF_THE_HOME = ("id", "revision", "report", "leaving", "stood_down")
 _UNDECLARED = {"parts": {"pack": "packs"}, "saved_rows": {"pack": "packs"}}  # no foreign key: 0 and -1 name no pack
 
@@ -27,9 +28,15 @@ class OwnerlessTableError(Exception):
 class Table:
     name: str
     columns: tuple[str, ...]
-    selection: str  # one agent's rows, in their order
+    owned: str  # the condition for one agent's rows
+    ordering: str
+    key: tuple[str, ...]
     number: str | None  # the column that counts rows across the home
     references: Mapping[str, str]  # columns that hold a row's number, and that row's table
+
+    @property
+    def selection(self) -> str:
+        return f"SELECT * FROM {self.name} WHERE {self.owned}{self.ordering}"
 
 
 def tables_of(db: sqlite3.Connection) -> list[Table]:
@@ -41,23 +48,22 @@ def tables_of(db: sqlite3.Connection) -> list[Table]:
     parents = {name: _parents(db, name) | _UNDECLARED.get(name, {}) for name in names}
     order = TopologicalSorter({name: set(parents[name].values()) - {"agents"} for name in names}).static_order()
     tables: dict[str, Table] = {}
-    owned: dict[str, str] = {}
     # Last, because every other table's triggers write to it.
     for name in sorted(order, key=lambda name: name == "saved_rows"):
         info = db.execute(f"PRAGMA table_info({name})").fetchall()
         columns, keys = tuple(each["name"] for each in info), [each for each in info if each["pk"]]
         references = {c: parent for c, parent in parents[name].items() if parent in tables and tables[parent].number}
         if "agent" in columns:
-            owned[name] = "agent = :agent"
+            owned = "agent = :agent"
         elif references:
             column, parent = next(iter(references.items()))
-            owned[name] = f"{column} IN (SELECT {tables[parent].number} FROM {parent} WHERE {owned[parent]})"
+            owned = f"{column} IN (SELECT {tables[parent].number} FROM {parent} WHERE {tables[parent].owned})"
         else:
             raise OwnerlessTableError(name)
         is_numbered = len(keys) == 1 and keys[0]["type"] == "INTEGER" and keys[0]["name"] not in parents[name]
         ordering = "" if "WITHOUT ROWID" in created[name] else " ORDER BY rowid"
-        selection = f"SELECT * FROM {name} WHERE {owned[name]}{ordering}"
-        tables[name] = Table(name, columns, selection, keys[0]["name"] if is_numbered else None, references)
+        key = tuple(each["name"] for each in keys) or ("rowid",)
+        tables[name] = Table(name, columns, owned, ordering, key, key[0] if is_numbered else None, references)
     return list(tables.values())
 
 
@@ -99,6 +105,16 @@ def copy_rows(source: Tx, target: Tx, tables: Iterable[Table], after_row: Callab
     for name in numbers.keys() & saved_rows.TABLES.keys():  # their packs hold them under the old numbers
         sql = f"UPDATE saved_rows SET pack = {saved_rows.LOOSE} WHERE agent = :agent AND name = :name AND pack > 0"
         target.execute(sql, name=name)
+
+
+def delete_rows(tx: Tx, tables: Sequence[Table], after_some: Callable[[], object]) -> None:
+    """Deleting the agent's own row would do it in one statement, which can take minutes."""
+    for table in reversed(tables):
+        some = f"SELECT {', '.join(table.key)} FROM {table.name} WHERE {table.owned} LIMIT {DELETED_AT_ONCE}"
+        deletion = f"DELETE FROM {table.name} WHERE {' AND '.join(f'{column} IS ?' for column in table.key)}"
+        while keys := tx.rows(some):
+            tx.db.executemany(deletion, keys)
+            after_some()
 
 
 def _with_new_keys(entries: Iterable[dict[str, Any]], numbers: Mapping[str, Mapping[int, int]]) -> Iterator[Any]:

@@ -123,11 +123,11 @@ def remove(home: Home, copies: Iterable[Mover]) -> None:
             folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
     sync_folder(home.agents)
     with transaction(home.database) as db:
-        turns, indexed = Turns(db), set()
+        tables, turns, indexed = copying.tables_of(db), Turns(db), set()
         for copy in copies:
             tx = Tx(db, copy.id)
             indexed |= {t for t in ("notes", "passages") if tx.value(f"SELECT 1 FROM {t} WHERE agent = :agent LIMIT 1")}
+            copying.delete_rows(tx, tables, turns.give_way)
             tx.execute("DELETE FROM agents WHERE id = :agent")
-            turns.give_way()
         for table in indexed:  # once for all of them, since it rewrites the whole home's index
             word_index.purge(tx, f"{table}_search")
