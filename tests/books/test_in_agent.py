@@ -17,16 +17,20 @@ from dormouse.cashu.tokens import encode
 from dormouse.config.secrets import Secrets
 from dormouse.host import revival
 from dormouse.host.backup import read_backup
+from dormouse.lightning import memos
 from dormouse.nostr import kinds
 from dormouse.nostr.events import parse_event
 from dormouse.state import contents
+from dormouse.wallets.base import MINT_FEES_MEMO, Payment
 from dormouse.wallets.cashu import audit
 from dormouse.work.payees import read_target
 from tests.agent.aids import RICH, invoice_in, restart, skip_ahead
 from tests.books.aids import credit_of, grant, refund, report
+from tests.contextvm.aids import Peer
 from tests.money import aids
 from tests.money.aids import SHOP, assert_books_agree, bill, customer, entries, live, move_to_new_machine
 from tests.nutzaps.aids import live_on_mint, locked, nutzap
+from tests.selling.aids import SIX_BY_THREE, TWO, Program
 from tests.skills.graphs import divide, install
 from tests.state.aids import state_refused
 from tests.store import fixtures
@@ -43,7 +47,6 @@ async def say(person, text):
 
 
 async def open_shop(world, settings=None):
-    """Its funds are the operator's: a payment without that memo would be income."""
     world.wallet.settle(await world.wallet.create_invoice(RICH * 1000, "Funds for pip"))
     await live(world, settings, funds=0)
 
@@ -148,21 +151,28 @@ async def test_a_refund_that_settles_after_it_failed_is_taken_again(world):
     assert (credit_of(world, alice), found.revenue_msat, found.prepaid_msat, found.agrees) == ((-21, 0), 0, 0, True)
 
 
+@pytest.mark.parametrize("memo", ["", MINT_FEES_MEMO])
 @in_world
-async def test_a_refund_that_no_snapshot_had_is_not_repeated_unasked(world):
+async def test_a_refund_that_no_snapshot_had_is_not_repeated_unasked(world, monkeypatch, memo):
     alice, _ = await with_address(world)
     await anyio.sleep(120)
     world.machine.look_seconds = HOUR  # so the daemon does not hear of the command
     await restart(world)
     await anyio.sleep(30)
     world.wallet.pushes = False
-    await refund(world, alice)
+    await refund(world, alice, to=read_target(bill(world, 70, memo=memo)))
     await move_to_new_machine(world)
-    assert credit_of(world, alice) == (100, 100)
-    with pytest.raises(PaymentRefusedError, match="--already-paid"):
-        await refund(world, alice)
-    assert sent_sats(world) == [100]
-    assert (await refund(world, alice, force=True)).state == SETTLED
+    world.wallet.pushes = True
+    monkeypatch.setattr(contents, "LEDGER_ROWS", 1)
+    bob = await customer(world, 5)
+    await anyio.sleep(120)
+    await move_to_new_machine(world)  # and now the ledger has no row of it
+    for sats in (70, 31, None):
+        with pytest.raises(PaymentRefusedError, match=r"70 sats left.*--already-paid"):
+            await refund(world, alice, sats)
+    assert (await refund(world, bob, to=read_target(bill(world, 5)))).state == SETTLED
+    assert (await refund(world, alice, 30, force=True)).state == SETTLED
+    assert sent_sats(world) == [70, 5, 30]
 
 
 @in_world
@@ -190,18 +200,61 @@ async def test_totals_outlive_the_rows_that_a_snapshot_leaves_out(world, monkeyp
     assert credit_of(world, alice) == (79, 79)
 
 
+@pytest.mark.parametrize(("bought", "skill"), [(100, "(unknown)"), (1, "divide")])
 @in_world
-async def test_a_sale_after_the_last_snapshot_is_revenue_once(world):
-    alice, _ = await with_address(world)
+async def test_a_sale_after_the_last_snapshot_is_revenue_once(world, bought, skill):
+    """With too little credit, the snapshot has the order."""
+    alice, _ = await with_address(world, bought)
     install(world, divide(price_sats=21))
-    await anyio.sleep(120)
+    invoice = bought < 21 and invoice_in(await say(alice, "/divide 6 3"))
+    await anyio.sleep(1200)
     with state_refused(world.relay):
-        await say(alice, "/divide 6 3")
+        world.wallet.settle(invoice) if invoice else alice.dm("/divide 6 3")
+        await anyio.sleep(20)
+        assert alice.texts()[-1] == "2"
         await world.machine.crash()
     await move_to_new_machine(world)
+    found, left = report(world), max(0, bought - 21)
+    assert [(each.channel, each.item, each.msat) for each in found.sold] == [("dm", skill, 21_000)]
+    assert (credit_of(world, alice), found.prepaid_msat) == ((left, left), left * 1000)
+
+
+@in_world
+async def test_each_channel_has_its_sales_and_a_deposit_is_none(world):
+    await open_shop(world, {"market.sell": ["http", "nostr"]})
+    install(world, divide(price_sats=21))
+    world.wallet.receive(5000)
+    program, peer, alice = Program(world), Peer(world), await customer(world, 100)
+    await say(alice, "/DIVIDE 6 3")
+    paid = await program.pay_for("divide", SIX_BY_THREE)
+    for _ in range(2):
+        assert (await program.post("divide", SIX_BY_THREE, paid)).json() == TWO
+    await program.buy("divide", {"a": 1, "b": 0})  # it fails, so its price is not earned
+    await peer.buy(key="once")
+    await peer.call(key="once")
     found = report(world)
-    assert [(each.channel, each.item, each.msat) for each in found.sold] == [("dm", "(unknown)", 21_000)]
-    assert (credit_of(world, alice), found.prepaid_msat) == ((79, 79), 79_000)
+    assert found.by_channel() == {
+        "dm": 21_000,
+        "http": 21_000,
+        "mcp": 21_000,
+        "mention": 0,
+        "zaps": 0,
+        "other_income": 0,
+    }
+    assert [(each.item, each.count) for each in found.by_skill()] == [("divide", 3)]
+    assert (found.profit_msat, found.prepaid_msat, found.agrees) == (63_000, 100_000, True)
+    assert found.lines["unattributed"] == 5_000_000
+
+
+@in_world
+async def test_a_zap_whose_comment_becomes_the_memo_buys_no_credit(world):
+    await open_shop(world)
+    alice = world.person()
+    memo, request = memos.credit(alice.pubkey, NAME, world.keys.pubkey), aids.zap_request(alice, 5)
+    world.wallet.payments.append(Payment("ab" * 32, 5000, 0, int(world.clock()), memo, request.to_json()))
+    world.wallet.receive(1)
+    await anyio.sleep(5)
+    assert (len(entries(world, "income")), credit_of(world, alice)) == (3, (0, 0))
 
 
 @in_world
@@ -213,6 +266,10 @@ async def test_a_token_is_bought_credit_and_a_nutzap_a_courtesy(world, monkeypat
     await anyio.sleep(5)
     found = report(world)
     assert (credit_of(world, alice), found.revenue_msat, found.lines["funds"]) == ((72, 64), 8000, 1_024_000)
+    mallory = world.person()
+    mallory.dm(encode(locked(world, 32)))  # a nutzap's proofs are public, so this may be anyone's
+    await anyio.sleep(5)
+    assert (credit_of(world, mallory), report(world).revenue_msat) == ((32, 0), 40_000)
 
 
 @pytest.mark.parametrize("name", ["database-3.db.gz", "snapshot-3.json", "backup-1.json"])

@@ -23,6 +23,7 @@ TOP_UPS = "top-ups"
 THANKS = "thanks"
 
 FUNDS = "funds"  # why an income came, if it paid an invoice that the operator or the owner asked for
+UNATTRIBUTED = "unattributed"
 BACK_FROM_PROVIDER = "back from the provider"
 NOT_BY_THE_AGENT = "not by the agent"
 MINT_FEES = "mint fees"
@@ -81,6 +82,7 @@ _LINE_BY_REASON: dict[tuple[str, str], Line] = {
     (EntryKind.INCOME, "zap"): Line.ZAPS,
     (EntryKind.INCOME, "anonymous zap"): Line.ZAPS,
     (EntryKind.INCOME, FUNDS): Line.FUNDS,
+    (EntryKind.INCOME, UNATTRIBUTED): Line.UNATTRIBUTED,
     (EntryKind.INCOME, Purpose.TOP_UP): Line.TOP_UPS,
     (EntryKind.INCOME, BACK_FROM_PROVIDER): Line.PROVIDER_LOSSES,
     (EntryKind.OUTFLOW, Purpose.OPERATOR): Line.WITHDRAWN,
@@ -135,14 +137,12 @@ def payment(tx: Tx, kind: EntryKind, payment_hash: str) -> Entry | None:
     return Entry(*rows[0]) if rows else None
 
 
-def unexplained_outflow(tx: Tx, amount_msat: int, until: int) -> str | None:
-    """The reference of a payment of this amount that the agent has no record of making."""
+def credit_bought_after(tx: Tx, customer: str, at: int) -> int:
     sql = (
-        "SELECT ref FROM ledger WHERE agent = :agent AND kind IN ('income', 'outflow') AND at <= :until "
-        "AND why = :why AND wallet_msat + fee_msat = -:msat ORDER BY at DESC LIMIT 1"
+        "SELECT total(wallet_msat + fee_msat) FROM ledger WHERE agent = :agent AND kind IN ('income', 'outflow') "
+        "AND at > :at AND kind = 'income' AND why = 'credit' AND who = :who"
     )
-    reference: str | None = tx.value(sql, until=until, why=NOT_BY_THE_AGENT, msat=amount_msat)
-    return reference
+    return int(tx.value(sql, at=at, who=customer))
 
 
 def attribute(tx: Tx, payment_hash: str, who: str, why: str) -> bool:

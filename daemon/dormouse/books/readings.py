@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.books import credit, ledger, payments, purchases
@@ -19,6 +20,15 @@ from dormouse.wallets.base import MINT_FEES_MEMO, PLAY_MEMO, RECOVERED_MEMO, Pay
 LISTING_OVERLAP_SECONDS = HOUR  # the wallet's clock is not ours
 SLOW_CLOCK_SECONDS = DAY  # how far behind it may be when it is first read
 TAKEOVER_SECONDS = MINUTE  # for a twin to learn of a revival
+_UNSAVED_KEY = "unsaved outflows"
+
+
+class UnsavedOutflows(NamedTuple):
+    """What left the wallet before a revival, and was not in the snapshot. Any of it may have been a refund."""
+
+    first_at: int
+    last_at: int
+    msat: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +109,8 @@ def _book_payment(tx: Tx, agent: AgentRow, payment: Payment, settings: Settings,
         return False
     if who:
         credit.buy(tx, who, payment.amount_msat, payment.settled_at)
+    if not is_income and _is_before_takeover(agent, payment):
+        _note_unsaved(tx, payment)
     if intent is None and _may_be_an_earlier_lifes(agent, payment, now):
         if not is_income and _may_be_its_own(agent, payment, settings):
             ledger.tally(tx, today(agent, now), ledger.TOTAL, ticks=0, msat=-moved_msat)
@@ -111,6 +123,8 @@ def _purpose(payment: Payment, agent: AgentRow) -> tuple[str, str]:
     """Whose credit it buys, if anyone's, and why it moved."""
     if payment.amount_msat < 0:
         return "", ledger.MINT_FEES if payment.memo == MINT_FEES_MEMO else ledger.NOT_BY_THE_AGENT
+    if payment.description.lstrip().startswith("{"):  # a zap request, whose comment some wallets make the memo
+        return "", ledger.UNATTRIBUTED
     if payment.memo == RECOVERED_MEMO:
         return "", ledger.FUNDS
     if payment.memo == memos.BACK_FROM_NODE:
@@ -120,7 +134,7 @@ def _purpose(payment: Payment, agent: AgentRow) -> tuple[str, str]:
     if payment.memo.startswith(memos.FUNDS) or payment.memo == PLAY_MEMO:
         return "", ledger.FUNDS
     buyer = memos.buyer_of(payment.memo, agent.name, agent.pubkey)
-    return (buyer, "credit") if buyer else ("", "unattributed")
+    return (buyer, "credit") if buyer else ("", ledger.UNATTRIBUTED)
 
 
 def _may_be_an_earlier_lifes(agent: AgentRow, payment: Payment, now: int) -> bool:
@@ -132,9 +146,25 @@ def _may_be_an_earlier_lifes(agent: AgentRow, payment: Payment, now: int) -> boo
 
 def _may_be_its_own(agent: AgentRow, payment: Payment, settings: Settings) -> bool:
     """And not the owner's withdrawal: it left before the earlier life was stopped, and was within a tick's limit."""
-    revived_at = agent.revived_at or 0
-    is_early = payment.settled_at <= revived_at + TAKEOVER_SECONDS or (agent.wallet_read_at or 0) < revived_at
-    return is_early and -payment.amount_msat <= settings.limits.tick_sats * MSAT_PER_SAT
+    return _is_before_takeover(agent, payment) and -payment.amount_msat <= settings.limits.tick_sats * MSAT_PER_SAT
+
+
+def _is_before_takeover(agent: AgentRow, payment: Payment) -> bool:
+    if (revived_at := agent.revived_at) is None:
+        return False
+    return payment.settled_at <= revived_at + TAKEOVER_SECONDS or (agent.wallet_read_at or 0) < revived_at
+
+
+def unsaved_outflows(tx: Tx) -> UnsavedOutflows | None:
+    found = agents.get_value(tx, _UNSAVED_KEY)
+    return UnsavedOutflows(*found) if found else None
+
+
+def _note_unsaved(tx: Tx, payment: Payment) -> None:
+    """Kept apart from the ledger, whose older rows the next revival loses."""
+    at = payment.settled_at
+    first_at, last_at, msat = unsaved_outflows(tx) or (at, at, 0)
+    agents.set_value(tx, _UNSAVED_KEY, [min(first_at, at), max(last_at, at), msat - payment.amount_msat])
 
 
 def _open_wallet(tx: Tx, agent: AgentRow, reading: Reading) -> None:

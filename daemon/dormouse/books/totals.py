@@ -29,6 +29,7 @@ class Line(StrEnum):
     PAID_BY_HAND = "paid_by_hand"  # the refunds among those that the operator paid some other way
     FUNDS = "funds"
     TOP_UPS = "top_ups"
+    UNATTRIBUTED = "unattributed"  # may be the operator's own deposit, so it is no revenue
     FOUND = "found"  # in a wallet when it was first read
     WRITTEN_OFF = "written_off"
     WITHDRAWN = "withdrawn"

@@ -132,9 +132,7 @@ def refund(
     already_paid: Annotated[
         bool, Option("--already-paid", help="You have paid them some other way. Only lower their credit.")
     ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Pay even if the same amount left the wallet unexplained before a revival.")
-    ] = False,
+    force: Annotated[bool, Option("--force", help="Pay even if a revival may have lost an earlier refund.")] = False,
     plugin: o.PluginOption = None,
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,

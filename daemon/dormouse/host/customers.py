@@ -3,12 +3,13 @@
 import secrets
 from typing import TYPE_CHECKING, Any
 
+from dormouse.base.clock import DAY
 from dormouse.base.errors import NotFoundError, UsageError
-from dormouse.books import credit, ledger, totals, wording
+from dormouse.books import credit, ledger, readings, totals, wording
 from dormouse.books.credit import Credit
 from dormouse.books.payments import Intent, Purpose
+from dormouse.books.periods import date_of
 from dormouse.books.purchases import PaymentRefusedError, Purchase
-from dormouse.books.readings import TAKEOVER_SECONDS
 from dormouse.books.totals import Line
 from dormouse.config.settings import Settings
 from dormouse.host.reporting import amounts
@@ -20,7 +21,6 @@ from dormouse.relays.lookups import Lookups
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
-from dormouse.work.payees import amount_of
 
 if TYPE_CHECKING:
     from dormouse.host.operations import Operations
@@ -75,9 +75,9 @@ async def refund(
     most_sats = await agent.store.read(refundable_sats, customer, sats, settings)
     if not isinstance(to, Invoice):
         sats = most_sats
-    target = to or await _address_of(customer, Lookups(agent.relays, settings.nostr.every_relay))
     if not force:
-        await agent.store.read(_check_not_lost, amount_of(target, sats))
+        await agent.store.read(_check_not_refunded, customer, settings)
+    target = to or await _address_of(customer, Lookups(agent.relays, settings.nostr.every_relay))
     purchase = Purchase(f"refund-{secrets.token_hex(8)}", Purpose.REFUND, customer)
     return await operations.send(purchase, target, sats, f"Refund from {agent.identity.name}")
 
@@ -91,12 +91,16 @@ async def _address_of(customer: str, lookups: Lookups) -> PayLink:
     )
 
 
-def _check_not_lost(tx: Tx, amount_msat: int) -> None:
-    """A command's payment reaches a snapshot only afterwards, so a revival can bring back credit that was refunded."""
-    if (revived_at := agents.load(tx).revived_at) is None:
-        return
-    if reference := ledger.unexplained_outflow(tx, amount_msat, revived_at + TAKEOVER_SECONDS):
+def _check_not_refunded(tx: Tx, customer: str, settings: Settings) -> None:
+    """A command's payment reaches a snapshot only afterwards, so a revival can bring back credit that was refunded.
+
+    The wallet's history does not say whom a payment was for, so all credit from before it is in doubt.
+    """
+    unsaved = readings.unsaved_outflows(tx)
+    if unsaved and credit.get(tx, customer).bought_msat > ledger.credit_bought_after(tx, customer, unsaved.last_at):
         raise PaymentRefusedError(
-            f"Before the agent was restored, just this amount left its wallet unexplained (payment {reference[:12]}). "
-            "If that was this refund, book it with --already-paid. If not, add --force."
+            f"Before the agent was restored, {wording.sats(unsaved.msat / MSAT_PER_SAT, settings)} left its wallet "
+            f"that it had not saved: see `dormouse ledger {agents.load(tx).name} --from "
+            f"{date_of(unsaved.first_at // DAY)}`. If some of that was a refund to them, book that amount with "
+            "--already-paid. If not, or once you have, add --force."
         )

@@ -18,8 +18,8 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 
 _OUTSIDE_PROFIT = (
-    *(Line.REFUNDS, Line.PAID_BY_HAND, Line.FUNDS, Line.TOP_UPS, Line.FOUND, Line.WRITTEN_OFF),
-    *(Line.WITHDRAWN, Line.SWEPT, Line.UNDER_WAY, Line.UNKNOWN),
+    *(Line.REFUNDS, Line.PAID_BY_HAND, Line.FUNDS, Line.TOP_UPS, Line.UNATTRIBUTED, Line.FOUND),
+    *(Line.WRITTEN_OFF, Line.WITHDRAWN, Line.SWEPT, Line.UNDER_WAY, Line.UNKNOWN),
 )
 _LABELS: dict[str, str] = {
     "dm": "Sales by DM",
@@ -39,6 +39,7 @@ _LABELS: dict[str, str] = {
     Line.PAID_BY_HAND: "Refunds that the operator paid",
     Line.FUNDS: "Put in by the operator",
     Line.TOP_UPS: "Automatic top-ups",
+    Line.UNATTRIBUTED: "Received from an unknown source",
     Line.FOUND: "Opened with the wallet",
     Line.WRITTEN_OFF: "Debt written off",
     Line.WITHDRAWN: "Taken out by the operator",

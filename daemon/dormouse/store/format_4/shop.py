@@ -25,7 +25,8 @@ SELECT at / 86400, CASE kind
     WHEN 'opening' THEN CASE why WHEN 'earlier rows' THEN 'unknown' ELSE 'found' END
     WHEN 'income' THEN CASE
         WHEN why IN ('zap', 'anonymous zap') THEN 'zaps' WHEN why = 'funds' THEN 'funds'
-        WHEN why = 'top-up' THEN 'top_ups' WHEN why = 'credit' THEN 'prepaid' ELSE 'other_income' END
+        WHEN why = 'top-up' THEN 'top_ups' WHEN why = 'credit' THEN 'prepaid'
+        WHEN why = 'unattributed' THEN 'unattributed' ELSE 'other_income' END
     WHEN 'outflow' THEN CASE
         WHEN why IN ('operator', 'not by the agent') THEN 'withdrawn' WHEN why IN ('settle', 'credit') THEN 'under_way'
         WHEN why = 'sweep' THEN 'swept' WHEN why = 'mint fees' THEN 'fees' ELSE 'purchases' END
