@@ -76,8 +76,8 @@ def test_pay_is_outside_the_limits_and_pays_an_invoice_once(dormouse):
 def test_pay_and_settle_warn_before_they_take_what_customers_prepaid(dormouse, command):
     owe(dormouse, 5_000_000)
     with books(dormouse) as tx:
-        credit.grant(tx, "ab" * 32, 3_000_000)
-    assert "customers have prepaid 3,000" in " ".join(dormouse.run("status", "pip").out.split())
+        credit.adjust(tx, "ab" * 32, 3_000_000, bought_msat=2_000_000)
+    assert "prepaid 2,000, and hold 1,000 as a courtesy" in " ".join(dormouse.run("status", "pip").out.split())
     assert "Customers" not in dormouse.run(*command, PAYEE.issue(2_000_000).bolt11).err
     warned = dormouse.run(*command, PAYEE.issue(1_000_000).bolt11).err
     assert "Customers hold 3,000 play sats of credit, and this leaves the agent 2,000 play sats" in warned
@@ -93,7 +93,7 @@ def test_a_payment_that_is_refused_brings_no_warning_about_credit(dormouse):
 
 def test_delete_says_what_customers_have_prepaid(dormouse):
     with books(dormouse) as tx:
-        credit.grant(tx, "ab" * 32, 3_000_000)
+        credit.adjust(tx, "ab" * 32, 3_500_000, bought_msat=3_000_000)
     assert "Customers have prepaid 3,000 play sats" in dormouse.run("delete", "pip", code=2).err
 
 

@@ -5,7 +5,7 @@ A free tick counts against the day's limits from the moment it is reserved. One 
 
 from dataclasses import asdict, dataclass, fields, replace
 
-from dormouse.books import credit, goal_budgets, ledger, limits, sales, totals, watch_budgets
+from dormouse.books import credit, goal_budgets, ledger, limits, sales, watch_budgets
 from dormouse.books.ledger import Entry, EntryKind
 from dormouse.books.limits import Position, Refusal, today
 from dormouse.config.senders import is_stranger, is_watch
@@ -139,14 +139,14 @@ def settle(tx: Tx, held: Reservation, settings: Settings, now: int) -> None:
         agents.update(tx, tick_count=agent.tick_count + 1, average_tick_msat=average_msat)
 
 
-def book_missed(tx: Tx, missed: Reservation, price_msat: int, settings: Settings, now: int) -> None:
+def book_missed(tx: Tx, missed: Reservation, price_msat: int, item: str, settings: Settings, now: int) -> None:
     """Books a tick that an earlier life ran after its last snapshot."""
     agents.update(tx, tick_count=agents.load(tx).tick_count + 1)
     if not settings.model.is_prepaid:  # else the provider's own figure will show it
         why = _why(missed, price_msat)
         ledger.append(tx, Entry(now, EntryKind.THINKING, missed.job, owed_msat=missed.msat, who=missed.who, why=why))
     if price_msat:
-        sales.book_missed(tx, missed.who, price_msat, sales.Delivered(missed.why, totals.UNKNOWN_ITEM), now)
+        sales.book_missed(tx, missed.who, price_msat, sales.Delivered(missed.why, item), now)
         sales.tally(tx, missed.who, missed.msat, price_msat, missed.day)
     else:
         _tally(tx, missed, settings, ticks=1, msat=0 if settings.model.is_prepaid else missed.msat)

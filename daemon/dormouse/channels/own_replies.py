@@ -14,14 +14,14 @@ from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.waiting import Changes, Observable
-from dormouse.books import reservations
+from dormouse.books import reservations, totals
 from dormouse.books.reservations import Reservation
 from dormouse.channels import ignoring, intake
 from dormouse.channels.replies import MAX_LEAD_SECONDS, Answered, answered, send
 from dormouse.config.identity import Identity
 from dormouse.config.settings import Settings
 from dormouse.jobs import cursors, earlier_life, inbox, stages
-from dormouse.jobs.job import Job
+from dormouse.jobs.job import Job, SkillCall
 from dormouse.jobs.outbox import Letter
 from dormouse.nostr import kinds
 from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS, DirectMessage, open_dm
@@ -279,5 +279,6 @@ def _mark_answered(tx: Tx, reply: Answered, settings: Settings, now: int) -> boo
         tx.save()
     if is_news and reply.cost_msat is not None:
         missed = Reservation(reply.job, reply.sender, reply.channel, reply.created_at // DAY, reply.cost_msat)
-        reservations.book_missed(tx, missed, reply.price_msat, settings, now)
+        item = waiting.request.skill if waiting and isinstance(waiting.request, SkillCall) else totals.UNKNOWN_ITEM
+        reservations.book_missed(tx, missed, reply.price_msat, item, settings, now)
     return is_news

@@ -83,8 +83,9 @@ def _balance_text(status: Status) -> str:
         ("-", "reserved_sats", "reserved"),
     )
     shown = [f"{sign} {status[key]:,} {what}" for sign, key, what in terms if status[key] or key == "owed_sats"]
-    if prepaid := status["customer_credit_sats"]:
-        shown.append(f"(customers have prepaid {prepaid:,})")
+    if held := status["customer_credit_sats"]:
+        courtesy = f", and hold {rest:,} as a courtesy" if (rest := held - status["prepaid_sats"]) else ""
+        shown.append(f"(customers have prepaid {status['prepaid_sats']:,}{courtesy})")
     return f"{sats_text(status, 'balance_sats')} = {status['wallet_sats']:,} in the wallet {' '.join(shown)}"
 
 

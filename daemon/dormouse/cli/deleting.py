@@ -57,7 +57,7 @@ def delete(
             note(warning)
         for warning in node_credit.lost_by_deleting(tx, name, settings.model.nodes):
             note(warning)
-    if prepaid_sats := status["customer_credit_sats"]:
+    if prepaid_sats := status["prepaid_sats"]:
         note(f"Customers have prepaid {prepaid_sats:,} {'play ' * status['play_money']}sats, which are not refunded.")
     is_on_relays = row.saved_at is not None and not row.stood_down  # one that stood down lives on elsewhere
     if retire:

@@ -8,7 +8,8 @@ from dormouse.base.waiting import Signal
 from dormouse.books import credit, ledger, wording
 from dormouse.books.ledger import EntryKind
 from dormouse.books.treasury import WalletHint
-from dormouse.cashu.tokens import Token, encode
+from dormouse.cashu.locks import Lock, lock_of
+from dormouse.cashu.tokens import Token, decode, encode
 from dormouse.channels import zap_claims, zaps
 from dormouse.channels.ecash import tenders
 from dormouse.channels.ecash.tenders import Tender, Tendered, TenderEnded
@@ -107,10 +108,18 @@ class Cashier:
             receipt = ""
         elif not is_stranger(sender, settings):
             ledger.attribute(tx, reference, "", ledger.FUNDS)
-        elif ledger.attribute(tx, reference, sender, "credit"):
-            credit.buy(tx, sender, amount_msat, paid_at)
+        elif ledger.attribute(tx, reference, sender, "zap" if (is_zap := self._is_locked(tx, tender)) else "credit"):
+            if is_zap:
+                credit.grant(tx, sender, amount_msat)
+            else:
+                credit.buy(tx, sender, amount_msat, paid_at)
             receipt += f" Your credit is {wording.sats(max(0, credit.of(tx, sender)) // MSAT_PER_SAT, settings)}."
         tenders.end(tx, tender, receipt, now)
+
+    def _is_locked(self, tx: Tx, tender: Tender) -> bool:
+        """Then it may be someone else's nutzap, whose proofs are public, and must not become refundable."""
+        proofs = decode(tenders.token_of(tx, tender)).proofs
+        return any(lock_of(proof, self._wallet.lock_pubkey, self._store.now()) is not Lock.NONE for proof in proofs)
 
     def _refuse(self, tx: Tx, tender: Tender, refusal: TokenRefusal, now: int) -> None:
         advice = {
