@@ -22,9 +22,10 @@ def services(
     home: o.HomeOption = None,
     as_json: o.JsonOption = False,
 ) -> None:
-    """Search the MCP tools that are announced on the agent's relays, as its model does.
+    """Search the services that others sell over Nostr.
 
-    The descriptions and prices are their sellers' own words. Buy one with `dormouse buy`.
+    They are the MCP tools announced on the agent's relays, described and priced in their sellers' own words.
+    Buy one with `dormouse buy`.
     """
     from dormouse.cli.operating import operate
     from dormouse.relays.lookups import Lookups
