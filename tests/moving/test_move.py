@@ -52,6 +52,8 @@ def test_agents_are_chosen_by_name_npub_pattern_or_count(source, dormouse, elsew
     assert "matches" in dormouse.run("move", "x*", *to, code=6).err
     assert "--all" in dormouse.run("move", *to, code=2).err
     assert "already" in dormouse.run("move", "--all", "--to", dormouse.home, code=2).err
+    assert "apart" in dormouse.run("move", "--all", "--to", dormouse.home / "agents/shop-2/in", code=2).err
+    assert "with --to" in dormouse.run("move", "--all", "--to", source.home.database, code=2).err
     assert "no home" in dormouse.run("move", "--all", *to, "--home", dormouse.home / "typo", code=6).err
     assert "Moved 2 agents" in dormouse.run("move", "--all", *to).out
 
@@ -71,6 +73,9 @@ def test_what_stands_in_the_way_is_named_and_nothing_moves(source, dormouse, els
     query(elsewhere.home, "DELETE FROM agents")
     assert "these names: zed" in refused(5)  # its folder has the only copy of its key
     shutil.rmtree(other.home.agents / "zed")
+    (other.home.agents / "zed").symlink_to(source.home.agents / "zed")
+    assert "these names: zed" in refused(5)
+    (other.home.agents / "zed").unlink()
 
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))

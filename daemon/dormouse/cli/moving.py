@@ -54,6 +54,7 @@ def move(
     from dormouse.host.home import Home
     from dormouse.host.moving import move as moving
     from dormouse.host.moving.choosing import Wanted
+    from dormouse.host.moving.obstacles import refuse_overlap
 
     source = _existing(home)
     if call_off:
@@ -69,7 +70,11 @@ def move(
         if done < total:
             note(f"Moved {done:,} of {total:,}")
 
-    target = Home.open(to)
+    refuse_overlap(source, Home.locate(to))
+    try:
+        target = Home.open(to)
+    except UsageError as error:
+        raise UsageError(str(error).replace("with --home", "with --to")) from None
     moved = moving.move(source, target, Wanted(agents or (), count), without_plugins=without_plugins, progress=progress)
     _tell_of_skipped(moved.skipped)
     value = {
@@ -112,7 +117,7 @@ def backup(
     size = file.stat().st_size
     value = {"file": str(file), "agents": count, "bytes": size, "has_password": bool(password)}
     opens = "opens it with its password" if password else "opens it. It has no password, so guard it as you do the keys"
-    result(as_json, value, f"Wrote {file}: {_agents(count)}, {size / 1e6:,.1f} MB. `dormouse restore` {opens}.")
+    result(as_json, value, f"Wrote {file}: {_agents(count)}, {size / 1000:,.0f} kB. `dormouse restore` {opens}.")
 
 
 def restore(

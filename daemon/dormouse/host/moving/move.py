@@ -44,8 +44,7 @@ def move(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Moved:
     """It blocks. `progress` is called after each batch."""
-    if source.path.samefile(target.path):
-        raise UsageError("The agents are in that home already. Name another with --to.")
+    obstacles.refuse_overlap(source, target)
     to = str(target.path.resolve())
     with hold_agents(source), hold_agents(target):
         with transaction(source.database, write=False) as db, transaction(target.database, write=False) as other:

@@ -38,6 +38,15 @@ def need_room(folder: Path, size_bytes: int = 0) -> None:
         )
 
 
+def refuse_overlap(source: Home, target: Home) -> None:
+    """Deleting the old copy of an agent must not delete the new one."""
+    if source.path.resolve() == target.path.resolve():
+        raise UsageError("The agents are in that home already. Name another with --to.")
+    for inner, outer in ((source, target), (target, source)):
+        if inner.path.resolve().is_relative_to(outer.agents.resolve()):
+            raise UsageError(f"{inner.path} is among the agents' folders of {outer.path}. Keep the two homes apart.")
+
+
 def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mover]) -> None:
     """A copy that an earlier move left waiting there is no obstacle: it is replaced."""
     there = everyone(db)
@@ -47,7 +56,7 @@ def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mo
         twin, namesake = by_key.get(mover.pubkey), by_name.get(mover.name)
         if twin and twin.stage not in (Stage.ARRIVING, Stage.ARRIVED):
             twins.append(twin.name)
-        elif (namesake and namesake != twin) or (not namesake and _holds_another_key(target, mover)):
+        elif (namesake and namesake != twin) or (not namesake and _has_foreign_folder(target, mover)):
             namesakes.append(mover.name)
     if twins:
         raise AlreadyExistsError(
@@ -61,7 +70,9 @@ def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mo
         )
 
 
-def _holds_another_key(target: Registry, mover: Mover) -> bool:
+def _has_foreign_folder(target: Registry, mover: Mover) -> bool:
+    if (target.home.agents / mover.name).is_symlink():  # perhaps to the very folder that the move would delete
+        return True
     nsec = target.secrets_left_by(mover.name).nsec
     return nsec is not None and Keys.parse(nsec).pubkey != mover.pubkey
 
