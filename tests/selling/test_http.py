@@ -15,7 +15,7 @@ from dormouse.work.market import calls, running
 from tests.agent.aids import restart, skip_ahead
 from tests.nutzaps.aids import live_on_mint
 from tests.selling.aids import SIX_BY_THREE, TWO, Challenge, Program, open_shop, owed_sats, revive, together
-from tests.skills.graphs import ask, divide, install, through
+from tests.skills.graphs import ask, block, divide, install, skill, through
 from tests.skills.test_functions import plug_in, weighing
 from tests.skills.test_in_agent import reply
 from tests.support.world import NAME, in_world
@@ -113,8 +113,8 @@ async def test_a_payment_buys_one_run_of_its_inputs_at_the_price_that_was_named(
     assert owed_sats(world) == 21
 
     forged = replace(paid, token=paid.token[:-8] + "AAAAAAA=")
-    for skill, inputs, token in (("divide", {"a": 9, "b": 3}, paid), ("halve", SIX_BY_THREE, paid)):
-        assert Challenge.of(await program.post(skill, inputs, token)).invoice != paid.invoice
+    for name, inputs, token in (("divide", {"a": 9, "b": 3}, paid), ("halve", SIX_BY_THREE, paid)):
+        assert Challenge.of(await program.post(name, inputs, token)).invoice != paid.invoice
     assert Challenge.of(await program.post("divide", SIX_BY_THREE, forged)).invoice != paid.invoice
     assert (await program.post("divide", {"b": 3, "a": 6}, paid)).json() == TWO
     assert owed_sats(world) == 0
@@ -123,6 +123,8 @@ async def test_a_payment_buys_one_run_of_its_inputs_at_the_price_that_was_named(
     assert (await program.post("divide", SIX_BY_THREE, paid)).json() == TWO
     await days_pass(world, 2)
     assert world.machine.rows("program_calls") == []
+    assert (await program.post("divide", SIX_BY_THREE, paid)).status_code == 410
+    await revive(world)
     assert (await program.post("divide", SIX_BY_THREE, paid)).status_code == 410
 
 
@@ -230,7 +232,7 @@ async def test_an_unpaid_flood_writes_nothing_and_starves_neither_payers_nor_peo
 
     flood = [await program.post("ask", {"q": n}, client=f"203.0.113.{n}") for n in range(2, 100)]
     tokens = [(n, Challenge.of(each)) for n, each in enumerate(flood, 2) if each.status_code == 402]
-    assert (len(tokens), flood[-1].status_code) == (29, 429)
+    assert (len(tokens), flood[-1].status_code) == (30, 429)
     await together(*(program.post("ask", {"q": n}, token, client=f"203.0.113.{n}") for n, token in tokens))
     assert (writes, world.model.prompts) == ([], [])
     assert world.wallet.requests - requests < 45
@@ -254,3 +256,77 @@ async def test_an_agent_on_ecash_sells_and_keeps_room_for_peoples_invoices(world
     monkeypatch.setattr("dormouse.wallets.cashu.quotes.MAX_UNPAID", 4)
     assert [(await program.post("divide", SIX_BY_THREE)).status_code for _ in range(3)] == [402, 402, 429]
     assert "lnbcrt" in await reply(world.person(), "/divide 6 3")
+
+
+@in_world
+async def test_an_invoice_that_is_paid_does_not_count_against_its_buyer(world):
+    program = await open_shop(world)
+    assert {(await program.buy("divide", SIX_BY_THREE)).status_code for _ in range(27)} == {200}
+
+
+@in_world
+async def test_a_buyer_who_shares_a_floods_address_is_served_within_seconds(world):
+    program = await open_shop(world)
+    assert [(await program.post("ask", WHY)).status_code for _ in range(30)] == [402] * 20 + [429] * 10
+    assert (await program.buy("divide", SIX_BY_THREE)).json() == TWO
+
+    for n in range(310):
+        refusal = await program.post("ask", {"q": n})
+    assert refusal.status_code == 429
+    await anyio.sleep(3)
+    assert (await program.buy("divide", SIX_BY_THREE)).json() == TWO
+
+
+@in_world
+async def test_a_made_up_token_is_no_way_past_the_rate(world, monkeypatch):
+    monkeypatch.setattr("dormouse.web.skill_routes.REQUESTS_PER_MINUTE_EACH", 2)
+    program = await open_shop(world)
+    answers = [await program.post("divide", b"[", Challenge("made-up", "")) for _ in range(3)]
+    assert [each.status_code for each in answers] == [400, 400, 429]
+
+
+@in_world
+async def test_an_unpaid_token_gets_its_own_invoice_however_often_it_is_sent(world):
+    program = await open_shop(world)
+    unpaid = Challenge.of(await program.post("divide", SIX_BY_THREE))
+    for _ in range(10):
+        assert Challenge.of(await program.post("divide", SIX_BY_THREE, unpaid, preimage="00" * 32)) == unpaid
+
+
+@in_world
+async def test_repeats_side_by_side_ask_the_wallet_once(world):
+    program = await open_shop(world)
+    world.wallet.pushes = False
+    paid = await program.pay_for("divide", SIX_BY_THREE)
+    requests = world.wallet.requests
+    answers = await together(*(program.post("divide", SIX_BY_THREE, paid) for _ in range(10)))
+    assert [each.json() for each in answers] == [TWO] * 10
+    assert world.wallet.requests - requests <= 4
+
+
+@in_world
+async def test_those_who_have_paid_are_served_after_selling_has_stopped(world):
+    program = await open_shop(world)
+    unpaid = Challenge.of(await program.post("ask", WHY))
+    paid = await program.pay_for("divide", SIX_BY_THREE)
+    world.machine.registry.change_settings(NAME, {"market.sell": []})
+    await anyio.sleep(10)
+    for _ in range(2):
+        assert (await program.post("divide", SIX_BY_THREE, paid)).json() == TWO
+        await restart(world)
+    for token in (None, unpaid, paid, Challenge("made-up", "")):
+        assert (await program.post("ask", WHY, token)).status_code == 404
+    assert (owed_sats(world), len(world.wallet.invoices)) == (0, 2)
+
+
+@in_world
+async def test_tries_that_cost_a_small_agent_too_much_wait_for_the_next_day(world):
+    program = await open_shop(world, funds=10_000)
+    blocks = [block("q", "input"), block("x", "ai_text"), block("c", "calculator", b="1"), block("out", "output")]
+    install(world, skill("guess", blocks, "q.value>x.prompt x.text>c.a c.result>out.value", price_sats=200))
+    paid = await program.pay_for("guess", WHY)
+    answers = [await program.post("guess", WHY, paid) for _ in range(3)]
+    assert [each.status_code for each in answers] == [500, 500, 503]
+    world.model.script = lambda *_: "1"
+    skip_ahead(world, int(answers[-1].headers["retry-after"]))
+    assert (await program.post("guess", WHY, paid)).json() == {"outputs": {"out": "2"}}

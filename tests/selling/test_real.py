@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from functools import partial
 
 import httpx
 import pytest
@@ -10,9 +11,11 @@ from l402_requests import L402Client
 from l402_requests.wallets import WalletBase
 
 from dormouse.skills.file_format import dump_skill
-from tests.selling.aids import SIX_BY_THREE, TWO
+from tests.selling.aids import SIX_BY_THREE, TWO, Challenge
 from tests.skills.graphs import divide
 from tests.support.command import PATIENCE_SECONDS, Command
+from tests.support.real.caddy import Caddy
+from tests.support.real.server import free_port
 from tests.support.real.tools import node_script
 
 pytestmark = pytest.mark.real
@@ -57,3 +60,20 @@ def test_fetch402_and_l402_requests_buy_and_a_repeat_after_a_kill_is_free(tmp_pa
         assert daemon.stop() == 0
 
     assert lnbits.balance_msat(wallet) == 63_000
+
+
+def test_an_nwc_wallet_that_neither_lists_nor_notifies_sells_behind_caddy(tmp_path, lnbits, start_relay, nwc_service):
+    relay, purse, port = start_relay("rust-nostr", fast=True), lnbits.new_wallet(), free_port()
+    lnbits.credit(purse, 100)
+    service = nwc_service(relay.url, lnbits.new_wallet(), without=["list_transactions"], notifications=False)
+    with (
+        Command(tmp_path / "home", DORMOUSE_NWC_URI=service.uri) as dormouse,
+        Caddy(tmp_path, port, tls=False) as caddy,
+    ):
+        dormouse.run("spawn", "pip", "--relay", relay.url, "--nwc", "--set=market.sell=http")
+        dormouse.run("skill", "add", "pip", "-", input=dump_skill(divide(price_sats=21)))
+        dormouse.start("--listen", f"127.0.0.1:{port}").listening()
+        post = partial(httpx.post, f"{caddy.url}/skills/pip/divide", json=SIX_BY_THREE, timeout=PATIENCE_SECONDS)
+        challenge = Challenge.of(post())
+        lnbits.pay(purse, challenge.invoice)
+        assert post(headers={"authorization": f"LSAT {challenge.token}:"}).json() == TWO

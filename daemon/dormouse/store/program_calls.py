@@ -11,6 +11,10 @@ def has_jobs(tx: Tx) -> bool:
     return bool(tx.value("SELECT 1 FROM inbox WHERE agent = :agent AND type = 'program call' LIMIT 1"))
 
 
+def has_any(tx: Tx) -> bool:
+    return bool(tx.value("SELECT 1 FROM program_calls WHERE agent = :agent LIMIT 1"))
+
+
 def prune(tx: Tx, now: int) -> None:
     if tx.execute(f"DELETE FROM program_calls WHERE {_ENDED} AND expires_at < :now", now=now).rowcount:
         tx.save()

@@ -7,20 +7,20 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from dormouse.base.errors import StorageError
-from dormouse.base.rates import Throttle
+from dormouse.books import credit
 from dormouse.config.parsing import in_force
 from dormouse.config.settings import Settings
 from dormouse.host.host import Host
 from dormouse.jobs.job import Channel
 from dormouse.nostr.keys import Keys, npub_of
-from dormouse.store import agents
+from dormouse.store import agents, program_calls
 from dormouse.store.agents import MSAT_PER_SAT, AgentRow
+from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.web import bodies
 from dormouse.web.clients import client_of
@@ -28,8 +28,8 @@ from dormouse.work.market import offers, tickets
 from dormouse.work.market.calls import Call, State
 from dormouse.work.market.checking import FORBIDDEN
 from dormouse.work.market.refusing import NotSoldError, Reason, too_many, unavailable
-from dormouse.work.market.selling import Seller
 from dormouse.work.market.tickets import Ticket
+from dormouse.work.market.turns import Rates, Turns
 from dormouse.work.skills import skills
 
 MAX_BODY_BYTES = 1024 * 1024  # the longest inputs, with every character escaped
@@ -56,7 +56,7 @@ class SkillRoutes:
     def __init__(self, host: Host, public_url: str | None) -> None:
         self._host = host
         self._public_url = public_url or ""
-        self._requests = Throttle(each=REQUESTS_PER_MINUTE_EACH, in_all=REQUESTS_PER_MINUTE)
+        self._requests = Turns()
         self._waiting: Counter[tuple[bool, str]] = Counter()
 
     async def catalogue(self, request: Request) -> Response:
@@ -82,46 +82,51 @@ class SkillRoutes:
             token, preimage = _credential(request)
             if not token:
                 self._admit(request)
-            _, row, _ = await self._shop(request)
-            inputs = _inputs(await bodies.text_of(request, MAX_BODY_BYTES))
+            _, row, settings = await self._shop(request, has_token=bool(token))
             async with self._host.loaded(row.name) as agent:
-                if agent is None or agent.seller is None:
+                if agent is None:
                     raise unavailable("the agent is not running")
-                seller, keys = agent.seller, agent.identity.keys
+                keys, sells = agent.identity.keys, _sells(settings)
                 ticket = tickets.unseal(keys, token) if token else None
-                if ticket and (answer := await self._redeem(request, seller, keys, ticket, inputs, preimage)):
-                    return answer
-                if token:
+                if token and not ticket:
                     self._admit(request)
-                skill, key = request.path_params["skill"], bodies.idempotency_key(request)
+                if not (sells or ticket):
+                    raise HTTPException(404, _NO_SELLER)
+                seller, skill = agent.ensure_seller(), request.path_params["skill"]
+                inputs = _inputs(await bodies.text_of(request, MAX_BODY_BYTES))
+                if ticket:
+                    with self._place(request, has_paid=await seller.has_paid(ticket, preimage)):
+                        redeemed = await seller.redeem(Channel.HTTP, ticket, skill, inputs, preimage)
+                        if isinstance(redeemed, Call):
+                            return _result(await seller.result(redeemed, RUN_SECONDS))
+                    if not sells:
+                        raise HTTPException(404, _NO_SELLER)
+                    if redeemed:
+                        return _challenge(keys, redeemed, "The wallet shows no payment of this invoice. ")
+                    self._admit(request)
                 with self._place(request, has_paid=False):
+                    key = bodies.idempotency_key(request)
                     found = await seller.quote(Channel.HTTP, _client(request), skill, inputs, key=key)
                     if isinstance(found, Call):
                         return _result(await seller.result(found, RUN_SECONDS))
                 # Not 401: clients keep a token and send it with their next request, which they are ready to pay for.
                 return _challenge(keys, found, "That token does not pay for this request. " if token else "")
 
-    async def _redeem(
-        self, request: Request, seller: Seller, keys: Keys, ticket: Ticket, inputs: object, preimage: str
-    ) -> Response | None:
-        with self._place(request, has_paid=await seller.has_paid(ticket, preimage)):
-            found = await seller.redeem(Channel.HTTP, ticket, request.path_params["skill"], inputs, preimage)
-            if isinstance(found, Call):
-                return _result(await seller.result(found, RUN_SECONDS))
-        return _challenge(keys, found, "The wallet shows no payment of this invoice. ") if found else None
-
-    async def _shop(self, request: Request) -> tuple[AgentStore, AgentRow, Settings]:
-        """From its rows alone, so that a request for nothing loads no agent."""
-        if (agent_id := self._host.id_of(request.path_params["agent"])) is None:
-            raise HTTPException(404, _NO_SELLER)
-        store = self._host.services.store_of(agent_id)
-        agent = await store.read(agents.load)
-        if "http" not in (settings := in_force(json.loads(agent.settings))).market.sell:
-            raise HTTPException(404, _NO_SELLER)
-        return store, agent, settings
+    async def _shop(self, request: Request, *, has_token: bool = False) -> tuple[AgentStore, AgentRow, Settings]:
+        """From its rows alone, so that a request for nothing loads no agent. One that has stopped selling may owe."""
+        if (agent_id := self._host.id_of(request.path_params["agent"])) is not None:
+            store = self._host.services.store_of(agent_id)
+            agent = await store.read(agents.load)
+            settings = in_force(json.loads(agent.settings))
+            if _sells(settings) or (has_token and await store.read(_may_owe)):
+                return store, agent, settings
+        if has_token:
+            self._admit(request)
+        raise HTTPException(404, _NO_SELLER)
 
     def _admit(self, request: Request) -> None:
-        if seconds := self._requests.take_or_wait_seconds(_client(request), anyio.current_time()):
+        rates: Rates = {None: REQUESTS_PER_MINUTE, _client(request): REQUESTS_PER_MINUTE_EACH}
+        if seconds := self._requests.take_or_wait_seconds(rates):
             raise too_many("requests", seconds)
 
     @contextmanager
@@ -145,6 +150,14 @@ def _refusals() -> Iterator[None]:
         raise HTTPException(_STATUSES[error.reason], str(error), later) from None
     except (StorageError, TimeoutError):
         raise HTTPException(503, "It cannot be done just now. Try again later.", {"Retry-After": "60"}) from None
+
+
+def _sells(settings: Settings) -> bool:
+    return "http" in settings.market.sell
+
+
+def _may_owe(tx: Tx) -> bool:
+    return bool(program_calls.has_any(tx) or credit.prepaid_msat(tx))
 
 
 def _client(request: Request) -> str:

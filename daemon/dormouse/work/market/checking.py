@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 
+from dormouse.base.clock import DAY
 from dormouse.base.errors import RelayError, UsageError
 from dormouse.base.waiting import Observable
 from dormouse.books import limits, wording
@@ -101,7 +102,9 @@ class Checks:
         """Nobody is invoiced for what is known not to run."""
         if checked.thinks and self.outages.seconds_left(Rank.FREE):
             raise unavailable(Refusal.MODEL_DOWN)
-        if refusal := await self.store.read(self._obstacle, buyer, checked):
+        if (refusal := await self.store.read(self._obstacle, buyer, checked)) is Refusal.BUYER_LIMIT:
+            raise unavailable(refusal, DAY - self.store.now() % DAY)
+        if refusal:
             raise unavailable(f"the agent is {refusal}" if refusal in (Refusal.PAUSED, Refusal.ASLEEP) else refusal)
 
     def _obstacle(self, tx: Tx, buyer: str, checked: Checked) -> Refusal | None:

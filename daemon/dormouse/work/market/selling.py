@@ -7,7 +7,7 @@ ticket (`quote` and `redeem`). Every method that takes a request raises NotSoldE
 
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from dormouse.base.clock import DAY
+from dormouse.base.errors import WalletError
 from dormouse.base.rates import Throttle
 from dormouse.base.waiting import Changes, Lock
 from dormouse.books import credit, ledger
@@ -38,7 +39,7 @@ from dormouse.work.market.till import Till, proves
 from dormouse.work.skills import skills
 
 PAYMENT_PATIENCE_SECONDS = 4  # a payer's wallet may know of a payment before ours does
-PROVEN_PATIENCE_SECONDS = 10
+PROVEN_PATIENCE_SECONDS = 8  # many clients give up at 10
 LOOK_SECONDS = 2
 UNSAVED_SECONDS = 30  # by then a result is in a snapshot anyway
 LEAST_INVOICE_SECONDS = 60  # one with less time left is not handed out again
@@ -99,7 +100,8 @@ class Seller:
         async with self._alone(call_id):
             call = await self._store.read(calls.get, call_id)
             if call and call.state is State.INVOICED:
-                await self._till.look_up(call.reference)
+                with suppress(WalletError):
+                    await self._till.look_up(call.reference)
             call = await self._store.write(self._rejoin, call_id, addresses, key) if call else None
             if call and (call.is_final or not call.has_failed):
                 return call
@@ -130,8 +132,8 @@ class Seller:
                     Call(seed, channel, buyer, name, 0, inputs=checked.inputs), client, checked
                 )
         await self._checks.obstacles(buyer, checked)
-        invoice = await self._till.invoice(channel, client, buyer, checked.price_msat)
         terms = tickets.digest(name, values)
+        invoice = await self._till.invoice(channel, client, buyer, checked.price_msat, terms)
         return Ticket(invoice.payment_hash, buyer, terms, checked.price_msat, invoice.expires_at, invoice.bolt11)
 
     async def redeem(
@@ -153,7 +155,9 @@ class Seller:
         await self._checks.readiness(needs_wallet=True)
         if call is None and not await self._is_paid(ticket, preimage):
             await self._checks.obstacles(ticket.buyer, checked)
-            return ticket if ticket.invoice_expires_at > self._store.now() + LEAST_INVOICE_SECONDS else None
+            return ticket if self._can_be_paid(ticket) else None
+        if call:
+            await self._checks.obstacles(ticket.buyer, checked)
         async with self._alone(ticket.payment_hash):
             if (latest := await self._store.read(calls.get, ticket.payment_hash)) and latest != call:
                 return latest  # a repeat has started it meanwhile
@@ -190,6 +194,7 @@ class Seller:
 
     def take_payments(self, tx: Tx, references: Sequence[str], now: int) -> None:
         """Within the transaction that books them."""
+        self._till.note_paid(references)
         for call in calls.newly_paid(tx, references):
             if calls.attribute(tx, call.reference, call.buyer) and calls.can_pay(tx, call):
                 self._work.tell(tx, calls.start(tx, call, self._settings, now))
@@ -215,7 +220,7 @@ class Seller:
         if call.job:  # the credit from its failed run has been used for something else
             await self._checks.obstacles(call.buyer, checked)
         price_msat = checked.price_msat or call.price_msat
-        invoice = await self._till.invoice(call.channel, call.buyer, call.buyer, price_msat)
+        invoice = await self._till.invoice(call.channel, call.buyer, call.buyer, price_msat, call.id)
         now, erased_at = self._store.now(), invoice.expires_at + calls.LATE_SECONDS
         call = replace(call, state=State.INVOICED, at=now, expires_at=erased_at, price_msat=price_msat, failures=0)
         call = replace(call, reference=invoice.payment_hash, invoice=invoice.bolt11, error="")
@@ -262,6 +267,9 @@ class Seller:
         ledger.tally(tx, day, who, ticks=1, msat=0)
         return None
 
+    def _can_be_paid(self, ticket: Ticket) -> bool:
+        return ticket.invoice_expires_at > self._store.now() + LEAST_INVOICE_SECONDS
+
     async def _is_paid(self, ticket: Ticket, preimage: str) -> bool:
         """As the agent's own books show it."""
         store, reference = self._store, ticket.payment_hash
@@ -271,17 +279,23 @@ class Seller:
                 return bool(income.who) or await store.write(calls.attribute, reference, ticket.buyer)
             return await store.read(credit.of, ticket.buyer) >= ticket.price_msat  # a snapshot sums up older rows
 
-        patience = PROVEN_PATIENCE_SECONDS if proves(preimage, reference) else PAYMENT_PATIENCE_SECONDS
-        deadline, says_paid = anyio.current_time() + patience, None
+        is_proven = proves(preimage, reference)
+        deadline = anyio.current_time() + (PROVEN_PATIENCE_SECONDS if is_proven else PAYMENT_PATIENCE_SECONDS)
+        # It may never be their turn to ask the wallet. The same invoice is then a safe answer, and a new one is not.
+        says_paid, was_asked = None if is_proven else False, False
         while not await is_booked():
             if anyio.current_time() >= deadline:
                 if says_paid and store.now() > ticket.invoice_expires_at + DAY:
                     return True  # and used, so long ago that the ledger has no row of it
-                if says_paid is False:
+                if says_paid is False and (was_asked or self._can_be_paid(ticket)):
                     return False
                 raise unavailable("the wallet has not confirmed the payment yet", 5)
-            if (answer := await self._till.look_up(reference, preimage)) is not None:
-                says_paid = answer
+            async with self._alone(f"asking {reference}"):
+                try:
+                    if not await is_booked() and (answer := await self._till.look_up(reference, preimage)) is not None:
+                        says_paid, was_asked = answer, True
+                except WalletError:
+                    says_paid = None
             with anyio.move_on_after(LOOK_SECONDS):
                 while not await is_booked():
                     await self._changes.wait()

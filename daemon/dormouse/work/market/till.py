@@ -1,27 +1,30 @@
 """All that programs can make the agent ask of its wallet, within a share of the wallet's own rate."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 import anyio
 
 from dormouse.base.clock import MINUTE
-from dormouse.base.errors import WalletError
-from dormouse.base.rates import PerMinuteEach, Throttle
+from dormouse.base.rates import PerMinuteEach
 from dormouse.base.scheduler import Scheduler
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.treasury import Treasury
 from dormouse.config.identity import Identity
-from dormouse.jobs.job import PROGRAM_CHANNELS, Channel
+from dormouse.jobs.job import Channel
 from dormouse.lightning.invoices import Invoice
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import Wallet, as_ecash
 from dormouse.work.market.refusing import too_many, unavailable
+from dormouse.work.market.turns import Rates, Turns
 
 INVOICE_SECONDS = 10 * MINUTE  # a program pays at once
+# Of those that stay unpaid. Each leaves room under the one before, since many buyers can share an address.
 INVOICES_PER_MINUTE = 30  # on each channel
-INVOICES_PER_MINUTE_EACH = 20
+INVOICES_PER_MINUTE_EACH = 25
+INVOICES_PER_MINUTE_ALIKE = 20  # for one client's same request
 LOOKUPS_PER_MINUTE_EACH = 10  # of one payment
 # Of wallet.requests_per_minute, for all agents on the wallet's server.
 INVOICES_SHARE = 0.2
@@ -51,9 +54,8 @@ class Till:
         self._wallet = wallet
         self._invoicer = invoicer
         self._treasury = treasury
-        self._invoices = {
-            channel: Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE) for channel in PROGRAM_CHANNELS
-        }
+        self._invoices = Turns()
+        self._latest: dict[str, Rates] = {}  # what they counted against, by payment hash
         self._lookups = PerMinuteEach(LOOKUPS_PER_MINUTE_EACH)
         server, limit = (
             identity.settings.wallet.url or identity.keys.pubkey,
@@ -66,34 +68,43 @@ class Till:
             for share in (INVOICES_SHARE, LOOKUPS_SHARE, PROVEN_LOOKUPS_SHARE)
         )
 
-    async def invoice(self, channel: Channel, client: str, buyer: str, price_msat: int) -> Invoice:
+    async def invoice(self, channel: Channel, client: str, buyer: str, price_msat: int, terms: str) -> Invoice:
         """Paying it buys credit for `buyer`. Raises NotSoldError."""
-        seconds = self._all_invoices.wait_seconds()
-        if seconds := seconds or self._invoices[channel].take_or_wait_seconds(client, anyio.current_time()):
+        rates: Rates = {
+            channel: INVOICES_PER_MINUTE,
+            (channel, client): INVOICES_PER_MINUTE_EACH,
+            (channel, client, terms): INVOICES_PER_MINUTE_ALIKE,
+        }
+        if seconds := self._all_invoices.wait_seconds() or self._invoices.take_or_wait_seconds(rates):
             raise too_many("invoices have been asked for", seconds)
         self._all_invoices.book()
         if as_ecash(self._wallet) and not await self._store.read(self._mint_has_room):
             raise too_many("invoices are unpaid", INVOICE_SECONDS)
         if invoice := await self._invoicer.for_credit(price_msat // MSAT_PER_SAT, buyer, INVOICE_SECONDS):
+            self._latest[invoice.payment_hash] = rates
+            if len(self._latest) > 2 * INVOICES_PER_MINUTE:
+                del self._latest[next(iter(self._latest))]
             return invoice
         raise unavailable("the wallet made no invoice")
 
+    def note_paid(self, payment_hashes: Sequence[str]) -> None:
+        for each in payment_hashes:
+            self._invoices.give_back(self._latest.pop(each, {}))
+
     async def look_up(self, payment_hash: str, preimage: str = "") -> bool | None:
-        """Whether the wallet says that it is paid, in which case it has been read. None if it could not be asked.
+        """Whether the wallet says that it is paid, in which case it has been read. None if it is not their turn.
 
         A preimage proves nothing, but a flood cannot know one, so those who have it get turns of their own.
+        Raises WalletError.
         """
         now, turns = anyio.current_time(), self._proven_lookups if proves(preimage, payment_hash) else self._all_lookups
         if self._lookups.wait_seconds(payment_hash, now) or turns.wait_seconds():
             return None
         self._lookups.take(payment_hash, now)
         turns.book()
-        try:
-            if await self._wallet.received_preimage(payment_hash) is None:
-                return False
-            await self._treasury.read()
-        except WalletError:
-            return None
+        if await self._wallet.received_preimage(payment_hash) is None:
+            return False
+        await self._treasury.read()
         return True
 
     def _mint_has_room(self, tx: Tx) -> bool:
