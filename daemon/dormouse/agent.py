@@ -292,6 +292,11 @@ class Agent(ManagedAgent):
         self.zap_signers = zaps.Signers(identity, store, work, self.lnurl, is_in_profile=not self.own_address)
         self._listener = Listener(identity, store, work, self.relays, self._dispatcher, self.zap_signers)
 
+    def ensure_seller(self) -> "Seller":
+        """What has been paid for is delivered even when `market.sell` has been cleared."""
+        self.seller = self.seller or self._wire_seller()
+        return self.seller
+
     def _wire_seller(self) -> "Seller":
         from dormouse.work.market.checking import Checks
         from dormouse.work.market.running import ProgramCalls
@@ -544,7 +549,7 @@ class Agent(ManagedAgent):
         await self._courier.load()
         await self._wire_refunds()
         if not self._mcp_server and await store.read(program_calls.has_jobs):  # sold before market.sell was cleared
-            self.seller = self.seller or self._wire_seller()
+            self.ensure_seller()
             self._wire_mcp_server()  # the seller keeps it, to send their results
         await self._wire_watches()
         await self._dispatcher.load()
