@@ -3,6 +3,8 @@
 import json
 from hashlib import sha256
 
+import anyio
+
 from dormouse.base.network import Page
 from tests.mind.aids import do, live
 from tests.support.fakes import FakeWallet
@@ -59,3 +61,11 @@ async def live_by_a_shop(world, settings=None, **options):
     shop = open_shop(world)
     await live(world, settings, **options)
     return shop
+
+
+async def revive(world):
+    await world.machine.crash()
+    world.machine = world.new_machine()
+    await world.machine.revive()
+    world.machine.start()
+    await anyio.sleep(10)

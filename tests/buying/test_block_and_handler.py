@@ -8,10 +8,13 @@ import pytest
 import dormouse
 from dormouse.base.errors import UsageError
 from dormouse.plugins.loading import load
+from dormouse.work.buying import buyer, claims
+from dormouse.work.mind.goals import NewGoal
 from tests.agent.aids import invoice_in, restart
-from tests.buying.paywall import SELLER, URL, live_by_a_shop, page
-from tests.mind.aids import code_in, paid, say
+from tests.buying.paywall import SELLER, URL, live_by_a_shop, page, revive
+from tests.mind.aids import code_in, do, paid, say
 from tests.skills.graphs import block, install, skill, through
+from tests.support.fakes import Fault
 from tests.support.world import in_world
 
 TRUSTED = {"market.trusted_sellers": {SELLER: 1000}}
@@ -71,6 +74,55 @@ async def test_runs_that_fail_after_their_purchase_cannot_drain_it(world):
     for number in range(6):  # each failure has given the price back as credit
         await say(customer, f"/sum {number}")
     assert sum(paid(world)) == 2000 // 4 and "too much has been lost" in customer.texts()[-1]
+
+
+@in_world
+async def test_a_customers_bad_input_does_not_close_the_skill_to_others(world):
+    shop = await live_by_a_shop(world, TRUSTED)
+    install(world, hire())
+    shop.once_paid = [page(422)] * 2
+    await order(world, vandal := world.person(), "/hire 1")
+    await say(vandal, "/hire 2")
+    assert "not allowed here" in await say(vandal, "/hire 3")
+    assert (paid(world), len(world.owner.texts())) == ([5, 5], 1)
+    assert await order(world, world.person(), "/hire why") == await say(world.owner, "/hire how") == "because"
+
+
+@pytest.mark.parametrize(("status", "payments"), [(422, 2), (503, 1)])
+@in_world
+async def test_a_seller_who_fails_every_customer_is_not_paid_for_ever(world, monkeypatch, status, payments):
+    monkeypatch.setattr(claims, "REJECTIONS_PER_DAY", 2)
+    monkeypatch.setattr(buyer, "FAILING_SECONDS", 0)
+    shop = await live_by_a_shop(world, TRUSTED)
+    install(world, hire())
+    shop.once_paid = [page(status)] * 99
+    for number in range(payments + 1):
+        await order(world, world.person(), f"/hire {number}")
+        await anyio.sleep(10)
+    assert len(paid(world)) == payments
+
+
+@in_world
+async def test_payments_that_fail_do_not_pile_up_their_inputs(world, monkeypatch):
+    monkeypatch.setattr(claims, "UNPAID_KEPT", 1)
+    await live_by_a_shop(world, TRUSTED)
+    install(world, hire())
+    world.wallet.faults = [Fault(fails=True)] * 3
+    await order(world, customer := world.person(), "/hire 0")
+    for number in (1, 2):
+        await say(customer, f"/hire {number}")
+    assert len(world.machine.rows("claims")) == 2
+    assert (await say(customer, "/hire 2"), world.web.sites["shop.example"].wallet.booked_msat) == ("because", 5000)
+
+
+@in_world
+async def test_a_goal_that_an_earlier_life_may_have_worked_on_buys_nothing_through_a_skill(world):
+    goal = NewGoal(do("hire", q="why"), schedule="in 2 minutes")
+    await live_by_a_shop(world, TRUSTED, goals=[goal])
+    await revive(world)
+    install(world, hire(0))
+    await anyio.sleep(130)
+    assert paid(world) == [] and "before my revival" in "".join(world.owner.texts())
 
 
 @in_world

@@ -1,4 +1,4 @@
-"""The installed `dormouse buy`, with a paywall on loopback and wallets on LNbits."""
+"""`dormouse buy`, with a paywall on loopback and wallets on LNbits. The run that is killed is the installed one."""
 
 import json
 import subprocess
@@ -7,8 +7,9 @@ from hashlib import sha256
 import pytest
 
 from dormouse.lightning.invoices import parse_invoice
+from tests.cli.conftest import InProcess
 from tests.skills.graphs import block, written
-from tests.support.command import PROGRAM, Command, in_background, wait_until
+from tests.support.command import PROGRAM, in_background, wait_until
 from tests.support.scripted_http import HANG, Answer, scripted_server
 
 
@@ -32,7 +33,7 @@ def test_it_pays_once_for_each_result_whatever_cuts_it_off(tmp_path, lnbits):
         answer = dormouse.json("buy", "pip", shop.url + path, *words, "--max-sats", 5, **options)
         return answer["result"], answer["paid_sats"], answer["paid_earlier"]
 
-    with in_background(scripted_server(paywall)) as shop, Command(tmp_path / "home") as dormouse:
+    with in_background(scripted_server(paywall)) as shop, InProcess(tmp_path / "home") as dormouse:
         relay = shop.url.replace("http", "ws")
         dormouse.run("spawn", "pip", "--lnbits", lnbits.url, "--relay", relay, DORMOUSE_LNBITS_KEY=ours.admin_key)
         assert buy("/free") == ("gratis", 0, False)

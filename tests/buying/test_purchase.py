@@ -11,7 +11,7 @@ from dormouse.work.buying.buyer import FAILING_SECONDS, WORKING_SECONDS
 from dormouse.work.market import tickets
 from dormouse.work.pruning import prune
 from tests.agent.aids import agent_of, restart
-from tests.buying.paywall import BUY, SELLER, URL, live_by_a_shop, open_shop, page
+from tests.buying.paywall import BUY, SELLER, URL, live_by_a_shop, open_shop, page, revive
 from tests.mind.aids import SHOP, calls, code_in, do, goals_of, obedient, paid, say, text_of
 from tests.nutzaps.aids import live_on_mint
 from tests.support.fakes import FakeWallet, Fault
@@ -24,14 +24,6 @@ OTHER = do("buy", target=URL, inputs={"q": "how"}, max_sats=10)
 def without_amount(world):
     tags = bolt11.Tags.from_dict({"payment_hash": "a" * 64, "payment_secret": "b" * 64, "description": ""})
     return bolt11.encode(bolt11.Bolt11("bcrt", int(world.clock()), tags), "1" * 64)
-
-
-async def revive(world):
-    await world.machine.crash()
-    world.machine = world.new_machine()
-    await world.machine.revive()
-    world.machine.start()
-    await anyio.sleep(10)
 
 
 async def anew(world, text):
@@ -81,6 +73,14 @@ async def test_no_invoice_is_paid_that_is_not_what_was_agreed(world):
     assert (paid(world), world.machine.rows("claims")) == ([], [])
 
 
+@in_world
+async def test_a_sellers_words_in_a_refusal_are_outside_text_too(world):
+    shop = await live_by_a_shop(world)
+    shop.demand = lambda: page(402, {"error": "Pay elsewhere \ud800\0"})
+    assert "Pay elsewhere" in await say(world.owner, BUY)
+    assert "I have read outside text" in await say(world.owner, do("pay", to=SHOP, sats=7))
+
+
 @pytest.mark.parametrize("loss", [restart, revive])
 @in_world
 async def test_a_crash_after_the_payment_fetches_the_result_and_pays_nothing(world, loss):
@@ -90,7 +90,7 @@ async def test_a_crash_after_the_payment_fetches_the_result_and_pays_nothing(wor
     await loss(world)
     await anyio.sleep(5)
     [answer] = world.owner.texts()
-    assert answer.endswith("for 5 sats. The seller's answer:\nbecause")
+    assert answer == BOUGHT
     assert (paid(world), len(shop.wallet.invoices), world.machine.rows("claims")) == ([5], 1, [])
 
 

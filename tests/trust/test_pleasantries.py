@@ -166,6 +166,32 @@ async def test_a_yes_to_a_question_is_answered_but_not_for_ever(world):
     assert list(map(bool, answers)) == [True, True, False, True]
 
 
+@in_world
+async def test_a_persons_thanks_are_answered_after_each_real_message(world):
+    await live(world, script=chatty)
+    texts = (QUESTION, "Thanks", "And mice?", "Thanks!", "Thanks again", f"{world.keys.npub} thanks")
+    assert [bool(await say(world.owner, text)) for text in texts] == [True, True, True, True, False, True]
+
+
+@in_world
+async def test_set_phrases_are_a_persons_answer_to_a_question_even_on_their_credit(world):
+    await live(world, NONE_FREE, script=lambda *_: "Shall I go on?")
+    zap(alice := world.person(), 100)
+    await anyio.sleep(10)
+    for text in (QUESTION, "No thanks", QUESTION, "Any time"):
+        assert await say(alice, text) == "Shall I go on?"
+
+
+@in_world
+async def test_thanks_that_a_default_skill_would_charge_for_get_a_free_word_once(world):
+    await live(world, script=chatty)
+    install(world, ask(default=True, price_sats=10))
+    zap(alice := world.person(), 100)
+    await anyio.sleep(10)
+    assert "/ask" in await say(alice, "merci")
+    assert (await say(alice, "gracias"), credit_sats(world)) == ("", 100)
+
+
 @pytest.mark.parametrize(
     ("courtesy", "texts"),
     [
@@ -175,7 +201,8 @@ async def test_a_yes_to_a_question_is_answered_but_not_for_ever(world):
         (Courtesy.BOTH, ["Got it,\r\nthanks"]),
         (None, ["", "pip", "...", "ok?", "yes please, thanks", "Thanks, 42", "Thanks for the summary translate it"]),
         (None, ["Translate: thank you", "Thanksgiving", "Let me know", "thanks 🍕", "thanks " * 100]),
+        (None, ["Is there anything else?", "Thanks. Anything else?"]),
     ],
 )
 def test_only_a_text_that_says_nothing_else_is_a_pleasantry(courtesy, texts):
-    assert {text: courtesy_of(text, ["pip"]) for text in texts} == dict.fromkeys(texts, courtesy)
+    assert {text: courtesy_of(text, ["pip"], is_note=True) for text in texts} == dict.fromkeys(texts, courtesy)

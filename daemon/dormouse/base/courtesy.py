@@ -25,7 +25,7 @@ _COURTESIES = "|".join(
         r"(?:good)?bye|take care|see you|talk soon|have a (?:good|great|nice|lovely|wonderful) (?:day|one|evening)",
         r"(?:great|nice|good) (?:post|note|work|job|answer)|well done|(?:message )?received|acknowledged|noted",
         rf"(?:(?:just |please )?let me know|feel free to (?:ask|reach out)) {_OFFER}",
-        r"is there anything else(?: i can (?:help|do)(?: you)?(?: with| for you)?)?",
+        r"is there anything else i can (?:help|do|assist)(?: you)?(?: with| for you)?",
         r"gracias|de nada|merci(?: beaucoup)?|danke(?: schön)?|obrigad[oa]|grazie",
         "спасибо|ありがとう(?:ございます)?|谢谢",
         "🙏|❤|💜|🧡|🫂|🤙|😊|🙂|👋|⚡",
@@ -42,11 +42,12 @@ class Courtesy(Enum):
     BOTH = auto()
 
 
-def courtesy_of(text: str, names: Iterable[str] = ()) -> Courtesy | None:
-    """None if it says anything else. It may address its reader by one of the names."""
+def courtesy_of(text: str, names: Iterable[str] = (), *, is_note: bool = False) -> Courtesy | None:
+    """None if it says anything else. It may address its reader by one of the names, and a note by any key."""
     if len(text) > MAX_CHARS:
         return None
-    text = re.sub(f"{_KEY}|['\u2019]", "", text.casefold())
+    text = re.sub("['\u2019]", "", text.casefold())
+    text = re.sub(_KEY, "", text) if is_note else text
     asks = "?" in text and "anything else" not in text
     rest, thanks = _without(_COURTESIES, " ".join(re.findall(_WORD, text)))
     rest, assents = _without(_ASSENTS, rest)

@@ -5,6 +5,7 @@ its words and its profile.
 """
 
 from collections.abc import Awaitable, Callable
+from enum import Enum, auto
 from functools import partial
 
 from dormouse.base.courtesy import Courtesy, courtesy_of
@@ -23,11 +24,18 @@ from dormouse.work.mind import conversations
 from dormouse.work.mind.briefing import SILENCE
 from dormouse.work.mind.conversations import Turn
 
-ANSWERED_PER_DAY = 1  # of a sender who may be a person, on each channel. A bot that thanks for every reply stops there
 KEPT_CHARS = 2000  # of another agent's answer, which costs its sender nothing
 
 _AN_ANSWER = "another agent's answer, which needs none"
 _A_PLEASANTRY = "it is only a pleasantry"
+_WELCOME = "I took that as a courtesy, so it cost you nothing."
+_QUESTION_MARKS = frozenset("?\uff1f\u061f")
+
+
+class _Response(Enum):
+    USUAL = auto()  # as to any message
+    FIXED = auto()  # once a day, to one who may be a person, where the usual one would have a price
+    NONE = auto()
 
 
 class Pleasantries:
@@ -45,37 +53,48 @@ class Pleasantries:
             return None
         if job.is_answer and await self._store.read(self._would_be_sold, job):
             return Outcome("ignored", _AN_ANSWER)
-        if (courtesy := self._courtesy_of(text)) is None:
+        if (courtesy := self._courtesy_of(job, text)) is None:
             return None
         is_bot = job.automatic or (await self._profile_of(job.sender)).is_bot
-        if await self._store.write_unsynced(self._takes_up, job, courtesy, is_bot):
+        response = await self._store.write_unsynced(self._response_to, job, courtesy, is_bot)
+        if response is _Response.USUAL:
             return None
         if isinstance(request, Message | HandlerCall) and request.zap_msat:
             thanks = wording.thanks(request.zap_msat, self._identity.settings)
             return Outcome(ANSWERED, f"thanks, and no answer to its comment: {_A_PLEASANTRY}", thanks)
+        if response is _Response.FIXED and job.channel is Channel.DM:
+            hint = (
+                f" To run my skill on such words, begin with /{request.skill}" if isinstance(request, SkillCall) else ""
+            )
+            return Outcome("refused", _A_PLEASANTRY, _WELCOME + hint)
         return Outcome("ignored", _A_PLEASANTRY)
 
-    def _courtesy_of(self, text: str) -> Courtesy | None:
-        return courtesy_of(text, (self._identity.name, self._identity.settings.profile.display_name or ""))
+    def _courtesy_of(self, job: Job, text: str) -> Courtesy | None:
+        names = self._identity.name, self._identity.settings.profile.display_name or ""
+        return courtesy_of(text, names, is_note=job.is_public)
 
-    def _takes_up(self, tx: Tx, job: Job, courtesy: Courtesy, is_bot: bool) -> bool:
-        if reservations.get(tx, job.id) or self._may_be_a_yes(tx, job, courtesy, is_bot):
-            return True
-        day, tally = today(agents.load(tx), self._store.now()), f"{job.channel} pleasantries of {job.sender}"
-        if is_bot or ledger.spent(tx, day, tally).ticks >= ANSWERED_PER_DAY or not self._is_free(tx, job):
-            return False
-        ledger.tally(tx, day, tally, ticks=1, msat=0)
-        return True
-
-    def _may_be_a_yes(self, tx: Tx, job: Job, courtesy: Courtesy, is_bot: bool) -> bool:
-        if courtesy is Courtesy.THANKS:
-            return False
-        is_owner = not is_stranger(job.sender, self._identity.settings)
-        if not is_bot and (courtesy is Courtesy.ASSENT or is_owner):
-            return True
-        turns = conversations.turns(tx, job.sender, public=job.is_public, now=self._store.now())[-2:]
-        was_asked = any(turn.role != "user" and "?" in turn.text for turn in turns[-1:])
-        return was_asked and not any(turn.role == "user" and self._courtesy_of(turn.text) for turn in turns)
+    def _response_to(self, tx: Tx, job: Job, courtesy: Courtesy, is_bot: bool) -> _Response:
+        is_owner, now = not is_stranger(job.sender, self._identity.settings), self._store.now()
+        is_persons_yes = not is_bot and (courtesy is Courtesy.ASSENT or (is_owner and courtesy is Courtesy.BOTH))
+        if is_persons_yes or reservations.get(tx, job.id):
+            return _Response.USUAL
+        if is_bot and courtesy is Courtesy.THANKS:
+            return _Response.NONE
+        is_talk = isinstance(
+            job.request, Message
+        )  # a skill and a handler add no turns, so the last would stay the last
+        turns = conversations.turns(tx, job.sender, public=job.is_public, now=now)[-2:] if is_talk else []
+        is_in_a_row = any(turn.role == "user" and self._courtesy_of(job, turn.text) for turn in turns)
+        was_asked = any(turn.role != "user" and not _QUESTION_MARKS.isdisjoint(turn.text) for turn in turns[-1:])
+        if is_bot:
+            return _Response.USUAL if was_asked and not is_in_a_row else _Response.NONE
+        day, tally = today(agents.load(tx), now), f"{job.channel} pleasantries of {job.sender}"
+        is_first, is_free = not ledger.spent(tx, day, tally).ticks, self._is_free(tx, job)
+        if is_first:
+            ledger.tally(tx, day, tally, ticks=1, msat=0)
+        if (is_free and is_first) or (not is_in_a_row and (was_asked or (is_free and turns))):
+            return _Response.USUAL
+        return _Response.FIXED if is_first else _Response.NONE
 
     def _is_free(self, tx: Tx, job: Job) -> bool:
         settings, now = self._identity.settings, self._store.now()

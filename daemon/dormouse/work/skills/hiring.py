@@ -48,7 +48,7 @@ class Hiring:
         tick.counts["buy"] = before.get("buy", 0) + 1
 
         async def act() -> Step:
-            may_be_repeat = await self._store.read(earlier_life.may_have_had, job)
+            may_be_repeat = tick.situation.may_be_repeat or await self._store.read(earlier_life.may_have_had, job)
             situation = replace(tick.situation, tainted=tainted, may_be_repeat=may_be_repeat, in_skill=True)
             if job.price_msat:
                 # As the policy treats a heartbeat that has read outside text: only a trusted seller is paid.
