@@ -129,8 +129,13 @@ def test_approvals_and_goals_by_keyboard_and_others_markup_as_text(console, visi
     page.get_by_label("New goal").fill("Count the nuts")
     page.get_by_role("checkbox", name="Private").check()
     page.get_by_label("When it is due").fill("daily at 08:00")
+    page.get_by_label("Budget").fill("2.000")
+    page.keyboard.press("Enter")
+    expect(panel(page, "Goals")).to_contain_text("A budget is a whole number")
+    page.get_by_label("Budget").fill("2,000")
     page.keyboard.press("Enter")
     expect(panel(page, "Goals").get_by_role("listitem")).to_contain_text(["Count the nuts", MARKUP])
+    expect(panel(page, "Goals")).to_contain_text("0 of 2,000 sats spent")
     expect(panel(page, "Goals")).to_contain_text(re.compile("private .*, next .*08:00.*Not worked on yet"))
     with console.registry.changing("pip") as tx:
         goals.mark_worked(tx, [1], console.registry.now(), console.registry.now())

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from dormouse.testing.model import ScriptedModel
     from dormouse.testing.person import Person
+    from dormouse.testing.seller import Seller
 
 __all__ = [
     "CHECKS",
@@ -32,6 +33,7 @@ __all__ = [
     "ComplianceTests",
     "Person",
     "ScriptedModel",
+    "Seller",
     "SentPayment",
     "TestAgent",
     "check_compliance",
@@ -47,6 +49,7 @@ _MODULE_OF = {
     **dict.fromkeys(["SentPayment", "TestAgent"], "agent"),
     "Person": "person",
     "ScriptedModel": "model",
+    "Seller": "seller",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

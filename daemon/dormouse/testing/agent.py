@@ -14,6 +14,7 @@ import anyio
 from dormouse.base.clock import HOUR
 from dormouse.base.errors import UsageError
 from dormouse.config.parsing import Changes, known_key
+from dormouse.config.sellers import WebService, read_service
 from dormouse.host.plugins import load_plugins
 from dormouse.host.skill_files import read_skill
 from dormouse.host.status import settings_of
@@ -27,7 +28,9 @@ from dormouse.testing.crashes import POST_KINDS, Step
 from dormouse.testing.machine import NAME
 from dormouse.testing.model import ScriptedModel
 from dormouse.testing.person import Person, as_msat
+from dormouse.testing.seller import Answer, Seller
 from dormouse.testing.stage import Stage
+from dormouse.testing.wallet import MemoryWallet
 from dormouse.work.mind.goals import NewGoal
 from dormouse.work.skills import shelf
 
@@ -53,7 +56,7 @@ class SentPayment:
     """A payment that left a test agent's wallet."""
 
     to: str
-    """The Lightning address of the person who got it, however the agent paid them; empty if it was nobody's."""
+    """The Lightning address of the person who got it, however the agent paid them, or a seller's URL; else empty."""
     sats: int
     """The amount, rounded down."""
 
@@ -181,6 +184,17 @@ class TestAgent:
         if link.name in taken:
             raise UsageError(f"Someone has the address {link.name} already.")
         return Person(self._stage, self._world.person(), link.name)
+
+    def seller(self, url: str, *, price_sats: int, answer: Answer) -> Seller:
+        """A service for it to buy at that URL. `answer` is the result, or a function of the inputs that gives it."""
+        if not isinstance(service := read_service(url), WebService):
+            raise UsageError("Give a URL. A seller on Nostr cannot be played.")
+        if service.url in self._world.web.sites:
+            raise UsageError(f"{service.url} has a seller already.")
+        wallet = MemoryWallet(self._world.clock, service.url)
+        self._world.web.sites[service.url] = seller = Seller(wallet, as_msat(price_sats), answer)
+        self._world.wallet.peers.append(wallet)
+        return seller
 
     def fund(self, sats: int) -> None:
         """Puts sats into its wallet, from nobody in particular."""

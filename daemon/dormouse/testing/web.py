@@ -25,7 +25,7 @@ class MemoryWeb:
         self.pages: dict[str, str] = {}
         self.feeds: dict[str, list[Entry]] = {}  # newest first
         self.files: dict[str, bytes] = {}  # as they are served
-        self.sites: dict[str, Callable[[WebRequest], Awaitable[Page]]] = {}  # that sell, by host
+        self.sites: dict[str, Callable[[WebRequest], Awaitable[Page]]] = {}  # that sell, by URL or host
         self.downloads: list[str] = []
         self.hooks: list[tuple[str, Mapping[str, Any]]] = []
 
@@ -61,7 +61,7 @@ class MemoryWeb:
 
     async def send(self, request: WebRequest) -> Page:
         await checkpoint()
-        if site := self.sites.get(urlsplit(request.url).netloc):
+        if site := self.sites.get(request.url) or self.sites.get(urlsplit(request.url).netloc):
             return await site(request)
         raise NoReplyError("cannot be reached")
 
