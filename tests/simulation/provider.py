@@ -44,7 +44,7 @@ class Provider(FakeRoutstr):
         )
 
     def loss_msat(self, life, until):
-        """What it has taken beyond its quotes, or for answers that never reached that life, less what it earned since."""
+        """What it took beyond its quotes, or for answers that never reached that life, less what it earned since."""
         since, loss_msat = max((at for at in self.trusted_at if at <= until), default=0), 0
         for call, msat in (each for each in self._charged if since <= each[0].at <= until):
             is_heard = call.number not in self.unanswered and call.at not in call.life.ends
