@@ -15,8 +15,11 @@ from tests.simulation.planted import FAULTS as LIGHTNING_FAULTS
 from tests.simulation.prices import PRICINGS
 from tests.simulation.run import CASHU, DISKS, KEPT, LIGHTNING, WALLETS, Case, run, sweep
 from tests.simulation.stories import STORIES
+from tests.simulation.trade import excuses as trade_excuses
+from tests.simulation.trade.planted import FAULTS as TRADE_FAULTS
+from tests.simulation.trade.scenario import STORIES as TRADE_STORIES
 
-FAULTS = LIGHTNING_FAULTS | ECASH_FAULTS
+FAULTS = LIGHTNING_FAULTS | ECASH_FAULTS | TRADE_FAULTS
 
 
 def _arguments():
@@ -28,8 +31,9 @@ def _arguments():
     parser.add_argument("--real-timers", action="store_true", help="leave the idle timers as they ship")
     parser.add_argument("--pricing", choices=PRICINGS, help="how thinking is paid for; else the seed decides")
     parser.add_argument("--wallet", choices=WALLETS, default=LIGHTNING, help="cashu runs shorter lives, on a mint")
+    parser.add_argument("--market", action="store_true", help="two agents trade for a day, among cheats")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
-    parser.add_argument("--story", choices=STORIES, help="run this short story instead")
+    parser.add_argument("--story", choices=STORIES | TRADE_STORIES, help="run this short story instead")
     parser.add_argument("--step", type=int, default=0, help="crash the story after this step")
     parser.add_argument("--disk", choices=DISKS, help="what becomes of the disk in that crash")
     parser.add_argument("--sweep", action="store_true", help="crash the stories after each step in turn")
@@ -40,6 +44,9 @@ def _arguments():
         parser.error("--seeds, --jobs and --days must be 1 or more")
     if arguments.wallet == CASHU and (arguments.story or arguments.sweep or arguments.pricing):
         parser.error("--wallet cashu has no stories, and thinks at the flat rate")
+    arguments.market |= arguments.story in TRADE_STORIES
+    if arguments.market and (arguments.wallet == CASHU or arguments.pricing or arguments.story in STORIES):
+        parser.error("the market has stories of its own, pays by Lightning, and thinks at the flat rate")
     return arguments
 
 
@@ -67,13 +74,17 @@ def _catch_planted(names):
 def main():
     asked = _arguments()
     if asked.planted:
-        return _catch_planted([asked.plant] if asked.plant else ECASH_FAULTS if asked.wallet == CASHU else FAULTS)
+        faults = ECASH_FAULTS if asked.wallet == CASHU else TRADE_FAULTS if asked.market else FAULTS
+        return _catch_planted([asked.plant] if asked.plant else faults)
     seeds = range(asked.seed, asked.seed + asked.seeds)
     if asked.sweep:
-        stories, disks = [asked.story] if asked.story else STORIES, [asked.disk] if asked.disk else DISKS
+        stories = [asked.story] if asked.story else TRADE_STORIES if asked.market else STORIES
+        disks = [asked.disk] if asked.disk else DISKS
         cases = [case for choice in product(stories, disks, seeds) for case in sweep(*choice, asked.pricing)]
     elif asked.wallet == CASHU:
         cases = [Case(seed, real_timers=asked.real_timers, wallet=CASHU) for seed in seeds]
+    elif asked.market and not asked.story:
+        cases = [Case(seed, real_timers=asked.real_timers, market=True) for seed in seeds]
     else:
         cases = [
             Case(seed, asked.days, asked.real_timers, asked.story, asked.step, asked.disk or KEPT, asked.pricing)
@@ -94,8 +105,9 @@ def main():
     for what in sorted(+totals):
         print(f"{totals[what]:>10,}  {what}")
     print("Excused:")
-    for excuse in [*excuses.ALL, *(ecash_excuses.ALL if asked.wallet == CASHU else ())]:
-        if asked.wallet == CASHU and excuse in excuses.ALL and not excused[excuse]:
+    own = ecash_excuses.ALL if asked.wallet == CASHU else trade_excuses.ALL if asked.market else []
+    for excuse in [*excuses.ALL, *own]:
+        if own and excuse in excuses.ALL and not excused[excuse]:
             continue
         print(f"{excused[excuse]:>10,}  {excuse}")
     print(f"{len(cases) - failed:,} passed, {failed:,} failed; {cpu_seconds / len(cases):.2f} CPU seconds a run")

@@ -13,7 +13,10 @@ from starlette.requests import Request
 from dormouse.base import scheduler
 from dormouse.base.clock import DAY, HOUR
 from dormouse.books import node_credit
+from dormouse.books.periods import Period
+from dormouse.config.parsing import in_force
 from dormouse.config.schedules import parse_schedule
+from dormouse.host import reporting
 from dormouse.host.plugins import load_plugins
 from dormouse.host.registry import Registry
 from dormouse.host.storefront import HostStorefront
@@ -24,7 +27,9 @@ from dormouse.nostr import kinds, nip44
 from dormouse.skills.file_format import from_json
 from dormouse.state import format as state_format
 from dormouse.state import manager
+from dormouse.store import agents
 from dormouse.web.hook_routes import HookRoutes
+from dormouse.work.buying import buyer
 from dormouse.work.mind import goals, reminders
 from dormouse.work.mind.meter import FRAMING_TOKENS
 from dormouse.work.skills import shelf
@@ -33,13 +38,14 @@ from dormouse.work.watches.written import NewWatch
 from tests.support.world import NAME
 
 STRETCHED_TIMERS = [(scheduler, "CLOCK_CHECK_SECONDS", HOUR)]
+INVOICE_READERS = [buyer]
 
 # What the operator and a zapper do.
 
 
-def add_goal(machine, text, schedule):
+def add_goal(machine, text, schedule, budget_sats=None):
     with machine.registry.changing(NAME) as tx:
-        goals.add(tx, text, int(machine.clock()), schedule=parse_schedule(schedule))
+        goals.add(tx, text, int(machine.clock()), schedule=parse_schedule(schedule), budget_sats=budget_sats or 0)
 
 
 def add_skill(machine, definition):
@@ -111,6 +117,14 @@ async def revive(machine, urls):
     return (await machine.revive(urls)).snapshot.position
 
 
+def whole_report(machine):
+    """As `dormouse report --json` gives it, from the agent's birth until now."""
+    now = int(machine.clock())
+    with machine.registry.reading(NAME) as tx:
+        settings = in_force(json.loads(agents.load(tx).settings))
+        return reporting.report(tx, settings, Period(0, now // DAY), now)
+
+
 async def zap_invoice(machine, amount_msat, request, checked):
     return await HostStorefront(machine.host).invoice(NAME, amount_msat, request, checked)
 
@@ -159,6 +173,8 @@ CREDIT_OF = "SELECT total(msat) FROM credits WHERE pubkey = ?"
 PAYMENTS = "SELECT payment_hash, state FROM payments"
 TOKENS_MADE = "SELECT reference FROM cashu_tokens"
 DAY_OF_OPEN_PAYMENT = "SELECT max(day) FROM payments WHERE payment_hash = ? AND state = 'open'"
+PUBKEY = "SELECT pubkey FROM agents"
+CLAIMED = "SELECT payment_hash FROM claims JOIN payments USING (id)"
 POSITION = "SELECT epoch, writer, number FROM agents"
 HAS_STOOD_DOWN = "SELECT stood_down FROM agents"
 IS_PAUSED = f"SELECT count(*) FROM memory WHERE key = '{PAUSED_KEY}' AND value = 'true'"

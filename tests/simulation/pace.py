@@ -40,7 +40,7 @@ def quickened(*, real_timers):
         patch.setattr(Seed, "secret_and_r", _once_for_each_counter(Seed.secret_and_r))
         invoices = _UnsignedInvoices()
         patch.setattr(wallet, "sign_invoice", invoices.make)
-        for module in (lnurl, zaps, checks):
+        for module in (lnurl, zaps, checks, *internals.INVOICE_READERS):
             patch.setattr(module, "parse_invoice", invoices.__getitem__)
         for module, name, seconds in () if real_timers else _STRETCHED:
             patch.setattr(module, name, seconds)

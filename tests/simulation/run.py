@@ -17,12 +17,15 @@ from tests.simulation.chance import seeded
 from tests.simulation.checks import CHECKS
 from tests.simulation.checks.answers import answers_by_message
 from tests.simulation.ecash import checks as ecash_checks
-from tests.simulation.ecash.market import Market
+from tests.simulation.ecash.market import Market as EcashMarket
 from tests.simulation.ecash.scenario import hours_of_trouble
 from tests.simulation.lives import Crash, Fate
 from tests.simulation.pace import quickened
 from tests.simulation.prices import FLAT, PRICINGS
 from tests.simulation.simulation import Report, Simulation
+from tests.simulation.trade import checks as trade_checks
+from tests.simulation.trade import scenario as trade_scenario
+from tests.simulation.trade.market import Market
 from tests.support.world import FaultyWorld
 
 MEMORY_DISK = "/dev/shm"
@@ -44,6 +47,11 @@ class Case:
     disk: str = KEPT  # cut: it loses what was not synced; stale: lost, while relays took no snapshot
     pricing: str | None = None  # by default flat in a story, and else each in turn by the seed
     wallet: str = LIGHTNING
+    market: bool = False  # two agents trade; a story of the market needs no such flag
+
+    @property
+    def is_market(self):
+        return self.market or self.story in trade_scenario.STORIES
 
     @property
     def command(self):
@@ -52,6 +60,8 @@ class Case:
             words += ["--wallet", CASHU, "--real-timers" * self.real_timers]
         elif self.story:
             words += ["--story", self.story, "--step", self.step, "--disk", self.disk]
+        elif self.market:
+            words += ["--market", "--real-timers" * self.real_timers]
         else:
             words += ["--days", self.days, "--real-timers" * self.real_timers]
         words += ["--pricing", self.pricing] if self.pricing else []
@@ -85,26 +95,35 @@ def sweep(story, disk, seed=0, pricing=None):
 async def _run(case, folder, report):
     with ExitStack() as stack:
         async with owned_tasks() as tasks:
-            pricing = case.pricing or (
-                FLAT if case.story or case.wallet == CASHU else PRICINGS[case.seed % len(PRICINGS)]
-            )
+            is_flat = case.story or case.wallet == CASHU or case.market
+            pricing = case.pricing or (FLAT if is_flat else PRICINGS[case.seed % len(PRICINGS)])
             sim = Simulation(FaultyWorld(folder, tasks), case.seed, pricing, report)
-            stack.enter_context(internals.watching_snapshots(sim.lives.note_snapshot))
-            stack.enter_context(closing(sim.lives))
-            _listen_to_log(sim, stack)
+            market = Market(sim, case.seed, report) if case.is_market else None
+            agents = market.agents if market else [sim]
+            stack.enter_context(internals.watching_snapshots((market or sim.lives).note_snapshot))
+            for each in agents:
+                stack.enter_context(closing(each.lives))
+            _listen_to_log(sim, report.note, stack)
+            live = _trade if market else _live_on_ecash if case.wallet == CASHU else _live_on_lightning
             with sim.scope:
-                await (_live_on_ecash if case.wallet == CASHU else _live_on_lightning)(sim, case)
-                sim.tell("ended")
-            sim.count("calls to the model", len(sim.model.calls))
-            sim.count("commits", sim.lives.commits)
+                await live(sim, case)
+                for each in agents:
+                    each.tell("ended")
+            for each in agents:
+                each.count("calls to the model", len(each.model.calls))
+                each.count("commits", each.lives.commits)
             sim.count("virtual hours", int(anyio.current_time() // 3600))
+
+
+def _set_crash(sim, case):
+    fate = Fate(disk_lost=case.disk in (LOST, STALE), power_cut=case.disk == CUT)
+    sim.lives.crash = Crash(case.step, fate) if case.step else None
 
 
 async def _live_on_lightning(sim, case):
     sim.checks = [check(sim) for check in CHECKS]
     if case.story:
-        fate = Fate(disk_lost=case.disk in (LOST, STALE), power_cut=case.disk == CUT)
-        sim.lives.crash = Crash(case.step, fate) if case.step else None
+        _set_crash(sim, case)
         await stories.short_story(sim, case.story, stale=case.disk == STALE)
     else:
         if case.seed % SEEDS_TO_A_PLUGIN == SEEDS_TO_A_PLUGIN - 1:
@@ -116,14 +135,25 @@ async def _live_on_lightning(sim, case):
 
 async def _live_on_ecash(sim, case):
     sim.checks = [check(sim) for check in ecash_checks.CHECKS]
-    sim.market = Market(sim, case.seed)
+    sim.market = EcashMarket(sim, case.seed)
     await hours_of_trouble(sim)
 
 
-def _listen_to_log(sim, stack):
+async def _trade(sim, case):
+    for each in sim.trade.agents:
+        each.checks = [check(each) for check in trade_checks.CHECKS]
+    if case.story:
+        _set_crash(sim, case)
+        await trade_scenario.short_story(sim.trade, case.story, stale=case.disk == STALE)
+    else:
+        await trade_scenario.day_of_trade(sim.trade)
+    await trade_scenario.calm_ending(sim.trade)
+
+
+def _listen_to_log(sim, note, stack):
     class Listener(logging.Handler):
         def emit(self, record):
-            sim.note(f"log: {record.getMessage()}")
+            note(f"log: {record.getMessage()}")
             sim.tell("logged", record)
 
     log, listener = logging.getLogger("dormouse"), Listener()

@@ -52,6 +52,7 @@ class Simulation:
         self.clock_jumps = []  # when, and what the daemon's clock showed then
         self.has_plugin = False
         self.market = None  # the mint and its customers, in a life on ecash
+        self.name = self.trade = self.other = None  # in the market: its name, the Market, and the other agent
         self.work = None  # the actions that faults of the machine interrupt, if not the usual ones
         self.is_calm = False
         self._faulty = set()

@@ -17,6 +17,9 @@ class Check:
     def prompted(self, messages):
         """The model is shown these."""
 
+    def worked(self, want):
+        """The model is asked for a step of a skill that a program has called."""
+
     def sent(self, sending):
         """The agent's wallet has taken a bill on."""
 
