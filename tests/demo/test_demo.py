@@ -20,7 +20,7 @@ from tests.support.terminal import at_a_terminal
 pytestmark = pytest.mark.real
 
 DEMO = [Path(sys.executable).with_name("dormouse"), "demo"]
-STEPS = ["spawn", "fund", "talk", "run low", "sleep", "zap", "wake", "sell", "lose the disk", "revive"]
+STEPS = ["spawn", "fund", "talk", "run low", "sleep", "zap", "wake", "sell", "hire", "lose the disk", "revive"]
 
 
 def demo(folder, *arguments, **variables):
@@ -71,8 +71,11 @@ def test_the_life_is_the_same_whatever_the_user_has_set(tmp_path):
     ]
     offer, result = replies(steps["sell"])
     assert offer.startswith("/add costs 50 play sats") and result == "42"
+    _, answer, books, _ = steps["hire"]["events"]
+    assert answer == {"from": "fern", "text": "128"}
+    assert books == {"act": "By their books, fern paid 50 sats and pip earned 50."}
     assert replies(steps["revive"]) == ["You're Ada."]
-    assert (life["tick_count"], steps["revive"]["events"][-1]["balance_sats"]) == (5, 850)
+    assert (life["tick_count"], steps["revive"]["events"][-1]["balance_sats"]) == (5, 900)
 
 
 def test_a_language_model_writes_the_replies_before_and_after_the_revival(chat_llama, tmp_path):
@@ -112,16 +115,16 @@ def test_at_a_terminal_one_can_talk_it_to_sleep_zap_it_awake_and_leave_with_ctrl
         terminal.read_until("you> ")
         assert "pip>" not in terminal.ask("  ")
         assert "pong [bold]hi" in terminal.ask("/ping [bold]hi")
-        for _ in range(7):
+        for _ in range(8):
             shown = terminal.ask("hello")
-        assert "Hibernating" in shown and "/zap 50 wakes it" in shown
+        assert "Hibernating" in shown and "/zap 100 wakes it" in shown
         assert "1 waiting" in terminal.ask("who am I?")
         assert "whole number" in terminal.ask("/zap lots")
         assert "Hibernating" in terminal.ask("/zap 1")
         shown = terminal.ask("/ZAP 2,000 sats")
-        assert "You're Ada." in shown and "Active  2,051 play sats" in shown
+        assert "You're Ada." in shown and "Active  2,001 play sats" in shown
         status = call(link, "/agents/pip").json()["status"]
-        assert (status["running"], status["play_money"], status["balance_sats"]) == (True, True, 2051)
+        assert (status["running"], status["play_money"], status["balance_sats"]) == (True, True, 2001)
         os.write(terminal.descriptor, b"\x04")
         terminal.read_until("Nothing was kept")
         assert (terminal.process.wait(60), os.listdir(tmp_path)) == (0, [])

@@ -10,7 +10,7 @@ from rich.text import Text
 from dormouse.base.text import printable
 from dormouse.cli.cards import runway_text, sats_text
 from dormouse.lifecycle import LifecycleState
-from dormouse.sandbox.stage import NAME, Status
+from dormouse.sandbox.stage import NAME, NEIGHBOUR, Status
 
 MAX_WIDTH = 100  # longer lines are hard to read
 MARGIN = len("lose the disk") + 2
@@ -95,7 +95,7 @@ class Screen:
 
 
 def _speaker(name: str) -> Text:
-    return Text(f"{name}> ", "bold yellow" if name == NAME else "bold blue")
+    return Text(f"{name}> ", "bold yellow" if name in (NAME, NEIGHBOUR) else "bold blue")
 
 
 class Record:

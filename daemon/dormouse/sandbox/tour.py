@@ -7,8 +7,10 @@ from typing import Protocol
 
 from dormouse.base.clock import DAY
 from dormouse.config.values import MAX_SATS
-from dormouse.sandbox.stage import NAME, Stage, Status
+from dormouse.sandbox.stage import NAME, NEIGHBOUR, Stage, Status
+from dormouse.skills.graph import INPUT, OUTPUT, Block, End, Link, Skill
 from dormouse.skills.templates import TEMPLATES
+from dormouse.store.agents import MSAT_PER_SAT
 
 TICK_SATS = 100
 FUND_SATS = 400
@@ -23,6 +25,7 @@ SETTINGS = {
     "schedule.heartbeat_seconds": DAY,
     "limits.daily_sats": MAX_SATS,
     "model.max_tokens": 200,
+    "market.sell": ["nostr"],
     "owner.alerts": False,  # they come in their own time, which in a life of seconds is a step too late
 }
 
@@ -102,6 +105,9 @@ class Tour:
         await step("sell", f"You give it a skill that adds numbers, for {PRICE_SATS} sats a run. Bob tries it.")
         await self._sell()
 
+        await step("hire", f"A second agent, {NEIGHBOUR}, cannot add. To double a number, it hires {NAME} over Nostr.")
+        await self._hire()
+
     async def _sell(self) -> None:
         stage, audience, order = self._stage, self._audience, "/add 19 23"
         stage.offer(replace(TEMPLATES["Calculator"], name="add", price_sats=PRICE_SATS))
@@ -115,6 +121,30 @@ class Tour:
             audience.message(NAME, text)
         self.show_outcome()
 
+    async def _hire(self) -> None:
+        stage, audience, order = self._stage, self._audience, "/double 64"
+        owner = await stage.add_neighbour({"owner.alerts": False}, ZAP_SATS)
+        stage.offer(_doubling(f"{stage.npub}/add"), NEIGHBOUR)
+        audience.message("you", order)
+        await stage.say(order, owner, NEIGHBOUR)
+        for text in owner.unread():
+            audience.message(NEIGHBOUR, text)
+        spent_sats = stage.report(NEIGHBOUR).costs_msat // MSAT_PER_SAT
+        earned_sats = stage.report(NAME).by_channel()["mcp"] // MSAT_PER_SAT
+        audience.act(f"By their books, {NEIGHBOUR} paid {spent_sats} sats and {NAME} earned {earned_sats}.")
+        self.show_outcome()
+
     async def _say(self, text: str) -> None:
         self._audience.message("you", text)
         await self._stage.say(text)
+
+
+def _doubling(target: str) -> Skill:
+    buy = Block("buy", "buy", config={"target": target, "max_sats": str(PRICE_SATS), "inputs": "a, b"})
+    links = [Link(End("number", "value"), End("buy", port)) for port in ("a", "b")]
+    return Skill(
+        "double",
+        "Doubles a number",
+        (Block("number", INPUT, "number"), buy, Block("result", OUTPUT, "result")),
+        (*links, Link(End("buy", "result"), End("result", "value"))),
+    )
