@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.wallets.base import Outcome, Payment, PayState
 
@@ -20,17 +21,20 @@ def add(tx: Tx, payment: Payment) -> bool:
     return tx.insert("play_payments", row, on_conflict="IGNORE")
 
 
-def send(tx: Tx, payment: Payment, *, to_self: bool) -> Outcome:
-    """Checks the balance and takes the money in one step. Sending twice takes it once."""
+def send(tx: Tx, payment: Payment, payee: Tx | None, memo: str) -> Outcome:
+    """Checks the balance and moves the money in one step. Sending twice moves it once. `memo` is for the payee."""
     if has_sent(tx, payment.payment_hash):
         return Outcome(PayState.SETTLED)
-    if has_received(tx, payment.payment_hash):
+    if has_received(payee or tx, payment.payment_hash):
         return Outcome(PayState.FAILED, words="Someone else has paid that invoice.")
     if balance_msat(tx) + payment.amount_msat < 0:
         return Outcome(PayState.FAILED, words="There is too little play money. Add some with `dormouse fund`.")
     add(tx, payment)
-    if to_self:
+    if payee is tx:
         add(tx, replace(payment, amount_msat=-payment.amount_msat))
+    elif payee:
+        add(payee, replace(payment, amount_msat=-payment.amount_msat, memo=memo))
+        agents.raise_revision(payee)  # which has it read its wallet
     return Outcome(PayState.SETTLED)
 
 

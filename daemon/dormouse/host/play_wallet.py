@@ -13,6 +13,7 @@ from dormouse.base.scheduler import Tasks
 from dormouse.host import play_payments
 from dormouse.lightning.invoices import Invoice, Network, parse_invoice
 from dormouse.store import agents
+from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import PLAY_MEMO, Outcome, Payment, PayState, Wallet, WalletInfo
 from dormouse.wallets.checks import check_invoice_request, cut_memo, hash_of, opaque_id
@@ -57,6 +58,19 @@ def _node_key(seed: bytes) -> bytes:
     return sha256(b"node" + seed).digest()
 
 
+def _is_made_by(pubkey: str, invoice: Invoice) -> bool:
+    return invoice.payee == PrivateKey(_node_key(bytes.fromhex(pubkey))).public_key.format().hex()
+
+
+def _payee_of(tx: Tx, invoice: Invoice) -> Tx | None:
+    """The agent itself, or one of its home that the memo names."""
+    sql = "SELECT id, pubkey FROM agents WHERE id = :agent OR instr(:memo, name)"
+    for agent_id, pubkey in tx.rows(sql, memo=invoice.description or ""):
+        if _is_made_by(pubkey, invoice):
+            return tx if agent_id == tx.agent else Tx(tx.db, agent_id)
+    return None
+
+
 class PlayWallet:
     def __init__(self, store: AgentStore, clock: Clock) -> None:
         self._store = store
@@ -85,7 +99,7 @@ class PlayWallet:
         return "" if await self._store.read(play_payments.has_received, payment_hash) else None
 
     async def pay(self, invoice: Invoice) -> Outcome:
-        """The amount leaves the play balance and reaches nobody, unless the invoice is this wallet's own."""
+        """The amount leaves the play balance and reaches nobody, unless an agent of this home made the invoice."""
         now = int(self._clock())
         if await self._store.read(play_payments.has_sent, invoice.payment_hash):
             return Outcome(PayState.SETTLED)
@@ -93,8 +107,9 @@ class PlayWallet:
             return Outcome(PayState.FAILED, words="Play money pays only regtest invoices, which start with lnbcrt.")
         if invoice.amount_msat is None or invoice.expires_at <= now:
             return Outcome(PayState.FAILED, words="The invoice has expired or names no amount. Ask for another.")
+        memo = invoice.description or PLAY_MEMO
         payment = Payment(invoice.payment_hash, -invoice.amount_msat, 0, now, PLAY_MEMO)
-        outcome = await self._store.write(play_payments.send, payment, to_self=await self._is_own(invoice))
+        outcome = await self._store.write(lambda tx: play_payments.send(tx, payment, _payee_of(tx, invoice), memo))
         self._note_moved()
         return outcome
 
@@ -136,7 +151,7 @@ class PlayWallet:
         return _node_key(bytes.fromhex((await self._store.read(agents.load)).pubkey))
 
     async def _is_own(self, invoice: Invoice) -> bool:
-        return invoice.payee == PrivateKey(await self._node()).public_key.format().hex()
+        return _is_made_by((await self._store.read(agents.load)).pubkey, invoice)
 
 
 def play_wallet(wallet: Wallet) -> PlayWallet:
