@@ -91,6 +91,15 @@ class Dispatcher:
         store.subscribe(UnderWay, lambda event: self._waitlist.pass_on(event.sender))
         outbox_has_room.observe(self._start_turns)
 
+    @property
+    def rates(self) -> tuple[PerMinuteEach, PerMinute]:
+        """They outlast an agent that is put away and loaded again within their minute."""
+        return self._each_sender, self._all_free
+
+    @rates.setter
+    def rates(self, rates: tuple[PerMinuteEach, PerMinute]) -> None:
+        self._each_sender, self._all_free = rates
+
     @cached_property
     def _delays(self) -> delays.Delays:
         return delays.Delays(self._store, self._tasks)
