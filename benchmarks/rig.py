@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.support.real.relays import Relay
 from tests.support.real.server import Server
+from tests.support.real.strict_relay import StrictRelay
 from tests.support.real.tools import bare_environment
 
 DORMOUSE = Path(sys.executable).with_name("dormouse")
@@ -44,6 +45,17 @@ def stage() -> Iterator[tuple[Path, Relay]]:
         tempfile.TemporaryDirectory(prefix="dormouse-bench-") as folder,
         tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory,  # so that the relay's disk is not what is timed
         Relay(Path(in_memory), "rust-nostr", fast=True) as relay,
+    ):
+        yield Path(folder), relay
+
+
+@contextmanager
+def strict_stage(*, auth: bool = False) -> Iterator[tuple[Path, StrictRelay]]:
+    """The same, with strfry's default limits. Their front adds a hop, so `stage` is the one for timing a reply."""
+    with (
+        tempfile.TemporaryDirectory(prefix="dormouse-bench-") as folder,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as in_memory,
+        StrictRelay(Path(in_memory), auth=auth) as relay,
     ):
         yield Path(folder), relay
 
