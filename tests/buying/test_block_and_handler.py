@@ -76,30 +76,17 @@ async def test_runs_that_fail_after_their_purchase_cannot_drain_it(world):
     assert sum(paid(world)) == 2000 // 4 and "too much has been lost" in customer.texts()[-1]
 
 
+@pytest.mark.parametrize("status", [422, 503])
 @in_world
-async def test_a_customers_bad_input_does_not_close_the_skill_to_others(world):
-    shop = await live_by_a_shop(world, TRUSTED)
-    install(world, hire())
-    shop.once_paid = [page(422)] * 2
-    await order(world, vandal := world.person(), "/hire 1")
-    await say(vandal, "/hire 2")
-    assert "not allowed here" in await say(vandal, "/hire 3")
-    assert (paid(world), len(world.owner.texts())) == ([5, 5], 1)
-    assert await order(world, world.person(), "/hire why") == await say(world.owner, "/hire how") == "because"
-
-
-@pytest.mark.parametrize(("status", "payments"), [(422, 2), (503, 1)])
-@in_world
-async def test_a_seller_who_fails_every_customer_is_not_paid_for_ever(world, monkeypatch, status, payments):
-    monkeypatch.setattr(claims, "REJECTIONS_PER_DAY", 2)
+async def test_a_seller_who_fails_one_customer_is_not_paid_for_the_next(world, monkeypatch, status):
     monkeypatch.setattr(buyer, "FAILING_SECONDS", 0)
     shop = await live_by_a_shop(world, TRUSTED)
     install(world, hire())
     shop.once_paid = [page(status)] * 99
-    for number in range(payments + 1):
+    for number in range(2):
         await order(world, world.person(), f"/hire {number}")
         await anyio.sleep(10)
-    assert len(paid(world)) == payments
+    assert paid(world) == [5]
 
 
 @in_world

@@ -21,7 +21,6 @@ CREATE TABLE claims (
     created_at INTEGER NOT NULL,
     result TEXT,
     problem TEXT,
-    is_excused INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (agent, id)
 );
 ALTER TABLE payments ADD COLUMN preimage TEXT NOT NULL DEFAULT '';

@@ -17,7 +17,6 @@ from dormouse.books.payments import OPEN, SETTLED, Intent, Purpose
 from dormouse.books.purchases import PaymentRefusedError, Purchase
 from dormouse.config.identity import Identity
 from dormouse.config.sellers import NostrService, WebService, read_service
-from dormouse.config.senders import is_stranger
 from dormouse.jobs import notices
 from dormouse.lightning.invoices import Invoice, parse_invoice
 from dormouse.skills.limits import MAX_VALUE_CHARS
@@ -47,8 +46,6 @@ WORDS_CHARS = 500
 
 _CUT = f"\n[The rest is cut off: a result has at most {MAX_VALUE_CHARS:,} characters.]"
 _NO_PROOF = " The wallet gave no preimage, which this seller may need as proof."
-_SHUNNED = "I will not pay them again without your approval"
-_EXCUSED = "A stranger chose the inputs, so I go on buying there unless it happens often"
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -213,23 +210,19 @@ class Buyer:
         if not isinstance(error, SellerError):
             return Bought(None, intent, "No relay answered, so the result could not be fetched.")
         problem = str(error) + _NO_PROOF * (not has_proof and isinstance(read_service(claim.target), WebService))
-        is_excused = not isinstance(error, NotYetError) and is_stranger(claim.sender, self._identity.settings)
-        await self._store.write(self._remember, claim, problem, is_excused)
+        await self._store.write(self._remember, claim, problem)
         self._identity.log.warning("%s was paid and did not deliver. %s", claim.seller, problem)
         return Bought(None, intent, problem, printable_line(error.words, WORDS_CHARS))
 
-    def _remember(self, tx: Tx, claim: Claim, problem: str, is_excused: bool) -> None:
-        now = self._store.now()
+    def _remember(self, tx: Tx, claim: Claim, problem: str) -> None:
         is_news = claim.seller not in claims.undelivered_sellers(tx)
-        if is_excused:
-            is_news &= not claims.rejected_senders(tx, claim.seller, now)
-        claims.note_problem(tx, claim.id, problem, is_excused=is_excused)
+        claims.note_problem(tx, claim.id, problem)
         if is_news and claim.cause:  # a command's user has just been told
             text = (
                 f"I paid {wording.sats(claim.amount_msat / MSAT_PER_SAT, self._identity.settings)} to {claim.seller}, "
-                f"and got nothing. {problem} {_EXCUSED if is_excused else _SHUNNED}: see /purchases."
+                f"and got nothing. {problem} I will not pay them again without your approval: see /purchases."
             )
-            notices.tell_owner(tx, self._identity, text, {"event": "undelivered"}, now)
+            notices.tell_owner(tx, self._identity, text, {"event": "undelivered"}, self._store.now())
 
 
 def _take_up(tx: Tx, purchase: Purchase, fingerprint: str) -> Claim | None:

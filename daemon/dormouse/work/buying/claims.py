@@ -1,22 +1,18 @@
 """What sellers owe the agent. A claim is stored with the intent to pay, and ends when the asker has the result.
 
 One with a `problem` is the memory of a seller who did not deliver. It stays until they do, or the owner forgives them.
-It is excused if the seller rejected a stranger's inputs, or any customer could have a seller shunned.
 """
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from dormouse.base.clock import DAY
 from dormouse.base.errors import NotFoundError
 from dormouse.books.payments import Purpose
 from dormouse.config.sellers import Service, read_seller
 from dormouse.config.senders import OPERATOR
 from dormouse.store.connection import Tx
 
-REJECTIONS_PER_DAY = 10  # by one seller, of all strangers' inputs
-REJECTIONS_PER_STRANGER = 2
 UNPAID_KEPT = 5  # of each seller, since a payment that failed may yet settle
 
 
@@ -35,7 +31,6 @@ class Claim:
     created_at: int
     result: str | None = None
     problem: str | None = None  # in our own words
-    is_excused: bool = False
 
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Claim))} FROM claims WHERE agent = :agent"
@@ -91,9 +86,8 @@ def note_result(tx: Tx, claim_id: str, result: str) -> None:
     _update(tx, "result = :result, problem = NULL", id=claim_id, result=result)
 
 
-def note_problem(tx: Tx, claim_id: str, problem: str, *, is_excused: bool) -> None:
-    changes = "problem = iif(result IS NULL, :problem, NULL), is_excused = :is_excused"
-    _update(tx, changes, id=claim_id, problem=problem, is_excused=is_excused)
+def note_problem(tx: Tx, claim_id: str, problem: str) -> None:
+    _update(tx, "problem = iif(result IS NULL, :problem, NULL)", id=claim_id, problem=problem)
     tx.save(at_once=True)
 
 
@@ -108,19 +102,8 @@ def close(tx: Tx, claim_id: str) -> None:
 
 
 def undelivered_sellers(tx: Tx) -> set[str]:
-    sql = "SELECT seller FROM claims WHERE agent = :agent AND problem NOT NULL AND NOT is_excused"
+    sql = "SELECT seller FROM claims WHERE agent = :agent AND problem NOT NULL"
     return {seller for (seller,) in tx.rows(sql)}
-
-
-def rejected_senders(tx: Tx, seller: str, now: int) -> list[str]:
-    """One for each excused failure of the last 24 hours."""
-    sql = f"SELECT sender FROM claims WHERE {_OWED_BY} AND is_excused AND created_at > :since"
-    return [sender for (sender,) in tx.rows(sql, seller=seller, since=now - DAY)]
-
-
-def is_rejected_too_often(tx: Tx, seller: str, stranger: str, now: int) -> bool:
-    senders = rejected_senders(tx, seller, now)
-    return len(senders) >= REJECTIONS_PER_DAY or senders.count(stranger) >= REJECTIONS_PER_STRANGER
 
 
 def owes(tx: Tx, service: Service) -> bool:
@@ -153,5 +136,5 @@ def forget(tx: Tx, people: Collection[str]) -> int:
 def prune(tx: Tx) -> None:
     """After the payments have been pruned."""
     is_old = f"agent = :agent AND NOT EXISTS ({_PAYMENT})"
-    tx.execute(f"DELETE FROM claims WHERE {is_old} AND (problem IS NULL OR is_excused)")
+    tx.execute(f"DELETE FROM claims WHERE {is_old} AND problem IS NULL")
     tx.execute(f"{_ERASE} WHERE {is_old} AND ticket != ''")

@@ -11,7 +11,7 @@ from dormouse.books.payments import Purpose
 from dormouse.books.purchases import OnReserve, Purchase
 from dormouse.books.seller_allowances import PastAllowanceError, allowance_for
 from dormouse.config.identity import Identity
-from dormouse.config.senders import OPERATOR, is_stranger, is_watch
+from dormouse.config.senders import OPERATOR, is_watch
 from dormouse.jobs.rights import OWNER, PUBLIC_ACTS, Act
 from dormouse.jobs.seams import Messenger
 from dormouse.store import agents
@@ -63,10 +63,9 @@ class Approver:
             return await self._performer.perform(action, key, job.id)
         allowance = allowance_for(service, self._identity.settings)
         left_msat = await store.read(allowance.left_msat, store.now()) if allowance else None
-        owes = await store.read(claims.owes, service)
-        if not owes and is_stranger(job.sender, self._identity.settings):
-            owes = await store.read(claims.is_rejected_too_often, service.seller, job.sender, store.now())
-        situation = replace(tick.situation, seller_left_msat=left_msat, seller_owes=owes)
+        situation = replace(
+            tick.situation, seller_left_msat=left_msat, seller_owes=await store.read(claims.owes, service)
+        )
         tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
         on_reserve = allowance.check if allowance and policy.is_on_allowance(situation) else None
         try:
