@@ -1,29 +1,93 @@
-"""Measures one `dormouse run` with many agents: start, memory, idle CPU, replies and stop."""
+"""Measures one `dormouse run` with many agents: start, memory, idle CPU, replies, waking and stop."""
 
 import argparse
 import random
+import sqlite3
 import statistics
+import tempfile
 import time
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
+from benchmarks import released
+from benchmarks.copies import add_copies
+from benchmarks.fleet_traffic import busy_reply_seconds, first_reply_seconds, zap_seconds
 from benchmarks.homes import add_history, make_home
-from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, stage
+from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table
 from benchmarks.traffic import reply_seconds
 from dormouse.base.scheduler import CHORES_PER_SECOND
+from dormouse.config.secrets import read_secrets
 from dormouse.config.settings import StateSection
-from dormouse.host.registry import Registry
+from dormouse.host.home import Home
+from dormouse.host.room import Room
 from dormouse.nostr import kinds
-from tests.support.real.lnbits import Lnbits
+from dormouse.nostr.keys import Keys
+from tests.support.real.lnbits import Lnbits, Wallet
+from tests.support.real.relays import Relay
 
-CHORES_EACH = 2  # after a start, every agent takes a turn to save and one to prune
+STRFRY_LIMITS = {"max_subscriptions": 20, "max_limit": 500}
+COPIED_FROM = 20_000  # agents, past which most are copies
+ORIGINALS = 100
+CHORES_EACH = 2  # after a start, every agent that stays loaded takes a turn to save and one to prune
 AUDITS_EACH = 2  # a state with a history is read back in turn too, and again if the relay hung up
-LATE_SECONDS = 300
+LATE_SECONDS = 900
 AGENTS_PINGED = 5
 PINGS_EACH = 6
+FIRST_REPLIES = 11
+DORMANT = 3
+BUSY_SHARE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    folder: Path
+    url: str
+    lnbits: Lnbits | None
+    options: argparse.Namespace
+    is_release: bool
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
+
+    def puts_away(self, count: int) -> bool:
+        return count > Room().few and not (self.is_release or self.options.auth)
+
+    def value(self, sql: str, *values: object) -> int:
+        with closing(sqlite3.connect(Home(self.home).database, timeout=60)) as db:
+            return int(db.execute(sql, values).fetchone()[0])
+
+    def daemon(self, count: int) -> Subject:
+        return (
+            released.daemon(self.folder, count) if self.is_release else Subject(self.folder, [DORMOUSE, "run"], count)
+        )
+
+
+@contextmanager
+def scene(options: argparse.Namespace, *, is_release: bool) -> Iterator[Scene]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dormouse-bench-")))
+        in_memory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))  # its disk is not timed
+        relay = stack.enter_context(
+            Relay(in_memory, "rust-nostr", fast=True, auth=options.auth and "dm", **STRFRY_LIMITS)
+        )
+        lnbits = stack.enter_context(Lnbits(folder / "lnbits")) if options.lnbits else None
+        yield Scene(folder, relay.url, lnbits, options, is_release)
+
+
+def seconds_until(condition: Callable[[], object], every: float = 0.2) -> float:
+    began = time.perf_counter()
+    while not condition():
+        if time.perf_counter() - began > LATE_SECONDS:
+            raise RuntimeError("The daemon did not get there in time.")
+        time.sleep(every)
+    return time.perf_counter() - began
 
 
 def settling_seconds(count: int, window_seconds: float, *, has_history: bool) -> float:
-    """How long after a start the window opens, so that it holds none of the work that a start leaves behind.
+    """For agents that stay loaded: how long after a start the work is done that it leaves behind.
 
     One `state.save_seconds` on, each agent takes a last turn, to see whether anything changed during its first save.
     A small fleet is measured before that, and a large one after.
@@ -33,50 +97,117 @@ def settling_seconds(count: int, window_seconds: float, *, has_history: bool) ->
     return seconds if seconds + window_seconds < save_seconds else max(seconds, save_seconds) + round_seconds
 
 
-def idle_share(subject: Subject, count: int, options: argparse.Namespace) -> float:
-    seconds = min(options.idle_seconds, max(10, count // 10))
-    time.sleep(settling_seconds(count, seconds, has_history=bool(options.history)))
-    registry = Registry(subject.server.folder / "home")
-    for _ in range(LATE_SECONDS):  # on a busy machine the turns slip
-        if all(agent.saved_at for agent in registry.list_all()):
-            break
-        time.sleep(1)
+def idle_share(at: Scene, subject: Subject, count: int) -> float:
+    seconds = min(at.options.idle_seconds, max(10, count // 10))
+    if at.puts_away(count):
+        time.sleep(5 + count / 4000)  # for their reports to be written
+    else:
+        time.sleep(settling_seconds(count, seconds, has_history=bool(at.options.history)))
     cpu_before = subject.cpu_seconds()
     time.sleep(seconds)
     return (subject.cpu_seconds() - cpu_before) / seconds
 
 
-def measure(count: int, options: argparse.Namespace) -> dict[str, str]:
-    with stage() as (folder, relay), Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits:
-        url = relay.url
-        everyone = make_home(folder / "home", count, url, lnbits)
-        add_history(folder / "home", options.history)
-        subject = Subject(folder, [DORMOUSE, "run"], listeners=count)
-        with subject:
-            results = {"All listening, first start": f"{subject.start_seconds:.1f} s"}
+def peak_mib(subject: Subject) -> str:
+    status = dict(line.split(":") for line in Path(f"/proc/{subject.pid}/status").read_text().splitlines())
+    return f"{int(status['VmHWM'].split()[0]) / 1024:.0f} MiB"
+
+
+def median_ms(seconds: Sequence[float]) -> str:
+    return f"{statistics.median(seconds) * 1000:.1f} ms"
+
+
+def first_start(at: Scene, count: int) -> dict[str, str]:
+    with at.daemon(count) as subject:
+        results = {"First start: all listening": f"{subject.start_seconds:.1f} s"}
+        if at.puts_away(count):
+            seconds = seconds_until(lambda: at.value("SELECT count(*) FROM away") >= count * 0.99)
+            results["First start: all saved and put away"] = f"{subject.start_seconds + seconds:.1f} s"
+        results["First start: CPU"] = f"{subject.cpu_seconds():.1f} s"
+        results["First start: most memory"] = peak_mib(subject)
+        results["First start: sockets lost"] = str(subject.server.log().count(f"Relay {at.url}: "))
+    return results | {"Stop after it": f"{subject.stop_seconds:.1f} s"}
+
+
+def payment_seconds(at: Scene, agent: Keys) -> float:
+    """From asking LNbits to pay an agent that has no money, until the daemon has stored that it is awake."""
+    assert at.lnbits
+    number = at.value("SELECT id - 1 FROM agents WHERE pubkey = ?", agent.pubkey)
+    key = read_secrets(Home(at.home).secrets_file(f"agent-{number}")).lnbits_key
+    payer = at.lnbits.new_wallet()
+    at.lnbits.credit(payer, 200_000)
+    invoice = at.lnbits.invoice(Wallet("", key, key), 100_000)
+    began = time.perf_counter()
+    at.lnbits.pay(payer, invoice)
+    seconds_until(lambda: at.value("SELECT state = 'active' FROM agents WHERE pubkey = ?", agent.pubkey), 0.01)
+    return time.perf_counter() - began
+
+
+def replies(at: Scene, subject: Subject, funded: list[Keys], dormant: list[Keys]) -> dict[str, str]:
+    count, results = len(funded) + len(dormant), {}
+    some = random.sample(funded, min(len(funded), FIRST_REPLIES))
+    if at.puts_away(count):
+        results["First reply, put away"] = median_ms([first_reply_seconds(at.url, keys.pubkey) for keys in some])
+    results["First reply, loaded"] = median_ms([first_reply_seconds(at.url, keys.pubkey) for keys in some])
+    pinged = [reply_seconds(at.url, keys.pubkey, kinds.LEGACY_DM, PINGS_EACH) for keys in some[:AGENTS_PINGED]]
+    results["Later replies"] = median_ms([each for seconds in pinged for each in seconds])
+    if at.lnbits:
+        results["Woken by a payment"] = median_ms([payment_seconds(at, keys) for keys in dormant])
+    elif not (at.is_release or at.options.auth):
+        results["Woken by a zap, to its thanks"] = median_ms([zap_seconds(at.url, at.home, keys) for keys in dormant])
+    busy, cpu_before = random.sample(funded, max(1, int(count * BUSY_SHARE))), subject.cpu_seconds()
+    seconds = sorted(busy_reply_seconds(at.url, busy, at.options.busy_seconds))
+    results["1% busy: reply, median"] = median_ms(seconds)
+    results["1% busy: reply, p95"] = median_ms([seconds[len(seconds) * 95 // 100]])
+    results["1% busy: CPU"] = f"{(subject.cpu_seconds() - cpu_before) / at.options.busy_seconds:.1%}"
+    return results | {"1% busy: most memory": peak_mib(subject)}
+
+
+def measure(count: int, options: argparse.Namespace, *, is_release: bool = False) -> dict[str, str]:
+    with scene(options, is_release=is_release) as at:
+        made = ORIGINALS if count > COPIED_FROM else count
+        dormant = min(DORMANT, made - 1)
+        if is_release:
+            everyone = released.make_home(at.home, made, at.url, at.lnbits)
+        else:
+            everyone = make_home(at.home, made, at.url, at.lnbits, dormant=dormant)
+            add_history(at.home, options.history)
+        results = first_start(at, made)
+        if made < count:
+            everyone += add_copies(at.home, everyone[-1], count - made, at.url)
+            results = {}
+        with at.daemon(count) as subject:
+            results["Restart: all listening"] = f"{subject.start_seconds:.1f} s"
+            results["Restart: CPU"] = f"{subject.cpu_seconds():.1f} s"
             if not options.no_idle:
-                results["CPU, idle"] = f"{idle_share(subject, count, options):.2%}"
-            results["Memory"] = f"{subject.resident_mib():.0f} MiB"
-            results["File descriptors"] = f"{descriptors(subject.pid)}"
-            pinged = random.sample(everyone, min(count, AGENTS_PINGED))
-            seconds = [each for keys in pinged for each in reply_seconds(url, keys.pubkey, kinds.LEGACY_DM, PINGS_EACH)]
-            results["NIP-04 reply, median"] = f"{statistics.median(seconds) * 1000:.1f} ms"
-        results["Stop"] = f"{subject.stop_seconds:.1f} s"
-        with subject:
-            results["All listening, restart"] = f"{subject.start_seconds:.1f} s"
-            results["CPU until then"] = f"{subject.cpu_seconds():.1f} s"
-    return results
+                results["Idle: CPU"] = f"{idle_share(at, subject, count):.2%}"
+            results["Idle: memory"] = f"{subject.resident_mib():.0f} MiB"
+            results["Idle: file descriptors"] = f"{descriptors(subject.pid)}"
+            results |= replies(at, subject, everyone[dormant:], everyone[:dormant])
+        return results | {"Stop": f"{subject.stop_seconds:.1f} s"}
 
 
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--agents", type=positive, nargs="+", default=[10, 100, 1000], help="the sizes of fleet")
     parser.add_argument("--idle-seconds", type=positive, default=60, help="the longest that idle CPU is watched")
+    parser.add_argument("--busy-seconds", type=positive, default=60, help="how long 1%% of the agents are kept busy")
     parser.add_argument("--history", type=int, default=0, help="answered messages that each agent has stored")
-    parser.add_argument("--no-idle", action="store_true", help="do not wait for the work that follows a start")
+    parser.add_argument("--no-idle", action="store_true", help="do not measure idle CPU")
     parser.add_argument("--lnbits", action="store_true", help="give each agent a wallet on one real LNbits")
+    parser.add_argument("--auth", action="store_true", help="have the relay demand AUTH for gift wraps")
+    parser.add_argument("--release", action="store_true", help=f"add a column for {released.COMMIT} beside each")
     options = parser.parse_args()
-    print_table("Agents", {f"{count:,}": measure(count, options) for count in options.agents})
+    if min(options.agents) < 2:
+        parser.error("a fleet has 2 agents or more")
+    if max(options.agents) > COPIED_FROM and (options.lnbits or options.auth or options.release or options.history):
+        parser.error(f"above {COPIED_FROM:,} agents, --lnbits, --auth, --release and --history are not offered")
+    columns = {}
+    for count in options.agents:
+        columns[f"{count:,}"] = measure(count, options)
+        if options.release:
+            columns[f"{count:,} at {released.COMMIT}"] = measure(count, options, is_release=True)
+    print_table("Agents", columns)
 
 
 if __name__ == "__main__":

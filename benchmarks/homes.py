@@ -9,6 +9,7 @@ from dormouse.config.secrets import FORMAT_VERSION
 from dormouse.config.settings_file import write_settings
 from dormouse.host import play_payments
 from dormouse.host.home import Home
+from dormouse.lifecycle import LifecycleState
 from dormouse.nostr.keys import Keys
 from dormouse.store import agents
 from dormouse.store.connection import Tx, transaction
@@ -36,8 +37,11 @@ _FILLS = (
 )
 
 
-def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = None) -> list[Keys]:
-    """Funded agents on play money, or unfunded ones on `lnbits`. Their heartbeats lie all over the period."""
+def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = None, *, dormant: int = 0) -> list[Keys]:
+    """Funded agents on play money, or unfunded ones on `lnbits`. Their heartbeats lie all over the period.
+
+    The first few are `dormant`, and have no money.
+    """
     home, now = Home.open(path), int(time.time())
     wallet = {"wallet.kind": "lnbits", "wallet.url": lnbits.url} if lnbits else {"wallet.kind": "play"}
     written = apply({}, {"nostr.relays": [relay_url], **wallet, **LIFTED_LIMITS})
@@ -50,7 +54,10 @@ def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = No
             name = f"agent-{number}"
             tx = agents.create(db, name, keys.pubkey, json.dumps(written), now=now, horizon=now - 60)
             agents.update(tx, key_shown=True, next_beat_at=now + period - period * number // count)
-            play_payments.add(tx, Payment(keys.pubkey, FUNDS_MSAT, 0, now, "play money"))
+            if number < dormant:
+                agents.update(tx, state=LifecycleState.DORMANT)
+            else:
+                play_payments.add(tx, Payment(keys.pubkey, FUNDS_MSAT, 0, now, "play money"))
             (home.agents / name).mkdir()
             home.settings_file(name).write_text(settings_text)
             secrets = {"version": FORMAT_VERSION, "nsec": keys.nsec()}

@@ -1,6 +1,7 @@
 """When routine work happens, for all the agents of one process. A time in here is all that an idle agent costs."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
 from contextvars import Context, copy_context
@@ -24,13 +25,14 @@ SEALS_TO_A_COMMIT = 4  # urgent ones take no turn, and other work must not queue
 
 
 class Timer:
-    __slots__ = ("_callback", "_handle", "_sets")
+    __slots__ = ("_callback", "_handle", "_sets", "is_upkeep")
 
     def __init__(self, seconds: float, callback: Callable[[], None], *sets: set["Timer"]) -> None:
         """It is a member of the `sets` until it rings or is cancelled."""
         self._handle = asyncio.get_running_loop().call_later(max(seconds, SHORTEST_SECONDS), self.ring)
         self._callback = callback
         self._sets = sets
+        self.is_upkeep = False
         for timers in sets:
             timers.add(self)
 
@@ -85,7 +87,18 @@ class Scheduler:
 class Tasks:
     """One owner's tasks, timers and subscriptions, which end together. It needs no task of its own to hold them."""
 
-    __slots__ = ("_closers", "_context", "_ended", "_group", "_on_failure", "_scopes", "_timers", "scheduler")
+    __slots__ = (
+        "_closers",
+        "_context",
+        "_ended",
+        "_group",
+        "_on_failure",
+        "_parts",
+        "_scopes",
+        "_timers",
+        "booked",
+        "scheduler",
+    )
 
     def __init__(self, scheduler: Scheduler, on_failure: Callable[[Exception], None]) -> None:
         self.scheduler = scheduler
@@ -96,10 +109,24 @@ class Tasks:
         self._timers: set[Timer] = set()
         self._closers: list[Callable[[], None]] = []
         self._ended = Changes()
+        self._parts: tuple[Tasks, ...] = ()
+        self.booked: tuple[Pacer, ...] = ()
+        """One for each turn that is still to come. They are given back, or a fleet's would hold up those who stay."""
 
     @property
     def is_open(self) -> bool:
         return self._group is not None
+
+    @property
+    def is_quiet(self) -> bool:
+        """No task runs."""
+        return not self._scopes and all(part.is_quiet for part in self._parts)
+
+    @property
+    def next_due_at(self) -> float:
+        """The loop's time of the first timer that is not for upkeep, or infinity."""
+        own = (timer.due_at for timer in self._timers if not timer.is_upkeep)
+        return min((*own, *(part.next_due_at for part in self._parts)), default=math.inf)
 
     def open(self, group: TaskGroup) -> None:
         """Nothing starts before this. A task inherits the context of this call, and not its starter's trace id."""
@@ -113,11 +140,15 @@ class Tasks:
             timer.cancel()
         while self._closers:
             self._closers.pop()()
+        for pacer in self.booked:
+            pacer.give_back()
+        self.booked = ()
 
     def part(self) -> "Tasks":
         """Open if this is, and fails as this does. Its maker closes it, at the latest with this."""
         part = Tasks(self.scheduler, self._on_failure)
         part._group, part._context = self._group, self._context
+        self._parts = (*(each for each in self._parts if each.is_open), part)
         return part
 
     def on_close(self, closer: Callable[[], None]) -> None:
@@ -191,9 +222,11 @@ def keep_connected(
 class Routine:
     """Work that is done whenever it is asked for, one run at a time. Asking often during a run counts as once."""
 
-    __slots__ = ("_is_due", "_tasks", "_ticket", "_timer", "_work", "is_running")
+    __slots__ = ("_is_due", "_is_upkeep", "_tasks", "_ticket", "_timer", "_work", "is_running")
 
-    def __init__(self, work: Callable[[], Awaitable[object]], tasks: Tasks) -> None:
+    def __init__(self, work: Callable[[], Awaitable[object]], tasks: Tasks, *, is_upkeep: bool = False) -> None:
+        """An agent that is put away is loaded for each of its timers, except for upkeep, which is done without it."""
+        self._is_upkeep = is_upkeep
         self._work = work
         self._tasks = tasks
         self._timer: Timer | None = None
@@ -224,16 +257,22 @@ class Routine:
         """For the work to ask. If not, it is woken when its turn comes."""
         if self._ticket is None:
             self._ticket = pacer.ticket()
+            self._tasks.booked += (pacer,)
         if (seconds := pacer.seconds_until(self._ticket)) > ROUNDING_SECONDS:
             self.wake_in(seconds)
             return False
         self._ticket = None
+        if pacer in (booked := list(self._tasks.booked)):
+            booked.remove(pacer)
+            self._tasks.booked = tuple(booked)
         return True
 
     def _set_timer(self, timer: Timer | None) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = timer
+        if timer:
+            timer.is_upkeep = self._is_upkeep
 
     async def _run(self) -> None:
         try:

@@ -44,6 +44,8 @@ def polls_of(wallet: WalletSection, scheduler: Scheduler) -> Pacer:
 
 
 class Treasury:
+    _takes_unbooked = True
+
     def __init__(
         self,
         identity: Identity,
@@ -58,7 +60,10 @@ class Treasury:
         self._wallet = wallet
         self._on_booked = on_booked
         self._polls = polls_of(identity.settings.wallet, tasks.scheduler)
-        self._routine = Routine(self._poll, tasks)
+        self._routine = Routine(self._poll, tasks, is_upkeep=True)
+        self._tasks = tasks
+        self._poll_at = 0.0
+        self._turns = 1  # booked for `_turn_at`
         self._rate = PerMinute(READINGS_PER_MINUTE)
         self._reading = Lock()
         self._is_hinted = False
@@ -66,14 +71,45 @@ class Treasury:
         self._failures = 0
         self._info_at = 0.0
         self._last_msat: int | None = None
+        self._unbooked: Reading | None = None  # taken while the agent was put away
         self.info: WalletInfo | None = None
         self.problem: Observable[str | None] = Observable(UNREAD)
         """Why the balance is not known."""
         store.subscribe(WalletHint, lambda _: self.hint())
 
+    @property
+    def has_news(self) -> bool:
+        """A reading is under way, or called for."""
+        return self._is_hinted or self._routine.is_running or self._unbooked is not None
+
     def start(self) -> None:
-        self._turn_at = self._polls.book(FIRST_READING_REQUESTS)
+        self._turns = FIRST_READING_REQUESTS
+        self._turn_at = self._polls.book(self._turns)
+        self._tasks.on_close(self._give_back_turn)
         self._routine.wake()
+
+    def resume(self, wallet_msat: int | None, before: "Treasury | None") -> None:
+        """In place of `start`: goes on from the one that read this wallet until now, whose tasks are about to close."""
+        self._last_msat = wallet_msat
+        self._tasks.on_close(self._give_back_turn)
+        if before is None:
+            self._routine.wake()
+            return
+        self.info, self._info_at, self._failures = before.info, before._info_at, before._failures
+        self._rate, self._poll_at, self._turns = before._rate, before._poll_at, before._turns
+        self._turn_at, before._turn_at = before._turn_at, None
+        self.problem.set(before.problem.value)
+        self._unbooked, before._unbooked = before._unbooked, None
+        if before.has_news:
+            self.hint()
+        elif self._unbooked:
+            self._routine.wake()
+        else:
+            self._routine.wake_in(self._poll_at - anyio.current_time())
+
+    def _give_back_turn(self) -> None:
+        if self._turn_at and self._turn_at > anyio.current_time():
+            self._polls.give_back(self._turns)
 
     def hint(self) -> None:
         self._is_hinted = True
@@ -87,9 +123,14 @@ class Treasury:
 
     async def _poll(self) -> None:
         """A hint goes ahead of the agent's turn, which is then kept for the next poll."""
+        if self._takes_unbooked and self._unbooked:
+            seconds = await self.refresh()
+            if not self._is_hinted:
+                self._routine.wake_in(seconds)
+                return
         now = anyio.current_time()
         if self._turn_at is None and not self._is_hinted:
-            self._turn_at = self._polls.book()
+            self._turn_at, self._turns = self._polls.book(), 1
         seconds = self._rate.wait_seconds(now) if self._is_hinted else (self._turn_at or now) - anyio.current_time()
         if seconds <= 0:
             if self._is_hinted:
@@ -98,6 +139,7 @@ class Treasury:
                 self._turn_at = None
             self._is_hinted = False
             seconds = await self.refresh()
+        self._poll_at = anyio.current_time() + seconds
         self._routine.wake_in(seconds)
 
     async def refresh(self) -> float:
@@ -129,7 +171,8 @@ class Treasury:
                 before = await store.read(agents.load)
                 if not info.can_list:
                     await self._ask_after_invoices(before)
-                reading = await readings.read_wallet(
+                handed, self._unbooked = self._unbooked if self._takes_unbooked else None, None
+                reading = handed or await readings.read_wallet(
                     self._wallet, wallet_id, before, store.now(), is_capped=info.caps_balance
                 )
                 if (reading.steady or not attempts_left) and (booked := await store.write(self._book, reading)):

@@ -35,6 +35,11 @@ def beat(tx: Tx, settings: Settings, now: int, *, regardless: bool = False) -> i
     return deadline
 
 
+def beat_for(date: int, deadline: int, period: int) -> int:
+    """The first deadline at which something of this date is due."""
+    return deadline if date <= deadline else next_deadline(deadline, period, date - 1)
+
+
 class Heartbeat:
     """The agents that have one period take turns, and all pass through within half of it."""
 
@@ -43,22 +48,27 @@ class Heartbeat:
         self._store = store
         self._period = settings.schedule.heartbeat_seconds
         self._pacer = tasks.scheduler.pacer(("beats", self._period), 0, burst=BEATS_AT_ONCE)
-        self._routine = Routine(self._beat_if_due, tasks)
+        self._routine = Routine(self._beat_if_due, tasks, is_upkeep=True)
+        self._tasks = tasks
+        self._has_had_turn = False
         self._deadline = 0
 
-    def start(self, deadline: int) -> None:
-        self._deadline = deadline
+    def start(self, deadline: int, *, has_had_turn: bool = False) -> None:
+        """An agent that was put away has waited for its turn to be loaded."""
+        self._deadline, self._has_had_turn = deadline, has_had_turn
         self._pacer.members += 1
+        self._tasks.on_close(self._stop)
         self._pacer.gap_seconds = min(LONGEST_GAP_SECONDS, self._period / 2 / self._pacer.members)
         self._routine.wake()
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         self._pacer.members -= 1
 
     async def _beat_if_due(self) -> None:
         store = self._store
         if not 0 < self._deadline - store.now() <= self._period:
-            if not self._routine.has_turn(self._pacer):
+            if not (self._has_had_turn or self._routine.has_turn(self._pacer)):
                 return
             self._deadline = await store.write(beat, self._settings, store.now())
+        self._has_had_turn = False
         self._routine.wake_at(self._deadline)

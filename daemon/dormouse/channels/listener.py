@@ -24,6 +24,7 @@ from dormouse.nostr.dm import WRAP_BACKDATING_SECONDS, WrappedCall, WrappedCallE
 from dormouse.nostr.events import Event, InvalidEventError
 from dormouse.nostr.filters import Filter
 from dormouse.relays.client import RelayClient
+from dormouse.relays.relay_types import Keeping
 from dormouse.store.connection import HealthChanged
 from dormouse.store.database import AgentStore
 
@@ -38,6 +39,13 @@ class Stream:
     name: str
     kinds: tuple[int, ...]
     backdating_seconds: int = 0
+
+    @property
+    def extra_seconds(self) -> int:
+        return self.backdating_seconds and self.backdating_seconds + OVERLAP_SECONDS
+
+    def keeping(self, cursor: int | None, horizon: int, now: int) -> Keeping:
+        return Keeping(start_of(self, cursor, horizon, now), self.name, OVERLAP_SECONDS + self.extra_seconds, cursor)
 
 
 def streams_for(triggers: tuple[str, ...]) -> list[Stream]:
@@ -54,7 +62,7 @@ def streams_for(triggers: tuple[str, ...]) -> list[Stream]:
 def start_of(stream: Stream, cursor: int | None, horizon: int, now: int) -> int:
     """Where to read from. A cursor ahead of the clock was set by a wrong clock, and vouches for nothing."""
     start = horizon if cursor is None or cursor > now else max(horizon, cursor - OVERLAP_SECONDS)
-    return max(0, start - stream.backdating_seconds - (OVERLAP_SECONDS if stream.backdating_seconds else 0))
+    return max(0, start - stream.extra_seconds)
 
 
 class Listener:
@@ -109,6 +117,9 @@ class Listener:
     def start_of(self, reader: "_Reader") -> int:
         return start_of(reader.stream, reader.cursor, reader.horizon, self._store.now())
 
+    def keeping(self, reader: "_Reader") -> Keeping:
+        return reader.stream.keeping(reader.cursor, reader.horizon, self._store.now())
+
     async def take(self, reader: "_Reader", events: list[Event], *, stored: bool) -> None:
         arrivals = await self._open(events, reader.url)
         if not reader.is_live:
@@ -126,6 +137,8 @@ class Listener:
         for event_id, each in arrivals.items():
             if not (isinstance(each, Job) and ignoring.why_ignored(each, self._store.now())):  # the clock may be wrong
                 self._pass_over(event_id)
+            elif each.expires_at or each.created_at > self._store.now():
+                self._relays.taken.doubt(event_id)
         if stored and (progress := self._progress.setdefault(reader.url, Progress())).advance(len(events)):
             self._identity.log.info("Catching up with %s: %d events read", reader.url, progress.done)
 
@@ -140,6 +153,9 @@ class Listener:
             if senders := self._caught_senders.pop(url, None):
                 self._identity.log.info("Caught up with %s; senders who wrote meanwhile: %d", url, len(senders))
             self._identity.log.info("Listening on %s", url)
+
+    def note_resumed(self, reader: "_Reader") -> None:
+        self._end_catch_up(reader, live=True)
 
     def note_interrupted(self, reader: "_Reader") -> None:
         if self.is_listening(reader.url):
@@ -206,3 +222,9 @@ class _Reader:
 
     def interrupted(self) -> None:
         self._listener.note_interrupted(self)
+
+    def keeping(self, before: Keeping | None) -> Keeping:
+        return self._listener.keeping(self)
+
+    def resumed(self, terms: Keeping) -> None:
+        self._listener.note_resumed(self)

@@ -27,8 +27,6 @@ from dormouse.plugins.base import NO_PLUGINS, Plugins
 from dormouse.relays.pool import RelayPool
 from dormouse.relays.transport import WebSocketDialer
 from dormouse.store.database import AgentStore, open_database
-from dormouse.tools.pages import read_page
-from dormouse.tools.pictures import fetch_picture
 from dormouse.wallets.base import Wallet
 from dormouse.wallets.lnurl import LnurlClient
 from dormouse.work.search.model import SearchModel
@@ -122,6 +120,8 @@ class _RealAdapters:
         return self.search_models.of(identity.settings)
 
     async def read_page(self, identity: Identity, url: str, max_chars: int) -> str:
+        from dormouse.tools.pages import read_page
+
         return await read_page(url, self.http, identity.settings.network.policy, max_chars)
 
     async def read_feed(self, identity: Identity, url: str, known: "Version") -> "Feed":
@@ -130,6 +130,8 @@ class _RealAdapters:
         return await read_feed(url, known, self.http, identity.settings.network.policy)
 
     async def fetch_picture(self, identity: Identity, file: Attachment) -> tuple[str, bytes]:
+        from dormouse.tools.pictures import fetch_picture
+
         return await fetch_picture(file, self.http, identity.settings.network.policy)
 
     def provider(self, identity: Identity) -> "RoutstrNode | None":

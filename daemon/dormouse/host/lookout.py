@@ -4,6 +4,7 @@ from collections import OrderedDict
 from itertools import islice
 
 AGENTS_PER_ROUND = 10
+NEWS_PER_ROUND = 2000  # when a relay goes, all have news
 
 
 class Lookout:
@@ -11,7 +12,7 @@ class Lookout:
 
     def __init__(self) -> None:
         self._line: OrderedDict[int, None] = OrderedDict()
-        self._with_news: set[int] = set()
+        self._with_news: dict[int, None] = {}
 
     def add(self, agent_id: int) -> None:
         self._line[agent_id] = None
@@ -20,11 +21,13 @@ class Lookout:
         del self._line[agent_id]
 
     def note_news(self, agent_id: int) -> None:
-        self._with_news.add(agent_id)
+        self._with_news[agent_id] = None
 
-    def next_round(self) -> set[int]:
+    def next_round(self) -> tuple[set[int], set[int]]:
+        """Those whose turn it is, and those with news."""
         in_turn = list(islice(self._line, AGENTS_PER_ROUND))
         for agent_id in in_turn:
             self._line.move_to_end(agent_id)
-        with_news, self._with_news = self._with_news, set()
-        return {agent_id for agent_id in with_news if agent_id in self._line}.union(in_turn)
+        with_news = list(islice(self._with_news, NEWS_PER_ROUND))
+        self._with_news = dict.fromkeys(islice(self._with_news, NEWS_PER_ROUND, None))
+        return set(in_turn), {agent_id for agent_id in with_news if agent_id in self._line}

@@ -14,6 +14,7 @@ from dormouse.models.base import Model
 from dormouse.relays.pool import RelayPool
 from dormouse.store.database import AgentStore, Database
 from dormouse.wiring.adapters import Adapters
+from dormouse.wiring.resting import Resumed
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,15 @@ class Services:
     def model_of(self, identity: Identity) -> Model:
         return self.adapters.model(identity, identity.settings.model.name, lambda: None)
 
-    def agent(self, agent_id: int, identity: Identity, group: TaskGroup | None = None, *, once: bool = False) -> Agent:
+    def agent(
+        self,
+        agent_id: int,
+        identity: Identity,
+        group: TaskGroup | None = None,
+        *,
+        once: bool = False,
+        resumed: Resumed | None = None,
+    ) -> Agent:
         """Not yet started. Without a `group` it cannot be, and only lends its parts."""
         settings = identity.settings
         # The operator chose the lookup relays too, so they are trusted like the agent's own.
@@ -55,4 +64,5 @@ class Services:
             heartbeat=not once,
             served_address=self.public_url and lightning_address(identity.name, self.public_url),
             keeps_address=self.keeps_address or once,
+            resumed=resumed,
         )

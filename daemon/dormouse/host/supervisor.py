@@ -5,9 +5,8 @@ It has a task only while it does one of these. It also holds the agent's connect
 
 import json
 import logging
-import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import anyio
 from anyio.abc import TaskGroup
@@ -22,13 +21,38 @@ from dormouse.base.waiting import Changes
 from dormouse.config.identity import Identity
 from dormouse.config.secrets import Secrets
 from dormouse.host import handover
+from dormouse.host.file_marks import FileMarks
 from dormouse.host.identity import load_identity
 from dormouse.host.services import Services
+from dormouse.host.wallet_line import WalletLine, is_local
 from dormouse.state.guard import StoodDownError
 from dormouse.store import agents
-from dormouse.store.connection import HealthChanged
+from dormouse.store.connection import HealthChanged, Tx
+from dormouse.wiring.resting import Resumed
 
 STABLE_SECONDS = 5 * MINUTE  # a life this long makes the next failure a first one
+
+
+class Return(Protocol):
+    """Of an agent that was put away. It serves the first start alone."""
+
+    pubkey: str
+
+    def report(self) -> dict[str, Any]: ...
+
+    def take_row(self, tx: Tx, files: int, now: int) -> int | None: ...
+
+    def identity(self, agent: agents.AgentRow) -> Identity: ...
+
+    def last_good(self, agent: agents.AgentRow) -> Identity | None: ...
+
+    def resumed(self, agent: agents.AgentRow) -> Resumed: ...
+
+    def hand_seats(self, agent: Agent) -> None: ...
+
+    def hand_line(self, agent: Agent) -> WalletLine | None: ...
+
+    def end(self) -> None: ...
 
 
 class Supervisor:
@@ -40,8 +64,11 @@ class Supervisor:
         supplied: Secrets,
         shutdown_seconds: float,
         on_news: Callable[[], None],
+        files: FileMarks,
+        returning: Return | None = None,
     ) -> None:
         """`on_news` is called when its report may have changed."""
+        self.returning = returning
         self._on_news = on_news
         self._services = services
         self.store = services.store_of(agent_id)
@@ -52,11 +79,14 @@ class Supervisor:
         self.identity: Identity | None = None  # the last good one
         self._refused_edit: str | None = None
         self._revision: int | None = None
-        self._files = str(services.home.settings_file(name)), str(services.home.secrets_file(name))
+        self._files = files
+        self.taken_up = 0, 0
+        """The revision, and the mark of the files, that the agent runs on."""
+        self.line: WalletLine | None = None
         self._marks: object = None
         self._group: TaskGroup | None = None
-        self._tasks = Tasks(services.scheduler, self._note_failure)
-        self._connections = Tasks(services.scheduler, self._note_failure)
+        self._tasks = Tasks(services.scheduler, self.note_failure)
+        self._connections = Tasks(services.scheduler, self.note_failure)
         self._routine = Routine(self._step, self._tasks)
         self._round: anyio.CancelScope | None = None  # of a run that is to be the only one
         self._changes = Changes()
@@ -71,6 +101,24 @@ class Supervisor:
     def was_handed_over(self) -> bool:
         return isinstance(self.failure, StoodDownError) and handover.was_the_reason(str(self.failure))
 
+    @property
+    def steady_agent(self) -> Agent | None:
+        """Unless it is starting, stopping or taking up a change."""
+        return None if self._routine.is_running or self._stopping or self.failure else self.agent
+
+    @property
+    def must_stay(self) -> bool:
+        """It has failed, or it holds something that only a loaded agent can."""
+        if (agent := self.agent) is None:
+            return self.failure is not None
+        has_own_sockets = agent.identity.settings.network.apart or agent.relays.needs_agent
+        return bool(has_own_sockets or agent.mind.mcp or self._refused_edit)
+
+    @property
+    def local_tasks(self) -> tuple[Tasks, ...]:
+        """Those of a wallet that is a part of the agent."""
+        return (self.line.tasks,) if self.line and is_local(self.line.wallet) else ()
+
     def note_revision(self, revision: int) -> None:
         """Every command that changes the agent raises it."""
         if revision != self._revision:
@@ -80,7 +128,7 @@ class Supervisor:
 
     def look(self) -> None:
         """Notices a command's change, or an edit to the agent's files."""
-        marks = (self._revision, *map(_file_mark, self._files))
+        marks = self._revision, self._files.of(self.name)
         if self._marks not in (None, marks):
             self._routine.wake()
         self._marks = marks
@@ -99,7 +147,7 @@ class Supervisor:
         """It finishes nothing, and sends nothing more."""
         self._stopping = self._was_tried = self._is_over = True
         self._tasks.close()
-        self._connections.close()
+        self._disconnect()
         if self.agent:
             self.agent.cut_off()
         self._forget_agent()
@@ -117,6 +165,8 @@ class Supervisor:
     def report(self) -> dict[str, Any]:
         if self.agent:
             return {"running": True, "refused_edit": self._refused_edit, **self.agent.report()}
+        if self.returning and self.failure is None:
+            return self.returning.report()
         if self.failure is None or isinstance(self.failure, StoodDownError):  # which is stored with the agent
             return {}
         return {"failure": f"Not running: {describe(self.failure)}"}
@@ -142,17 +192,20 @@ class Supervisor:
     async def _start(self) -> None:
         assert self._group
         self.failure, self._leaving, self._started_at = None, False, anyio.current_time()
-        agent = None
+        agent, files = None, self._files.of(self.name)
         try:
-            row = await self.store.read(agents.load)
+            row, taken_up = await self.store.write_unsynced(self._begin, files)
             if row.stood_down:
                 raise StoodDownError(row.stood_down)
-            identity = self._load(row)
-            await self.store.write(agents.update, settings=json.dumps(identity.written), leaving=False)
-            agent = self._services.agent(row.id, identity, self._group, once=self._once)
+            returning = self.returning if taken_up is not None else None
+            identity = await self._prepare(row, is_resumed=returning is not None)
+            resumed = returning.resumed(row) if returning else None
+            agent = self._services.agent(row.id, identity, self._group, once=self._once, resumed=resumed)
+            if returning:
+                returning.hand_seats(agent)
             await agent.startup()
             await checkpoint_if_cancelled()  # `cut_off` does not know of this agent yet
-            self._connect(agent)
+            self._connect(agent, returning.hand_line(agent) if returning else None)
         except BaseException as error:
             if agent:
                 agent.cut_off()
@@ -161,26 +214,66 @@ class Supervisor:
             self.failure = error  # whatever it is, the other agents go on
             await self._clear_up(agent)
             return
-        self.agent, self._was_tried = agent, True
+        self.agent, self._was_tried, self.taken_up = agent, True, (row.revision, files)
         self._changes.notify()
         agent.store.subscribe(HealthChanged, lambda _: self._note_news())
         self._note_news()
-        money = ", on play money" if identity.settings.play_money else ""
-        self.log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
+        if taken_up is None:
+            money = ", on play money" if identity.settings.play_money else ""
+            self.log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
+        elif taken_up != row.revision:
+            self._routine.wake()
 
-    def _connect(self, agent: Agent) -> None:
+    def _begin(self, tx: Tx, files: int) -> tuple[agents.AgentRow, int | None]:
+        """Also gives the revision from which it goes on, if it was put away and can."""
+        taken_up = self.returning.take_row(tx, files, self.store.now()) if self.returning else None
+        if taken_up is None:
+            tx.execute("DELETE FROM away WHERE agent = :agent")
+        if (row := agents.load(tx)).leaving and handover.is_moving(tx):
+            handover.conclude(tx, saved=False)
+        elif row.leaving and taken_up is None:
+            agents.update(tx, leaving=False)
+        return agents.load(tx) if row.leaving else row, taken_up
+
+    async def _prepare(self, row: agents.AgentRow, *, is_resumed: bool) -> Identity:
+        if self.returning and is_resumed:
+            self.identity = self.returning.identity(row)
+            return self.identity
+        if self.returning:
+            self.identity = self.returning.last_good(row)
+            self._end_return()
+        identity = self._load(row)
+        await self.store.write(agents.update, settings=json.dumps(identity.written))
+        return identity
+
+    def _connect(self, agent: Agent, line: WalletLine | None) -> None:
         assert self._group
-        self._connections.open(self._group)
-        agent.wallet.watch(self._connections, agent.treasury.hint)
+        if line:
+            self.line, line.treasury, line.on_failure = line, agent.treasury, self.note_failure
+        else:
+            self.line = WalletLine(agent.wallet, agent.treasury, self.note_failure, self._services.scheduler)
+            self.line.open(self._group)
         if agent.mind.mcp:
+            self._connections.open(self._group)
             agent.mind.mcp.start(self._connections)
+
+    def _disconnect(self) -> None:
+        self._connections.close()
+        if self.line:
+            self.line.tasks.close()
+        self._end_return()
+
+    def _end_return(self) -> None:
+        if self.returning:
+            self.returning.end()
+            self.returning = None
 
     def _note_news(self) -> None:
         self._on_news()
         if self.agent and self.agent.failure:
-            self._note_failure(self.agent.failure)
+            self.note_failure(self.agent.failure)
 
-    def _note_failure(self, error: Exception) -> None:
+    def note_failure(self, error: Exception) -> None:
         if self.failure is None:  # a later one must not cut short the wait before the next start
             self.failure = error
             self._interrupt()
@@ -211,7 +304,10 @@ class Supervisor:
             if self._once:
                 with anyio.CancelScope() as self._round:
                     await agent.run_once()
-            elif (row := await self.store.read(agents.load)).leaving:
+                return False
+            row = await self.store.read(agents.load)
+            self.taken_up = row.revision, self._files.of(self.name)
+            if row.leaving:
                 self._leaving = True
             elif self._load(row) != agent.identity:
                 self.log.info("The settings have changed; starting again with them")
@@ -224,11 +320,14 @@ class Supervisor:
 
     async def _clear_up(self, agent: Agent | None) -> None:
         """The next life must not meet a task or an MCP server of this one."""
-        self._connections.close()
+        self._disconnect()
         if agent:
             agent.cut_off()
             await agent.wait_ended()
         await self._connections.wait_ended()
+        if line := self.line:
+            self.line = None
+            await line.tasks.wait_ended()
         self._was_tried = True
         self._forget_agent()
         words = describe(self.failure) if self.failure else None
@@ -255,11 +354,3 @@ class Supervisor:
             return self.identity
         self.identity, self._refused_edit = identity, None
         return identity
-
-
-def _file_mark(path: str) -> tuple[int, int, int] | None:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return None
-    return found.st_ino, found.st_size, found.st_mtime_ns

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -13,13 +14,17 @@ from dormouse.base.scheduler import Tasks
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.keys import Keys
-from dormouse.relays.following import Following
+from dormouse.relays.following import Following, Left
 from dormouse.relays.frames import is_denial, printable
 from dormouse.relays.link import Link
 from dormouse.relays.paging import Pager
 from dormouse.relays.relay import Relay
 from dormouse.relays.relay_types import Delivery, DmService, Follower, RelayHealth, RelayLimits, RelayState, Verdict
 from dormouse.relays.sharing.shared import SharedRelay
+from dormouse.relays.taken import Taken
+
+if TYPE_CHECKING:
+    from dormouse.relays.sharing.keeping import KeptSeat
 
 # After one relay has answered a lookup: enough for another across the world, and little for a reply to wait.
 LOOKUP_GRACE_SECONDS = 1.0
@@ -40,6 +45,19 @@ class RelayClient:
         self._relay_at = relay_at
         self._sharing_of = sharing_of
         self._followings: list[Following] = []
+        self.taken = Taken()
+        self.kept: list[KeptSeat] = []
+        """The seats of an agent that is being loaded, until its followers have them back."""
+
+    @property
+    def needs_agent(self) -> bool:
+        """It follows something that no stand-in could."""
+        return any(following.needs_agent for following in self._followings)
+
+    def left(self) -> list[Left] | None:
+        """Its follows, for stand-ins to go on with. None if one cannot be left just now."""
+        left = [each for following in self._followings if (each := following.left())]
+        return left if len(left) == len(self._followings) else None
 
     async def publish(self, url: str, event: Event) -> Delivery:
         """Sends one event and waits for the relay's verdict. A malformed URL is FORBIDDEN."""
@@ -116,9 +134,15 @@ class RelayClient:
         """Feeds `follower` until `tasks` are closed. What it raises is a failure among them."""
         link = self._link(url)
         sharing = self._sharing_of(link.relay)
-        following = Following(link, sharing, self._keys.pubkey, filter, follower, self._clock, tasks)
+        following = Following(link, sharing, self._keys.pubkey, filter, follower, self._clock, tasks, taken=self.taken)
         self._followings.append(following)
-        following.start()
+        kept = next(
+            (it for it in self.kept if (it.stand_in.sharing, it.stand_in.shape) == (sharing, following.shape)), None
+        )
+        following.start(kept)
+        if kept:
+            self.kept.remove(kept)
+            kept.release()
         tasks.on_close(partial(self._unfollow, following))
 
     def _unfollow(self, following: Following) -> None:

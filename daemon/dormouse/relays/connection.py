@@ -36,6 +36,9 @@ IDLE_SECONDS = 60
 CLOSE_SECONDS = 1
 # A REQ left unanswered behind this many others, with a NOTICE, has met a limit whatever the wording.
 LEAST_UNSTATED_LIMIT = 8
+# rust-nostr's relay hangs up on a socket that sends 6,000 frames in a minute.
+FRAMES_AT_ONCE = 2000
+FRAMES_PER_SECOND = 50
 
 # It names a kind, or a relay that guards DMs would ask who we are.
 _PROBE: Filter = {"ids": ["0" * 64], "kinds": [1], "limit": 1}
@@ -73,6 +76,7 @@ class Connection:
         self._receipts = Receipts()
         self._subscriptions = SubscriptionTable(record.subscription_limit, self._send, record.changes.notify)
         self._frames_heard = 0
+        self._rested_at = -math.inf  # when its frames so far would all be out at the lasting rate
         self._probe_wanted = False
         self._notice = ""
         self._notice_at = -math.inf
@@ -80,6 +84,10 @@ class Connection:
     @property
     def idle_seconds(self) -> float:
         return 0 if self._subscriptions or self._receipts else anyio.current_time() - self.used_at
+
+    @property
+    def is_overworked(self) -> bool:
+        return self._rested_at > anyio.current_time() + FRAMES_AT_ONCE / FRAMES_PER_SECOND
 
     def room(self, use: Traffic) -> Room:
         room = self._subscriptions.room(use)
@@ -167,6 +175,7 @@ class Connection:
         return NoAnswerError(self._notice if self._notice_at >= sent_at else frames.NO_ANSWER)
 
     def _send(self, text: str) -> None:
+        self._rested_at = max(self._rested_at, self.used_at) + 1 / FRAMES_PER_SECOND
         self._outgoing.append(text)
         self._queued.notify()
 

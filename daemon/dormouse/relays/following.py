@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import anyio
 
@@ -25,13 +26,19 @@ from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.relays.clock_mark import ClockMark
 from dormouse.relays.frames import AuthRefusedError, DisconnectedError, is_denial
-from dormouse.relays.link import Link
+from dormouse.relays.link import DM_KINDS, Link
 from dormouse.relays.paging import Pager
-from dormouse.relays.relay_types import DmService, Follower
-from dormouse.relays.sharing.follows import Opened
+from dormouse.relays.relay_types import DmService, Follower, Keeping, KeptFollower
+from dormouse.relays.sharing.follows import Opened, seat_in
+from dormouse.relays.sharing.group import Group
+from dormouse.relays.sharing.shapes import Shape, shape_of
 from dormouse.relays.sharing.shared import SharedRelay
 from dormouse.relays.slots import Traffic
 from dormouse.relays.subscription import StaleSubscriptionError, Subscription
+from dormouse.relays.taken import Taken
+
+if TYPE_CHECKING:
+    from dormouse.relays.sharing.keeping import KeptSeat
 
 
 class _BrokenError(Exception):
@@ -57,6 +64,15 @@ class _CatchUp:
     """Sent to the subscription before its EOSE. Paging finds all but the ephemeral ones again."""
 
 
+class Left(NamedTuple):
+    """A follow, as its agent leaves it to a stand-in."""
+
+    url: str
+    shape: Shape
+    terms: Keeping
+    live: tuple[Group, ClockMark, int] | None
+
+
 class Following:
     def __init__(
         self,
@@ -67,6 +83,8 @@ class Following:
         follower: Follower,
         clock: Clock,
         tasks: Tasks,
+        *,
+        taken: Taken,
     ) -> None:
         self.trouble: RelayError | None = None
         """Why the last attempt ended, until another reaches EOSE."""
@@ -85,6 +103,13 @@ class Following:
         self._give_up: Callable[[], None] | None = None
         self._live: tuple[ClockMark, float] | None = None  # the catch-up's mark, and when it ended
         self._unfinished: _CatchUp | None = None
+        self._taken = taken
+        self._group: Group | None = None
+        self._kept_terms: Keeping | None = None
+        self._can_be_kept = hasattr(follower, "keeping")  # isinstance of a protocol takes a tenth of a load
+        self._is_challenged = False
+        self._hears_from = 0
+        self.shape = shape_of(wanted, pubkey, or_ephemeral=True) if self._can_be_kept else None
 
     @property
     def is_listening(self) -> bool:
@@ -99,10 +124,41 @@ class Following:
         """As the relay last showed it, whatever has become of the socket since. Unknown unless it follows wraps."""
         return self._service if kinds.GIFT_WRAP in self._wanted.get("kinds", ()) else "unknown"
 
-    def start(self) -> None:
+    @property
+    def needs_agent(self) -> bool:
+        """No stand-in could listen in its place."""
+        if self.shape is None or (self.trouble and is_denial(self.trouble)):
+            return True
+        return not self._group and (self._is_challenged or self._sharing.limits.was_refused(self.shape))
+
+    def start(self, kept: "KeptSeat | None" = None) -> None:
         self.relay.hold()
         self._sharing.add_follower(self._pubkey, self._wanted)
-        self._try_now()
+        self._kept_terms = kept.terms if kept else None
+        if not (kept and self._resume(kept)):
+            self._try_now()
+
+    def left(self) -> Left | None:
+        """For when no task of its agent runs, so that all that came has been taken."""
+        terms = cast(KeptFollower, self._follower).keeping(self._kept_terms) if self.shape else None
+        if self.shape is None or terms is None:
+            return None
+        live = None
+        if self._group and self._live and self.is_listening:
+            live = self._group, self._live[0], self._hears_from
+        return Left(self.relay.url, self.shape, terms, live)
+
+    def _resume(self, kept: "KeptSeat") -> bool:
+        if not (kept.is_whole and kept.group and kept.mark):
+            return False
+        self._hears_from, wanted = kept.hears_from, {**self._wanted, "since": kept.hears_from}
+        subscription, self._give_up, self._group = seat_in(kept.group, self._pubkey, wanted)
+        self._subscription, self._service, self._live = subscription, "served", (kept.mark, anyio.current_time())
+        subscription.on_news = self._news.wake
+        cast(KeptFollower, self._follower).resumed(kept.terms)
+        for event in kept.events:
+            subscription.put_if_wanted(event, len(event.content))
+        return True
 
     def stop(self) -> None:
         """For when its tasks have been closed."""
@@ -143,7 +199,7 @@ class Following:
         if self._subscription and self._give_up:
             self._subscription.on_news = None
             self._give_up()
-        self._subscription = self._give_up = self._live = None
+        self._subscription = self._give_up = self._live = self._group = None
 
     async def _attempt(self) -> None:
         # Starting over each time would never finish a backlog longer than the relay's sockets last.
@@ -153,10 +209,11 @@ class Following:
 
         since = self._follower.since()
         wanted = self._wanted if since is None else {**self._wanted, "since": max(since, 0)}
-        mark = ClockMark(self._clock)
+        mark, self._hears_from = ClockMark(self._clock), since or 0
         with _relay_at_fault():
-            subscription, give_up = await self._sharing.follow(self._pubkey, wanted) or await self._subscribe(wanted)
-        self._subscription, self._give_up, self.trouble = subscription, give_up, None
+            shared = await self._sharing.follow(self._pubkey, wanted, or_ephemeral=self._can_be_kept)
+            subscription, self._give_up, self._group = shared or await self._subscribe(wanted)
+        self._subscription, self.trouble = subscription, None
         self._service = "doubtful" if self.relay.auth_refusals.words_for(self._pubkey) else "served"
         await self._catch_up(subscription, wanted, mark)
         self._live = mark, anyio.current_time()
@@ -167,12 +224,15 @@ class Following:
     async def _subscribe(self, wanted: Filter) -> Opened:
         # Some relays take a limit of 0 for none.
         connection, subscription = await self._link.subscribe({**wanted, "limit": 1}, Traffic.FOLLOW)
-        return subscription, partial(connection.unsubscribe, subscription)
+        asks_for_dms = not DM_KINDS.isdisjoint(wanted.get("kinds", ()))
+        self._is_challenged = asks_for_dms and connection.challenge is not None
+        return Opened(subscription, partial(connection.unsubscribe, subscription))
 
     async def _catch_up(self, subscription: Subscription, wanted: Filter, mark: ClockMark) -> None:
         early = {event.id: event for event in subscription.pop_page().events}
         with _relay_at_fault():
-            stored = await self._sharing.read(self._pubkey, wanted)
+            is_live_only = self._group and self.shape and self.shape.is_ephemeral
+            stored = [] if is_live_only else await self._sharing.read(self._pubkey, wanted)
         if stored is None:
             await self._page_back(_CatchUp(Pager(wanted), mark, early))
         else:
@@ -214,10 +274,12 @@ class Following:
     async def _take_stored(self, events: list[Event]) -> None:
         if events:
             await self._follower.take(events, stored=True)
+            self._taken.add(events)
 
     async def _take_live(self) -> None:
         if self._subscription and (events := self._subscription.pop_live()):
             await self._follower.take(events, stored=False)
+            self._taken.add(events)
 
     async def _vouch(self, mark: ClockMark, loop_time: float) -> None:
         if mark.has_jumped():

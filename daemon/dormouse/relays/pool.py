@@ -62,6 +62,10 @@ class RelayPool:
 
         return RelayClient(keys, self._clock, relay_at, self._sharing_of)
 
+    def sharing(self, url: str, policy: NetworkPolicy) -> SharedRelay:
+        """What the agents with this policy share on a relay of their own."""
+        return self._sharing_of(self._relay(_normalize(url), policy, "", is_own=True))
+
     def _sharing_of(self, relay: Relay) -> SharedRelay:
         if relay not in self._sharing:
             self._sharing[relay] = SharedRelay(Link(relay, None, self._clock), self._tasks)

@@ -35,6 +35,8 @@ PROXY_DIAL_SECONDS = 30
 WANTED_SECONDS = 300
 # At 16 follows each: 1,000 agents on a relay that takes one key in a filter, or 262,144 at 256 keys.
 MAX_SHARED_SOCKETS = 256
+# Enough for all that one core can sign.
+MAX_RELIEF_SOCKETS = 32
 # At a round trip of 100 ms this saves a thousand agents in six seconds.
 SLOW_LANE_PLACES = 16
 
@@ -122,14 +124,20 @@ class Relay:
         return connection, login
 
     def _choose(self, pubkey: str, use: Traffic, *, private: bool) -> Connection | Room:
-        prospect = Room.NONE
+        prospect, overworked = Room.NONE, None
         for owner in (pubkey,) if private else (pubkey, None):
             for connection in self._by_owner.get(owner, ()):
                 room = connection.room(use)
-                if room is Room.NOW:
+                if room is Room.NOW and not (owner is None and connection.is_overworked):
                     return connection
+                if room is Room.NOW:
+                    overworked = connection
                 if room is Room.SOON:
                     prospect = room
+        if overworked:  # it serves until another is open
+            if not self._failing and len(self._by_owner[None]) < MAX_RELIEF_SOCKETS:
+                self._start_dial(None)
+            return overworked
         if prospect is Room.NONE and self._failing:
             raise DisconnectedError(self.record.words)
         return prospect

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from dormouse.nostr.events import Event
 
@@ -66,3 +66,28 @@ class Follower(Protocol):
 
     def interrupted(self) -> None:
         """The catch-up or the subscription broke; `follow` will try again."""
+
+
+class Keeping(NamedTuple):
+    """How to listen for a follower whose agent is put away."""
+
+    since: int = 0
+    stream: str = ""
+    """The name of its cursor, if it has one."""
+    margin_seconds: int = 0
+    """How far before the cursor it reads."""
+    read_until: int | None = None
+    expected: str | None = None
+    """For a replaceable event: the short id of the one that the relay should hold. Any other calls for the agent."""
+    holds: str = ""
+    """A digest of all the agent's own replaceable events there."""
+
+
+class KeptFollower(Follower, Protocol):
+    """A follower that lets its agent be put away."""
+
+    def keeping(self, before: Keeping | None) -> Keeping | None:
+        """None if it must stay for now. `before` are the terms on which it was last kept."""
+
+    def resumed(self, terms: Keeping) -> None:
+        """In place of a catch-up: it is live, and all that came while it was away follows as live events."""

@@ -12,6 +12,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.relays.client import RelayClient
+from dormouse.relays.relay_types import Keeping
 from dormouse.state import format as state_format
 from dormouse.state import snapshots
 from dormouse.state.format import Position
@@ -25,6 +26,10 @@ LOOKUP_RETRY_SECONDS = 5
 
 class StoodDownError(DormouseError):
     """A later life of this agent exists. This one saves, sends and pays nothing more."""
+
+
+class TwinError(StoodDownError):
+    """That life is this one's twin: it runs from a copy of this home."""
 
 
 class Guard:
@@ -50,6 +55,11 @@ class Guard:
         self._mirrors = mirrors
         for mirror in mirrors:
             self._relays.follow(self._tasks, mirror.url, self._heads, _HeadReader(self, mirror))
+        if self._is_connected():  # a stand-in has watched the heads all along
+            if all(mirror.is_checked or self._relays.health(mirror.url).state == "down" for mirror in mirrors):
+                self._sole_writer.set(True)
+            else:
+                self._connected.wake()
 
     def note_connected(self, mirror: Mirror) -> None:
         if not mirror.is_checked:
@@ -57,6 +67,9 @@ class Guard:
             mirror.doubt()
             self._connected.wake()
             self._store.emit(HealthChanged())
+
+    def note_doubt(self) -> None:
+        self._store.emit(HealthChanged())
 
     def note_lost(self, mirror: Mirror) -> None:
         """Cut off, the agent may be revived elsewhere, so it must look again before it acts."""
@@ -100,15 +113,16 @@ class Guard:
         raise await self._stand_down(
             f"the relays hold a later state of this agent (epoch {head.position.epoch}, saved "
             f"{datetime.fromtimestamp(event.created_at, UTC):%Y-%m-%d %H:%M} UTC), so it has been run from another "
-            f"home. To bring it back here, stop it there and run {revive}."
+            f"home. To bring it back here, stop it there and run {revive}.",
+            TwinError if is_this_life else StoodDownError,
         )
 
-    async def _stand_down(self, why: str) -> StoodDownError:
+    async def _stand_down(self, why: str, kind: type[StoodDownError] = StoodDownError) -> StoodDownError:
         self._stood_down = True
         self._sole_writer.set(False)
         reason = f"Stood down: {why}"
         await self._store.write(agents.update, stood_down=reason)
-        return StoodDownError(reason)
+        return kind(reason)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,9 +137,16 @@ class _HeadReader:
         for event in events:
             if not await self.guard.judge(event) and not stored:
                 self.mirror.doubt()  # an earlier life has just replaced our snapshot
+                self.guard.note_doubt()
 
     async def caught_up(self, as_of: int) -> None:
         self.guard.note_connected(self.mirror)
 
     def interrupted(self) -> None:
         self.guard.note_lost(self.mirror)
+
+    def keeping(self, before: Keeping | None) -> Keeping:
+        return self.mirror.keeping(before)
+
+    def resumed(self, terms: Keeping) -> None:
+        self.mirror.is_checked = True

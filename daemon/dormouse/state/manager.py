@@ -57,7 +57,7 @@ class StateManager:
             for url in identity.settings.nostr.relays
         ]
         self._health = Changes()
-        self._routine = Routine(self._save_if_due, tasks)
+        self._routine = Routine(self._save_if_due, tasks, is_upkeep=True)
         store.subscribe(Changed, lambda event: self.save_soon() if event.is_urgent else self._note_change())
         store.subscribe(HealthChanged, lambda _: self._follow_health())
         sole_writer.observe(self._routine.wake)
@@ -65,9 +65,35 @@ class StateManager:
         self._is_changed, self._is_urgent = True, False
         self._routine_at = self._urgent_at = -math.inf  # no save of that sort is made before
         self._yielding: anyio.CancelScope | None = None
-        self._has_waited_for_audits = False
+        self._has_waited_for_audits = self._is_resumed = False
         self._flushes = 0
         self.problem: str | None = None
+
+    @property
+    def can_save(self) -> bool:
+        return self._sole_writer.value
+
+    @property
+    def is_settled(self) -> bool:
+        """Nothing waits to be saved or sent, except for a relay that is down or has refused it."""
+        return not self._is_changed and all(mirror.is_settled for mirror in self.mirrors)
+
+    @property
+    def is_up_to_date(self) -> bool:
+        """Every relay that is connected has the latest state."""
+        return not self._is_changed and all(mirror.is_up_to_date for mirror in self.mirrors if mirror.is_checked)
+
+    def resume(self, saved_at: int | None, *, is_saved: bool) -> None:
+        """Before anything else, for an agent that was put away. It saves only what its relays lack."""
+        self._is_resumed, self._is_changed, self._is_urgent = True, not is_saved, not is_saved
+        age_seconds = abs(self._store.now() - (saved_at or 0))
+        self._routine_at = anyio.current_time() + self._identity.settings.state.save_seconds - age_seconds
+
+    def hurry(self) -> None:
+        """What has changed is saved now, so that the agent can be put away."""
+        if self._is_changed:
+            self._urgent_at = -math.inf
+            self.save_soon()
 
     def start(self) -> None:
         self._guard.start(self.mirrors)
@@ -99,6 +125,9 @@ class StateManager:
 
     def _follow_health(self) -> None:
         self._health.notify()
+        if self._is_resumed and self._wanted is None and any(mirror.was_doubted for mirror in self.mirrors):
+            self._routine_at, self._is_changed = -math.inf, True  # only a save has the mirrors read what relays hold
+            self._routine.wake()
         if self._announcer.has_news():
             for mirror in self.mirrors:
                 mirror.update()
@@ -109,7 +138,7 @@ class StateManager:
     async def _save_if_due(self) -> None:
         if not (self._is_changed and self._sole_writer.value):
             return
-        is_first = self._wanted is None
+        is_first = self._wanted is None and not self._is_resumed
         if (seconds := (self._urgent_at if self._is_urgent else self._routine_at) - anyio.current_time()) > 0:
             self._routine.wake_in(seconds)
         elif self._is_urgent or await (self._has_first_turn() if is_first else self._has_turn()):
@@ -202,7 +231,7 @@ class StateManager:
     def _seal(self, tx: Tx, packer: Packer) -> Wanted | None:
         included = self._identity.secrets.of_wallet() if self._identity.settings.state.include_wallet else Secrets()
         # The first save always counts up, so that a copy of this home that runs elsewhere stands down.
-        outline = seal(tx, packer, included, self._store.now(), anew=self._wanted is None)
+        outline = seal(tx, packer, included, self._store.now(), anew=self._wanted is None and not self._is_resumed)
         return Wanted(outline, _is_active(tx), contents.has_unsaved(tx)) if outline else None
 
     def _try_again_later(self, error: StateTooLargeError) -> None:

@@ -1,8 +1,9 @@
 """Keeps one relay holding the agent's announcements and its latest snapshot, sending only what it lacks."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 import anyio
 
@@ -15,7 +16,8 @@ from dormouse.config.identity import Identity
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, sign_event
 from dormouse.relays.client import RelayClient
-from dormouse.relays.relay_types import Delivery, RelayLimits, Verdict
+from dormouse.relays.relay_types import Delivery, Keeping, RelayLimits, Verdict
+from dormouse.relays.taken import short_id
 from dormouse.state import announcements, snapshots
 from dormouse.state import format as state_format
 from dormouse.state.announcements import Draft
@@ -43,9 +45,22 @@ class Wanted:
 class _Held:
     fingerprint: bytes | None  # None while it is unknown whether the last attempt arrived
     created_at: int
+    short_id: str = ""
 
 
 _NOTHING = _Held(None, 0)
+OWED = Keeping(expected="")
+"""No head has that id, so the agent is loaded when the relay has next been read."""
+
+
+def digest_of(events: Iterable[Event]) -> str:
+    """Of what a relay holds of an agent's own, as a mirror would give it."""
+    oldest_first = sorted(events, key=lambda event: (-event.created_at, event.id), reverse=True)
+    return _digest({Draft(event.kind, event.tags).address: short_id(event.id) for event in oldest_first}.values())
+
+
+def _digest(short_ids: Iterable[str]) -> str:
+    return short_id(sha256("".join(sorted(short_ids)).encode()).hexdigest())
 
 
 class _NotYetError(Exception):
@@ -70,7 +85,7 @@ class Mirror:
         self._relays = relays
         self._sole_writer = sole_writer
         self._chores = tasks.scheduler.chores
-        self._routine = Routine(self._bring_up_to_date, tasks)
+        self._routine = Routine(self._bring_up_to_date, tasks, is_upkeep=True)
         self._share = Share()
         self.url = url
         self._wanted = wanted
@@ -80,10 +95,10 @@ class Mirror:
         self._found_slots: set[int] = set()
         self._taking_over = False
         self._resized_for = 0
-        self._audit_at = 0.0
+        self._audit_at = self._watched_until = 0.0
         self._failures = 0
         self._rest_until = 0.0
-        self._is_started = self._is_urgent = False
+        self._is_started = self._is_urgent = self.was_doubted = False
         self.is_awaited = False
         """A payment or a shutdown waits for the snapshot, which therefore takes no turns."""
         self.learned_max_chars: int | None = None
@@ -105,6 +120,29 @@ class Mirror:
         """Those that the relay's last whole snapshot may rest on."""
         return self.holds.slots if self.holds else self._found_slots
 
+    @property
+    def is_settled(self) -> bool:
+        """It has done what it can for now: the relay has everything, or has refused, or is down."""
+        if not (self._is_started and self.is_checked):
+            return True
+        return self.tried == self._wanted() and not self._taking_over and self._audit_at > self._watched_until
+
+    @property
+    def is_up_to_date(self) -> bool:
+        if not self._is_started:
+            return not self.was_doubted
+        wanted = self._wanted()
+        return bool(wanted and wanted.outline and self.holds == wanted.outline and self.is_settled and not self.problem)
+
+    def keeping(self, before: Keeping | None) -> Keeping:
+        if not self.is_up_to_date:
+            return OWED
+        if not self._is_started:
+            return before or OWED
+        head = self._held.get((kinds.AGENT_STATE, state_format.HEAD), _NOTHING)
+        holds = _digest(each.short_id for each in self._held.values())
+        return Keeping(head.created_at, expected=head.short_id, holds=holds)
+
     def start(self) -> None:
         if not self._is_started:
             self._is_started = True
@@ -119,7 +157,7 @@ class Mirror:
 
     def doubt(self) -> None:
         """What the relay holds may not be what it was sent."""
-        self._audit_at = 0
+        self._audit_at, self.was_doubted = 0, True
         self.update()
 
     async def _bring_up_to_date(self) -> None:
@@ -169,7 +207,7 @@ class Mirror:
                 found_slots.add(slot)
             rank = (-event.created_at, event.id)  # some relays serve replaced versions too
             if draft.address not in latest or rank < latest[draft.address][0]:
-                latest[draft.address] = rank, _Held(draft.fingerprint(), event.created_at)
+                latest[draft.address] = rank, _Held(draft.fingerprint(), event.created_at, short_id(event.id))
                 self._announcer.note_published(event)
         self._held = {address: held for address, (_, held) in latest.items()}
         self._found_slots, self.is_audited = found_slots, True
@@ -213,7 +251,8 @@ class Mirror:
             self._store.emit(HealthChanged())
         if self._taking_over:
             self._taking_over = False
-            self._audit_at = min(self._audit_at, anyio.current_time() + TAKEOVER_AUDIT_SECONDS)
+            self._watched_until = anyio.current_time() + TAKEOVER_AUDIT_SECONDS
+            self._audit_at = min(self._audit_at, self._watched_until)
         # Slots that are no longer used are emptied, because what they held may have been forgotten on request.
         for slot in sorted(self._filled_slots() - outline.slots):
             self._take_turn()
@@ -273,7 +312,7 @@ class Mirror:
         if delivery.verdict is Verdict.ACCEPTED or (
             delivery.verdict is Verdict.UNREACHABLE and await self._serves(event)
         ):
-            self._held[draft.address] = _Held(draft.fingerprint(), created_at)
+            self._held[draft.address] = _Held(draft.fingerprint(), created_at, short_id(event.id))
             self._share.note_accepted()
             return None
         if delivery.verdict is Verdict.RATE_LIMITED:

@@ -1,7 +1,7 @@
 """Gathers requests of one shape that come together, and learns how many keys a relay takes in one filter."""
 
 import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Generic, TypeVar
 
 import anyio
@@ -36,7 +36,8 @@ class Request(Generic[T]):
             self._done.set()
 
     async def outcome(self) -> T | None:
-        await self._done.wait()
+        if not self._done.is_set():
+            await self._done.wait()
         if isinstance(self._outcome, RelayError):
             raise copy.copy(self._outcome)  # one error raised in a thousand tasks would collect all their frames
         return self._outcome
@@ -52,11 +53,15 @@ class Batches(Generic[T]):
         self._waiting: dict[Shape, list[Request[T]]] = {}
 
     async def ask(self, shape: Shape, pubkey: str, since: int = 0) -> T | None:
+        return await self.submit(shape, {pubkey: since})[0].outcome()
+
+    def submit(self, shape: Shape, since: Mapping[str, int]) -> list[Request[T]]:
+        """One request for each key."""
         if shape not in self._waiting:
             self._tasks.start_soon(self._run, shape)
-        request = Request[T](pubkey, since)
-        self._waiting.setdefault(shape, []).append(request)
-        return await request.outcome()
+        requests: list[Request[T]] = [Request(*each) for each in since.items()]
+        self._waiting.setdefault(shape, []).extend(requests)
+        return requests
 
     async def _run(self, shape: Shape) -> None:
         while self._waiting[shape]:
@@ -81,6 +86,14 @@ class KeyLimits:
     def of(self, shape: Shape) -> int:
         limit, until = self._lowered.get(shape, (MAX_KEYS, 0))
         return limit if anyio.current_time() < until else MAX_KEYS
+
+    def was_refused(self, shape: Shape) -> bool:
+        """Whether the relay would not have it shared when last asked, however long ago."""
+        return shape in self._lowered and self._lowered[shape][0] == 1
+
+    def note_shared(self, shape: Shape) -> None:
+        if self.of(shape) == MAX_KEYS:
+            self._lowered.pop(shape, None)
 
     def learn(self, shape: Shape, keys: int, error: RelayError) -> None:
         """Lowers the limit after a refusal of so many keys. Raises the error again if it was no such refusal."""

@@ -1,8 +1,9 @@
 """Finds each follower a seat in a shared subscription, filling the groups that exist before opening more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from anyio.abc import TaskGroup
 
@@ -17,8 +18,16 @@ from dormouse.relays.sharing.shapes import Shape
 from dormouse.relays.slots import Room, Traffic
 from dormouse.relays.subscription import Subscription
 
-Opened = tuple[Subscription, Callable[[], None]]
-"""A subscription past its EOSE, and the call that gives it up."""
+
+class Opened(NamedTuple):
+    subscription: Subscription  # past its EOSE
+    give_up: Callable[[], None]
+    group: Group | None = None
+
+
+def seat_in(group: Group, pubkey: str, wanted: Filter) -> Opened:
+    seat = group.seat(pubkey, wanted)
+    return Opened(seat, partial(group.leave, pubkey, seat), group)
 
 
 class SharedFollows:
@@ -36,17 +45,33 @@ class SharedFollows:
             if group and group.error:
                 raise type(group.error)(*group.error.args)
             if group and pubkey in group.named:
-                seat = group.seat(pubkey, wanted)
-                return seat, partial(group.leave, pubkey, seat)
+                return seat_in(group, pubkey, wanted)
         return None
+
+    async def join_all(self, shape: Shape, pubkeys: Collection[str], place: Callable[[str, Group], None]) -> bool:
+        """Calls `place` with each key's group, to take a seat at once. False if the shape cannot be shared."""
+        while pubkeys and self._limits.of(shape) > 1:
+            unplaced = []
+            for request in self._batches.submit(shape, dict.fromkeys(pubkeys, 0)):
+                group = await request.outcome() or self._naming(shape, request.pubkey)
+                if group and group.error:
+                    raise type(group.error)(*group.error.args)
+                if group and request.pubkey in group.named:
+                    place(request.pubkey, group)
+                else:
+                    unplaced.append(request.pubkey)
+            pubkeys = unplaced
+        return not pubkeys
 
     def _naming(self, shape: Shape, pubkey: str) -> Group | None:
         return next((group for group in self._groups.get(shape, ()) if pubkey in group.named), None)
 
     async def _place(self, shape: Shape, requests: list[Request[Group]]) -> None:
         waiting: dict[str, list[Request[Group]]] = {}
+        asked = {request.pubkey for request in requests}
+        named = {pubkey for group in self._groups.get(shape, ()) for pubkey in asked & group.named}
         for request in requests:
-            if not self._naming(shape, request.pubkey):
+            if request.pubkey not in named:
                 waiting.setdefault(request.pubkey, []).append(request)
         unfilled = list(self._groups.get(shape, ()))
         while waiting and (limit := self._limits.of(shape)) > 1:
@@ -63,6 +88,7 @@ class SharedFollows:
             except RelayError as error:
                 self._limits.learn(shape, len(pubkeys), error)
                 continue
+            self._limits.note_shared(shape)
             for pubkey in newcomers:
                 for request in waiting.pop(pubkey):
                     request.settle(group)

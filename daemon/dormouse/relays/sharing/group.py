@@ -1,6 +1,7 @@
 """One subscription for many keys. Each follower has a seat in it: a `Subscription` with bounds of its own."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import anyio
 
@@ -13,12 +14,23 @@ from dormouse.relays.slots import Traffic
 from dormouse.relays.subscription import StaleSubscriptionError, Subscription
 
 
+class Seat(Protocol):
+    @property
+    def overflowed(self) -> bool: ...
+
+    def put_if_wanted(self, event: Event, chars: int) -> None: ...
+
+    def prove(self, loop_time: float) -> None: ...
+
+    def end(self, error: RelayError) -> None: ...
+
+
 class Group:
     def __init__(self, shape: Shape, connection: Connection, on_end: Callable[["Group"], None]) -> None:
         self.connection = connection
         self.named: frozenset[str] = frozenset()
         """The keys in its filter, seated or not."""
-        self.seats: dict[str, list[Subscription]] = {}
+        self.seats: dict[str, list[Seat]] = {}
         self.error: RelayError | None = None
         self._shape = shape
         self._on_end = on_end
@@ -44,10 +56,13 @@ class Group:
     def seat(self, pubkey: str, wanted: Filter) -> Subscription:
         seat = Subscription("", wanted, Traffic.FOLLOW, rank=0)
         seat.go_live()
-        self.seats.setdefault(pubkey, []).append(seat)
+        self.add(pubkey, seat)
         return seat
 
-    def leave(self, pubkey: str, seat: Subscription) -> None:
+    def add(self, pubkey: str, seat: Seat) -> None:
+        self.seats[pubkey] = [*self.seats.get(pubkey, ()), seat]
+
+    def leave(self, pubkey: str, seat: Seat) -> None:
         self._unseat(pubkey, seat)
         self._end_if_empty()
 
@@ -77,7 +92,7 @@ class Group:
                 for seat in seats:
                     seat.end(error)
 
-    def _unseat(self, pubkey: str, seat: Subscription) -> None:
+    def _unseat(self, pubkey: str, seat: Seat) -> None:
         if seat in (seats := self.seats.get(pubkey, [])):
             seats.remove(seat)
             if not seats:

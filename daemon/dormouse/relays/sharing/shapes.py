@@ -17,6 +17,11 @@ class Shape:
     field: str
     rest: tuple[tuple[str, tuple[Any, ...]], ...]
 
+    @property
+    def is_ephemeral(self) -> bool:
+        """Relays store none of its events."""
+        return all(kind in _EPHEMERAL for kind in dict(self.rest).get("kinds", (0,)))
+
     def for_keys(self, pubkeys: Iterable[str]) -> Filter:
         return {**{name: list(values) for name, values in self.rest}, self.field: sorted(pubkeys)}
 
@@ -33,11 +38,12 @@ class Shape:
         return {each for each in named if isinstance(each, str)}
 
 
-def shape_of(wanted: Filter, pubkey: str) -> Shape | None:
+def shape_of(wanted: Filter, pubkey: str, *, or_ephemeral: bool = False) -> Shape | None:
     """None unless the filter asks for all stored events to, or by, that key alone."""
     if not wanted.keys().isdisjoint(("limit", "until", "ids")):
         return None
-    if any(kind in _EPHEMERAL for kind in wanted.get("kinds", ())):  # no catch-up would find those again
+    # No catch-up would find those again, and a shared subscription drops what came before its EOSE.
+    if not or_ephemeral and any(kind in _EPHEMERAL for kind in wanted.get("kinds", ())):
         return None
     for field in ("#p", "authors"):
         if wanted.get(field) == [pubkey]:

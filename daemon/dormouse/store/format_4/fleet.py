@@ -1,7 +1,28 @@
-"""fleet"""
+"""The agents that are put away. A row is deleted before its agent is loaded, and means nothing in another home."""
 
 import sqlite3
 
+from dormouse.store.schema import AGENT, run
+
+_STATEMENTS = f"""
+CREATE TABLE away (
+    {AGENT} PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    files INTEGER NOT NULL,
+    setup TEXT NOT NULL,
+    follows TEXT NOT NULL,
+    places TEXT NOT NULL,
+    report TEXT NOT NULL,
+    left_at INTEGER NOT NULL,
+    beat_at INTEGER,
+    due_at REAL,
+    round_at INTEGER NOT NULL,
+    is_saved INTEGER NOT NULL,
+    has_wallet INTEGER NOT NULL,
+    taken BLOB NOT NULL
+)
+"""
+
 
 def migrate(db: sqlite3.Connection) -> None:
-    pass
+    run(db, _STATEMENTS)

@@ -1,0 +1,132 @@
+"""Decides when a loaded agent is put away."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import anyio
+
+from dormouse.agent import Agent
+from dormouse.base.clock import MINUTE
+from dormouse.base.scheduler import Routine, Tasks
+from dormouse.config.senders import NOBODY
+from dormouse.host.supervisor import Supervisor
+from dormouse.jobs.inbox import InboxChanged
+
+SETTLING_SECONDS = 0.25  # between looks at an agent that is finishing something
+LEAST_SECONDS = 1  # after its last use, however much the room is needed
+SOON_SECONDS = 2  # a timer as near as this is a part of what the agent is doing
+WAITS_FOR_TIMER = 5  # idle times; staying for longer would cost more than a load
+SAVE_PATIENCE_SECONDS = 30  # a relay that limits the rate must not keep the others waiting for room
+
+
+class _Door(Protocol):
+    def count(self, stay: "Stay") -> None: ...
+
+    def extend(self, stay: "Stay") -> None: ...
+
+
+class Stay:
+    """A visit is a stay for something that was due, and ends as soon as that is done."""
+
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        tasks: Tasks,
+        idle_seconds: float,
+        *,
+        is_visit: bool,
+        put_away: Callable[["Stay", Agent], None],
+        door: _Door,
+    ) -> None:
+        self.supervisor = supervisor
+        self.is_visit = is_visit
+        self.is_counted = True
+        """Against the limit on loaded agents, which those that must stay are not."""
+        self.users = 0
+        self.used_at = -math.inf if is_visit else anyio.current_time()
+        self.round_at = 0
+        self.is_stopping = False
+        self._hurried_at: float | None = None
+        self._idle_seconds = idle_seconds
+        self._put_away = put_away
+        self._door = door
+        self._tasks = tasks
+        self._routine = Routine(self._look, tasks)
+        self._heard: Agent | None = None
+        self._gap_seconds = SETTLING_SECONDS
+        self._routine.wake_in(min(SETTLING_SECONDS, idle_seconds))
+
+    def note_use(self) -> None:
+        self.used_at = anyio.current_time()
+        if not (self.is_stopping or self.is_visit):
+            self._hurried_at = None
+        self._door.extend(self)
+
+    def _note_job(self, change: InboxChanged) -> None:
+        if change.sender != NOBODY:  # whose next job comes at a date that is known
+            self.note_use()
+
+    def hurry(self) -> bool:
+        """Others need the room. Returns whether it can be expected to leave."""
+        agent = self.supervisor.steady_agent
+        is_free = agent and self._is_quiet(agent) and anyio.current_time() >= self.used_at + LEAST_SECONDS
+        if self.is_stopping or (self._hurried_at is None and is_free):
+            self._hurried_at = anyio.current_time()
+            self._routine.wake()
+            return True
+        return self._hurried_at is not None and anyio.current_time() < self._hurried_at + SOON_SECONDS
+
+    def end(self) -> None:
+        self._tasks.close()
+
+    def _is_quiet(self, agent: Agent) -> bool:
+        return not self.users and all(tasks.is_quiet for tasks in self._tasks_of(agent))
+
+    def _tasks_of(self, agent: Agent) -> tuple[Tasks, ...]:
+        return *agent.activity.tasks, *self.supervisor.local_tasks
+
+    def next_due_at(self, agent: Agent) -> float:
+        return min(tasks.next_due_at for tasks in self._tasks_of(agent))
+
+    async def _look(self) -> None:
+        supervisor, agent = self.supervisor, self.supervisor.steady_agent
+        if supervisor.agent and supervisor.agent is not self._heard:
+            self._heard = supervisor.agent
+            self._heard.store.subscribe(InboxChanged, self._note_job)
+        if supervisor.must_stay == self.is_counted:
+            self.is_counted, self._hurried_at = not self.is_counted, None
+            self._door.count(self)
+        if not self.is_counted:
+            seconds = max(self._idle_seconds, MINUTE)
+        elif (seconds := self._seconds_left(agent) if agent else self._backing_off()) <= 0:
+            assert agent
+            seconds = self._backing_off()
+            self._put_away(self, agent)
+        self._routine.wake_in(seconds)
+
+    def _backing_off(self) -> float:
+        """Looks at an agent that stays busy grow rarer."""
+        seconds, self._gap_seconds = self._gap_seconds, min(self._gap_seconds * 1.2, max(self._idle_seconds, 5))
+        return SETTLING_SECONDS / 5 if self.is_stopping else seconds
+
+    def _seconds_left(self, agent: Agent) -> float:
+        now, state = anyio.current_time(), agent.activity.state
+        is_hurried = self.is_visit or self._hurried_at is not None
+        if not is_hurried and (seconds := self.used_at + self._idle_seconds - now) > 0:
+            self._gap_seconds = SETTLING_SECONDS
+            return seconds
+        if not self._is_quiet(agent):
+            return self._backing_off()
+        due_seconds = self.next_due_at(agent) - now
+        patience = SOON_SECONDS if is_hurried else max(SOON_SECONDS, WAITS_FOR_TIMER * self._idle_seconds)
+        if due_seconds < patience and not self.is_stopping:
+            return self._backing_off() if is_hurried else max(due_seconds, 0) + SETTLING_SECONDS
+        if not state.is_settled and state.can_save:
+            if not is_hurried:
+                return self._backing_off()
+            self._hurried_at = self._hurried_at or now
+            if self.is_stopping or now < self._hurried_at + SAVE_PATIENCE_SECONDS:
+                state.hurry()
+                return self._backing_off()
+        return self._backing_off() if self.is_stopping and not state.is_up_to_date else 0
