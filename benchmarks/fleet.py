@@ -4,10 +4,9 @@ import argparse
 import random
 import sqlite3
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from benchmarks import released
 from benchmarks.copies import add_copies
 from benchmarks.fleet_traffic import busy_reply_seconds, first_reply_seconds, zap_seconds
 from benchmarks.homes import add_history, make_home
-from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table
+from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, strict_stage
 from benchmarks.traffic import reply_seconds
 from dormouse.base.scheduler import CHORES_PER_SECOND
 from dormouse.config.secrets import read_secrets
@@ -25,9 +24,7 @@ from dormouse.host.room import Room
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
 from tests.support.real.lnbits import Lnbits, Wallet
-from tests.support.real.relays import Relay
 
-STRFRY_LIMITS = {"max_subscriptions": 20, "max_limit": 500}
 COPIED_FROM = 20_000  # agents, past which most are copies
 ORIGINALS = 100
 CHORES_EACH = 2  # after a start, every agent that stays loaded takes a turn to save and one to prune
@@ -43,7 +40,8 @@ BUSY_SHARE = 0.01
 @dataclass(frozen=True, slots=True)
 class Scene:
     folder: Path
-    url: str
+    agents_url: str
+    url: str  # the same relay without its limits, for people
     lnbits: Lnbits | None
     options: argparse.Namespace
     is_release: bool
@@ -67,14 +65,11 @@ class Scene:
 
 @contextmanager
 def scene(options: argparse.Namespace, *, is_release: bool) -> Iterator[Scene]:
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dormouse-bench-")))
-        in_memory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))  # its disk is not timed
-        relay = stack.enter_context(
-            Relay(in_memory, "rust-nostr", fast=True, auth=options.auth and "dm", **STRFRY_LIMITS)
-        )
-        lnbits = stack.enter_context(Lnbits(folder / "lnbits")) if options.lnbits else None
-        yield Scene(folder, relay.url, lnbits, options, is_release)
+    with (
+        strict_stage(auth=options.auth) as (folder, relay),
+        Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits,
+    ):
+        yield Scene(folder, relay.url, relay.open_url, lnbits, options, is_release)
 
 
 def seconds_until(condition: Callable[[], object], every: float = 0.2) -> float:
@@ -125,7 +120,7 @@ def first_start(at: Scene, count: int) -> dict[str, str]:
             results["First start: all saved and put away"] = f"{subject.start_seconds + seconds:.1f} s"
         results["First start: CPU"] = f"{subject.cpu_seconds():.1f} s"
         results["First start: most memory"] = peak_mib(subject)
-        results["First start: sockets lost"] = str(subject.server.log().count(f"Relay {at.url}: "))
+        results["First start: sockets lost"] = str(subject.server.log().count(f"Relay {at.agents_url}: "))
     return results | {"Stop after it": f"{subject.stop_seconds:.1f} s"}
 
 
@@ -153,7 +148,7 @@ def replies(at: Scene, subject: Subject, funded: list[Keys], dormant: list[Keys]
     results["Later replies"] = median_ms([each for seconds in pinged for each in seconds])
     if at.lnbits:
         results["Woken by a payment"] = median_ms([payment_seconds(at, keys) for keys in dormant])
-    elif not (at.is_release or at.options.auth):
+    elif not at.is_release:
         results["Woken by a zap, to its thanks"] = median_ms([zap_seconds(at.url, at.home, keys) for keys in dormant])
     busy, cpu_before = random.sample(funded, max(1, int(count * BUSY_SHARE))), subject.cpu_seconds()
     seconds = sorted(busy_reply_seconds(at.url, busy, at.options.busy_seconds))
@@ -168,9 +163,9 @@ def measure(count: int, options: argparse.Namespace, *, is_release: bool = False
         made = ORIGINALS if count > COPIED_FROM else count
         dormant = min(DORMANT, made - 1)
         if is_release:
-            everyone = released.make_home(at.home, made, at.url, at.lnbits)
+            everyone = released.make_home(at.home, made, at.agents_url, at.lnbits)
         else:
-            everyone = make_home(at.home, made, at.url, at.lnbits, dormant=dormant)
+            everyone = make_home(at.home, made, at.agents_url, at.lnbits, dormant=dormant)
             add_history(at.home, options.history)
         results = first_start(at, made)
         if made < count:
