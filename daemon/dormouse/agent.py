@@ -61,6 +61,7 @@ from dormouse.store.stored_memory import StoredMemory
 from dormouse.wallets.base import as_ecash
 from dormouse.wiring.adapters import Adapters
 from dormouse.wiring.mind import Mind
+from dormouse.wiring.resting import Activity, Resumed
 from dormouse.work import documents
 from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
@@ -101,18 +102,20 @@ class Agent(ManagedAgent):
         heartbeat: bool = True,
         served_address: str | None = None,
         keeps_address: bool = False,
+        resumed: Resumed | None = None,
     ) -> None:
         """Its tasks run in `group`, but a failure among them ends only this agent: see `failure`.
 
         `served_address` is its name at this daemon's domain. A process that only stands in for the daemon
-        `keeps_address` in the profile.
+        `keeps_address` in the profile. An agent that was put away is `resumed`, and skips most of a start.
         """
         super().__init__(StoredMemory(store))
         self.identity, self.store, self.relays = identity, store, relays
         self.own_address = None if identity.settings.play_money else served_address
         self.failure: Exception | None = None
         self.saved_at_shutdown = False
-        self._group, self._has_heartbeat, self._is_beating = group, heartbeat, False
+        self._group, self._has_heartbeat = group, heartbeat
+        self._resumed = resumed
         self._adapters, self._plugins = adapters, adapters.plugins
         self._watcher: Watcher | None = None
         self._refunds: Refunds | None = None
@@ -162,10 +165,15 @@ class Agent(ManagedAgent):
         self._mcp_server = self._wire_mcp_server() if "nostr" in identity.settings.market.sell else None
         self._ecash = self._wire_ecash()
         self._wire_routines(adapters)
+        if resumed:
+            self._state.resume(resumed.saved_at, is_saved=resumed.is_saved)
+            self._listener.invalid_events = resumed.invalid_events
+            self._dispatcher.rates = resumed.rates or self._dispatcher.rates
 
     def _wire_books(self, adapters: Adapters) -> None:
         identity, store = self.identity, self.store
-        self.wallet, self.lnurl = adapters.wallet(identity, store), adapters.lnurl(identity)
+        self.wallet = (self._resumed and self._resumed.wallet) or adapters.wallet(identity, store)
+        self.lnurl = adapters.lnurl(identity)
         self.treasury = Treasury(identity, store, self.wallet, self._work, self._take_payments)
         self._invoicer = Invoicer(identity, self.wallet)
         self.payer = Payer(
@@ -393,6 +401,10 @@ class Agent(ManagedAgent):
         )
         self._watcher = Watcher(identity, store, self._work, self.relays, partial(self._adapters.read_feed, identity))
 
+    @property
+    def activity(self) -> Activity:
+        return Activity((self._work, self._sending), self._state, self._dispatcher.rates)
+
     async def wait_for_jobs(self) -> None:
         """Until none runs or is next in line. Those that wait for something do not count."""
         await self._dispatcher.wait_idle()
@@ -566,24 +578,24 @@ class Agent(ManagedAgent):
             identity, store, self.relays, self._sole_writer, self._knows_replies, row.recall_since, read_until
         )
         self._listener.start(read_from, read_until, own_replies)
-        self.treasury.start()
+        if resumed := self._resumed:
+            self.treasury.resume(row.wallet_msat, resumed.treasury)
+        else:
+            self.treasury.start()
         self.mind.outages.log_problem()
         self.zap_signers.start()
         self.mind.searcher.look()
         self.payer.look_again()
         if self._has_heartbeat:
-            self._is_beating = True
-            self._heartbeat.start(row.next_beat_at)
-            self._chores.start()
-            self._timetable.look_again()
+            self._heartbeat.start(row.next_beat_at, has_had_turn=resumed is not None)
+            self._chores.start(must_prune=resumed.must_prune if resumed else None)
+            self._timetable.look_again(since=resumed.left_at if resumed else None)
             if self._watcher:
                 self._watcher.look_again()
 
     async def _do_shutdown(self, timeout_seconds: float) -> None:
         if not (self._sending.is_open or self.failure):
             return
-        if self._is_beating:
-            self._heartbeat.stop()
         self._work.close()  # a tick that is still running keeps its reservation, and goes on at the next start
         try:
             if not self.failure:

@@ -14,7 +14,7 @@ from tests.support.real.tools import tool
     ("command", "columns"),
     [
         ("speed --no-peer --no-release --starts=1 --rounds=1 --pings=1 --burst=30", 3),
-        ("fleet --agents=3 --idle-seconds=1", 1),
+        ("fleet --agents=24 --idle-seconds=1 --busy-seconds=1", 1),
         ("stored --agents=2 --messages=200", 1),
         ("customers --customers=50", 1),
         ("soak --agents=3 --seconds=6", 6),

@@ -9,6 +9,7 @@ from dormouse.base import scheduler
 from dormouse.books import treasury
 from dormouse.channels import heartbeat
 from dormouse.host import host, lookout, roster
+from dormouse.host.room import Room
 from dormouse.nostr import kinds
 from tests.fleet.aids import Fleet, most_within
 from tests.support.world import NAME, in_world
@@ -120,6 +121,7 @@ async def test_snapshots_and_heartbeats_of_agents_that_start_together_are_spread
     monkeypatch.setattr(scheduler, "CHORES_PER_SECOND", 4)
     fleet = Fleet(world)
     fleet.spawn(40, funds=0)  # a payment is saved at once
+    world.machine.room = Room(few=40)
     world.machine.look_seconds = 30
     await fleet.start(60)
     saves = [event.created_at for event in world.relay.query({"kinds": [kinds.AGENT_STATE]})]

@@ -63,7 +63,7 @@ async def test_many_wallets_stay_under_the_limit_and_what_is_urgent_goes_first(w
     fleet, server = on_one_server(world, monkeypatch)
     names, alice = fleet.spawn(120), world.person()
     await fleet.start(30)
-    assert {each.report()["relays"][0]["state"] for each in world.machine.host.supervisors.values()} == {"listening"}
+    assert {each["relays"][0]["state"] for each in world.machine.host.reports().values()} == {"listening"}
     unread = [name for name in names if name not in {key for _, key in server.requests}]
     assert len(unread) > 90
 

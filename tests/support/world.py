@@ -10,11 +10,13 @@ async def test_it_answers(world):
 """
 
 import inspect
+import os
 import random
 import tempfile
 from pathlib import Path
 
 from dormouse.base.waiting import owned_tasks
+from dormouse.host.room import Room
 from dormouse.plugins.base import Plugins
 from dormouse.testing.machine import NAME, RUN_ID
 from dormouse.testing.virtual_time import run_virtual
@@ -54,6 +56,12 @@ class FaultyWorld(World):
         self.plugins = Plugins(tools=self.web.tools)
         self.other_models = {}  # by name
         self.mints = {}  # by address, for an agent whose wallet.kind is cashu
+
+    def new_machine(self):
+        machine = super().new_machine()
+        if seconds := os.environ.get("DORMOUSE_TEST_IDLE_SECONDS"):  # even a lone agent is then put away
+            machine.room = Room(few=0, idle_seconds=float(seconds))
+        return machine
 
     def adapters(self):
         return FakeAdapters(self)

@@ -39,6 +39,10 @@ class Pacer:
         """Until a turn is free, for a caller that would rather refuse than wait."""
         return max(0, self._next_at - anyio.current_time())
 
+    def give_back(self, turns: int = 1) -> None:
+        """Turns that were booked and will not be used. Those booked since keep their times."""
+        self._next_at -= turns * self.gap_seconds
+
     def ticket(self) -> float:
         """Books a turn, for `seconds_until`."""
         return self.book() - self._slip_seconds

@@ -64,9 +64,10 @@ class Timetable:
         self._looked_at: int | None = None
         self._has_reminder_due = False
 
-    def look_again(self) -> None:
+    def look_again(self, since: int | None = None) -> None:
+        """An agent that was put away has kept its times `since` then."""
         if self._looked_at is None:
-            self._looked_at = self._store.now()
+            self._looked_at = since or self._store.now()
             self._store.subscribe(DueDateSet, lambda _: self._routine.wake())
             self._cleared.observe(self._follow_clearance)
         self._routine.wake()

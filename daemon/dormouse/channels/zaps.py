@@ -126,7 +126,7 @@ class Signers:
         self._store = store
         self._lnurl = lnurl
         self._is_in_profile = is_in_profile
-        self._routine = Routine(self._look, tasks)
+        self._routine = Routine(self._look, tasks, is_upkeep=True)
         self._failures = 0
         self.known: frozenset[str] | None = None
         """None until the address has answered."""

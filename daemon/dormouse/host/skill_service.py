@@ -92,6 +92,11 @@ class SkillService:
     async def start(self, agent: str, name: str, inputs: Mapping[str, str]) -> Run:
         """Raises UsageError if the inputs do not fit. Whatever else goes wrong ends the run in an error."""
         running = await self._running(agent)
+        async with self._host.loaded(agent):
+            return await self._start(running, name, inputs)
+
+    async def _start(self, running: Agent, name: str, inputs: Mapping[str, str]) -> Run:
+        agent = running.identity.name
         with anyio.move_on_after(START_PATIENCE_SECONDS):
             await running.treasury.wait_for_first_reading(hurry=True)
         skill, library = await running.store.read(lambda tx: (skills.get(tx, name), skills.library(tx)))
@@ -141,7 +146,8 @@ class SkillService:
 
     async def _finish(self, agent: str, agent_log: logging.Logger, live: _Live) -> None:
         try:
-            await live.trial.finish(live.changed)
+            async with self._host.loaded(agent):
+                await live.trial.finish(live.changed)
             log_errors(agent_log, live.trial.run)
         except Exception as error:  # its stored record then shows it as cut off
             log.error("The end of a run of the skill %s was not stored: %s", live.trial.run.skill, describe(error))
@@ -165,15 +171,19 @@ class SkillService:
         log_errors(running.identity.log, *await running.store.write(end, running.store.now()))
 
     def _store(self, agent: str) -> AgentStore:
-        if (supervisor := self._host.supervisor_of(agent)) is None:
+        if (agent_id := self._host.id_of(agent)) is None:
             raise NotFoundError("This daemon runs no agent of that name.")
-        return supervisor.store
+        return self._host.services.store_of(agent_id)
 
     async def _running(self, agent: str) -> Agent:
+        """It stays loaded for a while, though not for a whole run."""
         with anyio.move_on_after(START_PATIENCE_SECONDS):
-            while (supervisor := self._host.supervisor_of(agent)) and not supervisor.failure:
-                if supervisor.agent:
-                    return supervisor.agent
+            while self._host.id_of(agent):
+                async with self._host.loaded(agent) as running:
+                    if running:
+                        return running
+                if (supervisor := self._host.supervisor_of(agent)) and supervisor.failure:
+                    break
                 await anyio.sleep(0.05)
         self._store(agent)
         raise DormouseError(f"{agent} is not running. `dormouse status {agent}` says why.")

@@ -20,6 +20,7 @@ from dormouse.host.home import Home
 from dormouse.host.host import LOOK_SECONDS, Host
 from dormouse.host.pulse import Pulse
 from dormouse.host.registry import Registry
+from dormouse.host.room import Room
 from dormouse.host.services import Services
 from dormouse.host.status import status_of
 from dormouse.relays.pool import RelayPool
@@ -50,6 +51,7 @@ class Machine:
         self.home = Home.open(path)
         self.registry = Registry(self.home, self.clock)
         self.look_seconds = LOOK_SECONDS  # raise it for tests that span days
+        self.room = Room()  # with `few=0`, even a lone agent is put away
         self.stretch = 1  # and this, unless a socket may die or the clock jump
         self.around_commit: Callable[[Callable[[], None]], None] = lambda commit: commit()
         self.on_write: Callable[[], None] = lambda: None  # after each commit that changed something
@@ -139,7 +141,8 @@ class Machine:
             try:
                 async with owned_tasks() as tasks, pool:
                     tasks.start_soon(database.commit_forever)
-                    self.host = Host(self._services(database, pool), run_id=RUN_ID, look_seconds=self.look_seconds)
+                    services = self._services(database, pool)
+                    self.host = Host(services, run_id=RUN_ID, look_seconds=self.look_seconds, room=self.room)
                     await self.host.run(once=once)
             except Exception as error:
                 self.error = error

@@ -12,9 +12,9 @@ from dormouse.base.rates import PerMinuteEach
 from dormouse.channels.watching import hooks
 from dormouse.channels.watching.hooks import Taken
 from dormouse.host.host import Host
-from dormouse.host.supervisor import Supervisor
 from dormouse.managed import AgentState
 from dormouse.store import history
+from dormouse.store.database import AgentStore
 from dormouse.store.history import HistoryEntry
 from dormouse.web import bodies
 from dormouse.work.watches import watches
@@ -35,23 +35,24 @@ class HookRoutes:
         self._noted = PerMinuteEach(1)
 
     async def post(self, request: Request) -> Response:
-        if (supervisor := self._host.supervisor_of(request.path_params["agent"])) is None:
+        if (agent_id := self._host.id_of(request.path_params["agent"])) is None:
             raise HTTPException(404, _NO_HOOK)
+        store = self._host.services.store_of(agent_id)
         try:
-            if (hook := await supervisor.store.read(watches.find_hook, request.path_params["name"])) is None:
+            if (hook := await store.read(watches.find_hook, request.path_params["name"])) is None:
                 raise HTTPException(404, _NO_HOOK)
             try:
-                taken = await self._take(request, supervisor, hook)
+                taken = await self._take(request, hook)
             except HTTPException as refusal:
-                await self._note(supervisor, hook, refusal)
+                await self._note(store, hook, refusal)
                 raise
         except StorageError:
             raise HTTPException(503, "It cannot be stored just now. Try again later.", _LATER) from None
         return JSONResponse({"status": "OK", "duplicate": taken is Taken.REPEATED}, 202)
 
-    async def _note(self, supervisor: Supervisor, hook: Watch, refusal: HTTPException) -> None:
+    async def _note(self, store: AgentStore, hook: Watch, refusal: HTTPException) -> None:
         """In the history, but each reason only once a minute, since anyone can cause one."""
-        key, now, store = f"{supervisor.name} {hook.id} {refusal.detail}", anyio.current_time(), supervisor.store
+        key, now = f"{store.agent_id} {hook.id} {refusal.detail}", anyio.current_time()
         if not self._noted.wait_seconds(key, now):
             self._noted.take(key, now)
             detail = f"{hook.label}, HTTP {refusal.status_code}: {refusal.detail}"
@@ -59,7 +60,8 @@ class HookRoutes:
                 history.add_refusal, HistoryEntry(store.now(), "watch", hook.sender, "refused", detail)
             )
 
-    async def _take(self, request: Request, supervisor: Supervisor, hook: Watch) -> Taken:
+    async def _take(self, request: Request, hook: Watch) -> Taken:
+        name = request.path_params["agent"]
         scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
         if not (hooks.is_token_of(hook, token.strip()) and scheme.lower() == "bearer"):
             raise HTTPException(
@@ -67,18 +69,19 @@ class HookRoutes:
                 "The token is wrong or missing. Send it as: Authorization: Bearer TOKEN",
                 {"WWW-Authenticate": "Bearer"},
             )
-        sender, now = f"{supervisor.name} {hook.id}", anyio.current_time()
+        sender, now = f"{name} {hook.id}", anyio.current_time()
         if seconds := self._posts.wait_seconds(sender, now):
             wait = {"Retry-After": str(math.ceil(seconds))}
             raise HTTPException(429, f"A hook takes {POSTS_PER_MINUTE} POSTs a minute.", wait)
         self._posts.take(sender, now)
         key = bodies.idempotency_key(request)
         body = await bodies.text_of(request, MAX_BODY_BYTES)
-        # It may be moving to another machine, and would never see this.
-        if supervisor.agent is None or supervisor.agent.get_state() in _ENDING:
-            raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
-        store = supervisor.agent.store
-        taken = await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())
+        async with self._host.loaded(name) as agent:
+            # It may be moving to another machine, and would never see this.
+            if agent is None or agent.get_state() in _ENDING:
+                raise HTTPException(503, "The agent is not running. Try again later.", _LATER)
+            store = agent.store
+            taken = await store.write(hooks.take, hook.id, hooks.item_of(body, key, store.now()), store.now())
         if taken is Taken.GONE:
             raise HTTPException(404, _NO_HOOK)
         if taken is Taken.FULL:

@@ -28,7 +28,7 @@ def metrics_app(host: Host) -> ASGIApp:
 
     async def scrape(request: Request) -> Response:
         async with one_at_a_time:
-            reports = {agent_id: each.report() for agent_id, each in host.supervisors.items()}
+            reports = host.reports()
             text = await anyio.to_thread.run_sync(_render, host.services, reports, host.is_healthy)
         return Response(text, media_type=_CONTENT_TYPE)
 

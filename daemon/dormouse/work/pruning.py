@@ -154,10 +154,15 @@ class DailyChores:
         self._store = store
         self._on_new_day = on_new_day
         self._pacer = tasks.scheduler.chores
-        self._routine = Routine(self._do_if_due, tasks)
+        self._routine = Routine(self._do_if_due, tasks, is_upkeep=True)
         self._day = self._pruned_day = -1
+        self._has_turn = False
 
-    def start(self) -> None:
+    def start(self, *, must_prune: bool | None = None) -> None:
+        """For an agent that was put away, the host has found out whether it `must_prune`, and has paced that."""
+        self._has_turn = bool(must_prune)
+        if must_prune is False:
+            self._pruned_day = self._store.now() // DAY
         self._routine.wake()
 
     async def _do_if_due(self) -> None:
@@ -166,8 +171,8 @@ class DailyChores:
             self._day = day
             self._on_new_day()
         if day != self._pruned_day:
-            if not self._routine.has_turn(self._pacer):
+            if not (self._has_turn or self._routine.has_turn(self._pacer)):
                 return
-            self._pruned_day = day
+            self._pruned_day, self._has_turn = day, False
             await store.write(self._pacer.computing()(prune), self._settings, store.now())
         self._routine.wake_at((day + 1) * DAY)

@@ -27,6 +27,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.relays.client import RelayClient
+from dormouse.relays.relay_types import Keeping
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
@@ -141,6 +142,10 @@ class _Backlog:
         self._events: list[Event] = []
         self._chars = 0
 
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._events)
+
     def add(self, events: list[Event]) -> list[Event]:
         """Returns those that cannot be kept any longer."""
         self._events += events
@@ -179,3 +184,11 @@ class _Feed:
     def interrupted(self) -> None:
         self.is_live, self.has_failed = False, True
         self._reader.changes.notify()
+
+    def keeping(self, before: Keeping | None) -> Keeping | None:
+        if self.missed_since or self.rereads_since or self._backlog.is_holding:
+            return None
+        return Keeping(self.since(), cursors.NUTZAPS, OVERLAP_SECONDS, self.cursor)
+
+    def resumed(self, terms: Keeping) -> None:
+        self.is_live = True

@@ -1,6 +1,7 @@
 """The daemon, as the console's routes see it. Where a method takes `agent`, it is a name or an npub."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import anyio
@@ -63,19 +64,20 @@ class Backend:
         """Refused if it has left this home."""
         return _check_here(await self.read(agent, agents.load))
 
-    async def running(self, agent: str) -> Agent:
+    @asynccontextmanager
+    async def running(self, agent: str) -> AsyncIterator[Agent]:
         name = (await self.here(agent)).name
-        supervisor = self.host.supervisor_of(name)
-        if supervisor is None or supervisor.agent is None:
-            raise DormouseError(f"{name} is not running in this daemon. `dormouse status {name}` may say why.")
-        return supervisor.agent
+        async with self.host.loaded(name) as running:
+            if running is None:
+                raise DormouseError(f"{name} is not running in this daemon. `dormouse status {name}` may say why.")
+            yield running
 
-    async def searcher(self, agent: str) -> Searcher:
+    @asynccontextmanager
+    async def searcher(self, agent: str) -> AsyncIterator[Searcher]:
         """The running agent's own, with its model. Any other agent is searched by words alone."""
         row = await self.read(agent, agents.load)
-        if (supervisor := self.host.supervisor_of(row.name)) and supervisor.agent:
-            return supervisor.agent.mind.searcher
-        return Searcher(self.host.services.store_of(row.id))
+        async with self.host.loaded(row.name) as running:
+            yield running.mind.searcher if running else Searcher(self.host.services.store_of(row.id))
 
 
 def _check_here(agent: agents.AgentRow) -> agents.AgentRow:

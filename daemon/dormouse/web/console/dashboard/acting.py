@@ -33,10 +33,10 @@ class _Patience(Body):
 async def fund(backend: Backend, request: Request) -> object:
     with about("sats"):
         sats = parse_amount(str((await read_body(request, _Amount)).sats))
-    agent = await backend.running(request.path_params["agent"])
-    invoice = await Operations(agent).invoice(sats)
-    if isinstance(agent.wallet, PlayWallet):  # nobody could pay it
-        await agent.wallet.receive(invoice)
+    async with backend.running(request.path_params["agent"]) as agent:
+        invoice = await Operations(agent).invoice(sats)
+        if isinstance(agent.wallet, PlayWallet):  # nobody could pay it
+            await agent.wallet.receive(invoice)
     # In capitals it takes a sparser code, which a camera reads more easily.
     code = await backend.in_thread(lambda: segno.make(f"lightning:{invoice.bolt11}".upper(), error="L"))
     return {
@@ -52,9 +52,10 @@ async def fund(backend: Backend, request: Request) -> object:
 
 async def pay_as_buyer(backend: Backend, request: Request) -> object:
     text = (await read_body(request, _Invoice)).invoice
-    wallet = play_wallet((await backend.running(request.path_params["agent"])).wallet)
-    with about("invoice"):
-        invoice = await wallet.pay_as_buyer(text)
+    async with backend.running(request.path_params["agent"]) as agent:
+        wallet = play_wallet(agent.wallet)
+        with about("invoice"):
+            invoice = await wallet.pay_as_buyer(text)
     return {"sats": (invoice.amount_msat or 0) // MSAT_PER_SAT, "payment_hash": invoice.payment_hash}
 
 
@@ -77,9 +78,9 @@ async def say(backend: Backend, request: Request) -> object:
 
 async def approve(backend: Backend, request: Request) -> object:
     patient = read_query(request, _Patience).wait
-    agent = await backend.running(request.path_params["agent"])
-    code = request.path_params["id"]
-    fate = await deciding.approve(backend.registry, agent.identity.name, code, agent.identity.settings, patient=patient)
+    async with backend.running(request.path_params["agent"]) as agent:
+        identity, code = agent.identity, request.path_params["id"]
+        fate = await deciding.approve(backend.registry, identity.name, code, identity.settings, patient=patient)
     return JSONResponse(asdict(fate), 202 if fate.outcome == "queued" else 200)
 
 

@@ -67,6 +67,6 @@ async def remove(backend: Backend, request: Request) -> object:
 
 async def search(backend: Backend, request: Request) -> object:
     asked = read_query(request, _Search)
-    searcher = await backend.searcher(request.path_params["agent"])
-    found = await searcher.passages(asked.words, private=not asked.public, limit=asked.limit)
+    async with backend.searcher(request.path_params["agent"]) as searcher:
+        found = await searcher.passages(asked.words, private=not asked.public, limit=asked.limit)
     return [{"source": each.source, "place": each.place, "text": each.text} for each in found]

@@ -23,7 +23,8 @@ async def every(backend: Backend, request: Request) -> object:
     reach = note_keeping.Reach(settings, with_strangers=not page.own)
     recalled = []
     if page.words.strip():
-        recalled = await (await backend.searcher(agent)).notes(page.words, reach, limit=RECALLED)
+        async with backend.searcher(agent) as searcher:
+            recalled = await searcher.notes(page.words, reach, limit=RECALLED)
 
     def look(tx: Tx) -> dict[str, Any]:
         found = note_keeping.every(tx, reach, backend.now())[::-1]
