@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from dormouse.channels.contextvm import server
+from dormouse.host.room import Room
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
 from tests.agent.aids import agent_of, restart, skip_ahead
@@ -173,6 +174,24 @@ async def test_a_payment_made_while_it_is_down_brings_the_result_unasked(world, 
     [result] = set(buyer.texts(request))
     assert buyer.texts(await buyer.call("ask", {"q": "why"})) == [result]
     assert len(set(buyer.invoices(request))) == len(world.model.prompts) == 1
+
+
+@pytest.mark.parametrize(("triggers", "envelope"), [(["dm"], PLAIN), (["dm"], STORED)])
+@in_world
+async def test_a_seller_that_is_put_away_is_loaded_by_a_call_and_by_its_payment(world, triggers, envelope):
+    async def wait_until_away():
+        await anyio.sleep(120)
+        assert not any(each.agent for each in world.machine.host.supervisors.values())
+
+    world.machine.room = Room(few=0, idle_seconds=5)
+    buyer = await open_shop(world, {"schedule.triggers": triggers, "state.save_seconds": 10})
+    announcement = world.published(kinds.MCP_TOOLS)
+    await wait_until_away()
+    request = await buyer.call(envelope=envelope)
+    await wait_until_away()
+    await buyer.pay(request)
+    assert (len(buyer.invoices(request)), buyer.texts(request)) == (1, ["2"])
+    assert world.published(kinds.MCP_TOOLS) == announcement
 
 
 @in_world

@@ -13,6 +13,7 @@ from dormouse.nostr.contextvm import envelopes
 from dormouse.nostr.dm import WrappedCall
 from dormouse.nostr.events import Event
 from dormouse.relays.client import RelayClient
+from dormouse.relays.relay_types import Keeping
 from dormouse.store.database import AgentStore
 from dormouse.work.market.calls import KEPT_SECONDS
 
@@ -95,4 +96,10 @@ class _Ear:
         return
 
     def interrupted(self) -> None:
+        return
+
+    def keeping(self, before: Keeping | None) -> Keeping:
+        return Keeping(self.since())
+
+    def resumed(self, terms: Keeping) -> None:
         return
