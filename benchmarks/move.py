@@ -27,6 +27,7 @@ from dormouse.nostr.keys import Keys
 from dormouse.store.connection import transaction
 
 PEOPLE = 50
+KILLED_AFTER_SECONDS = (1, 6)
 SILENCE_SECONDS = 180  # without any answer, after which those that are missing count as lost
 AROUND_SECONDS = 2  # of traffic before the move and after it, and of waiting for a second answer
 
@@ -110,7 +111,7 @@ def ledger_rows(home: Path) -> Counter[str]:
         )
 
 
-def measure(count: int, per_second: int, history: int) -> tuple[dict[str, str], bool]:
+def measure(count: int, per_second: int, history: int, kills: int) -> tuple[dict[str, str], bool]:
     with stage() as (folder, relay):
         old, new = folder / "old" / "home", folder / "new" / "home"
         everyone = make_home(old, count, relay.url)
@@ -123,7 +124,13 @@ def measure(count: int, per_second: int, history: int) -> tuple[dict[str, str], 
             with traffic(relay.url, everyone, per_second) as seen:
                 rows_before, began = ledger_rows(old), time.perf_counter()
                 command = [str(DORMOUSE), "move", "--all", "--to", str(new)]
-                subprocess.run(command, env=first.server.environment, stdout=subprocess.DEVNULL, check=True)
+                run = partial(
+                    subprocess.run, command, env=first.server.environment, stdout=subprocess.DEVNULL, check=True
+                )
+                for _ in range(kills):
+                    with suppress(subprocess.TimeoutExpired):  # which ends it with SIGKILL
+                        run(timeout=random.uniform(*KILLED_AFTER_SECONDS))
+                run()
                 seconds = time.perf_counter() - began
             rows_lost, left = (rows_before - ledger_rows(new)).total(), len(list(Home(old).agents.iterdir()))
     lost = len(seen.sent_at.keys() - seen.answers.keys())
@@ -145,8 +152,9 @@ def main() -> None:
     parser.add_argument("--agents", type=positive, default=1000, help="how many are moved")
     parser.add_argument("--per-second", type=positive, default=30, help="messages to the whole fleet")
     parser.add_argument("--history", type=int, default=100, help="answered messages that each agent has stored")
+    parser.add_argument("--kills", type=int, default=0, help="how often the command is killed and run again")
     options = parser.parse_args()
-    results, is_sound = measure(options.agents, options.per_second, options.history)
+    results, is_sound = measure(options.agents, options.per_second, options.history, options.kills)
     print_table("Agents", {f"{options.agents:,}": results})
     if not is_sound:
         raise SystemExit("Something was lost, or done twice.")
