@@ -51,7 +51,7 @@ class Scene:
         return self.folder / "home"
 
     def puts_away(self, count: int) -> bool:
-        return count > Room().few and not (self.is_release or self.options.auth)
+        return count > Room().few and not self.is_release
 
     def value(self, sql: str, *values: object) -> int:
         with closing(sqlite3.connect(Home(self.home).database, timeout=60)) as db:

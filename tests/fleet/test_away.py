@@ -326,17 +326,20 @@ async def test_a_command_an_edit_and_a_request_each_load_it(world, caplog):
 
 
 @in_world
-async def test_when_the_relay_begins_to_demand_auth_for_dms_they_are_loaded_and_stay(world, loads):
+async def test_where_dms_need_auth_each_is_loaded_to_sign_in_and_its_socket_then_listens_for_it(world, loads):
     fleet, names = await away(world)
+    loads.clear()
     world.relay.faults.auth, world.relay.faults.auth_kinds = "before_refusal", (kinds.GIFT_WRAP, kinds.LEGACY_DM)
     world.relay.stop()
     world.relay.start()
-    await anyio.sleep(MINUTE)
-    loads.clear()
-    await anyio.sleep(12 * MINUTE)  # the refusal is no longer in force then
-    fleet.dm(alice := world.person(), names[0], "/ping")
-    await anyio.sleep(1)
-    assert (fleet.answers(alice), loaded(world), loads) == ([(names[0], "pong")], names, [])
+    await anyio.sleep(12 * MINUTE)
+    assert (loaded(world), sorted(loads)) == ([], names)
+    alice, signed_in = world.person(), world.relay.received["AUTH"]
+    for number in range(2):
+        fleet.dm(alice, names[0], f"/ping {number}")
+        await anyio.sleep(MINUTE)
+    assert fleet.answers(alice) == [(names[0], "pong 0"), (names[0], "pong 1")]
+    assert world.relay.received["AUTH"] == signed_in
 
 
 @in_world

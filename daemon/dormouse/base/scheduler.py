@@ -1,7 +1,6 @@
 """When routine work happens, for all the agents of one process. A time in here is all that an idle agent costs."""
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
 from contextvars import Context, copy_context
@@ -25,14 +24,14 @@ SEALS_TO_A_COMMIT = 4  # urgent ones take no turn, and other work must not queue
 
 
 class Timer:
-    __slots__ = ("_callback", "_handle", "_sets", "is_upkeep")
+    __slots__ = ("_callback", "_handle", "_sets", "is_dated", "is_upkeep")
 
     def __init__(self, seconds: float, callback: Callable[[], None], *sets: set["Timer"]) -> None:
         """It is a member of the `sets` until it rings or is cancelled."""
         self._handle = asyncio.get_running_loop().call_later(max(seconds, SHORTEST_SECONDS), self.ring)
         self._callback = callback
         self._sets = sets
-        self.is_upkeep = False
+        self.is_dated = self.is_upkeep = False
         for timers in sets:
             timers.add(self)
 
@@ -68,6 +67,7 @@ class Scheduler:
     def at(self, date: float, callback: Callable[[], None], owned: set[Timer]) -> Timer:
         """It also rings, early, when the clock has jumped either way."""
         timer = Timer(date - self._clock(), callback, self._dated, owned)
+        timer.is_dated = True
         if self._clock_offset is None:
             self._check_clock()
         return timer
@@ -123,10 +123,10 @@ class Tasks:
         return not self._scopes and all(part.is_quiet for part in self._parts)
 
     @property
-    def next_due_at(self) -> float:
-        """The loop's time of the first timer that is not for upkeep, or infinity."""
-        own = (timer.due_at for timer in self._timers if not timer.is_upkeep)
-        return min((*own, *(part.next_due_at for part in self._parts)), default=math.inf)
+    def timers(self) -> list[Timer]:
+        """Those that are not for upkeep."""
+        own = [timer for timer in self._timers if not timer.is_upkeep]
+        return own + [timer for part in self._parts for timer in part.timers]
 
     def open(self, group: TaskGroup) -> None:
         """Nothing starts before this. A task inherits the context of this call, and not its starter's trace id."""

@@ -111,8 +111,8 @@ class Supervisor:
         """It has failed, or it holds something that only a loaded agent can."""
         if (agent := self.agent) is None:
             return self.failure is not None
-        has_own_sockets = agent.identity.settings.network.apart or agent.relays.needs_agent
-        return bool(has_own_sockets or agent.mind.mcp or self._refused_edit)
+        is_apart = agent.identity.settings.network.apart
+        return bool(is_apart or agent.relays.needs_agent or agent.mind.mcp or self._refused_edit)
 
     @property
     def local_tasks(self) -> tuple[Tasks, ...]:

@@ -25,8 +25,9 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.relays.clock_mark import ClockMark
+from dormouse.relays.connection import Connection
 from dormouse.relays.frames import AuthRefusedError, DisconnectedError, is_denial
-from dormouse.relays.link import DM_KINDS, Link
+from dormouse.relays.link import Link
 from dormouse.relays.paging import Pager
 from dormouse.relays.relay_types import DmService, Follower, Keeping, KeptFollower
 from dormouse.relays.sharing.follows import Opened, seat_in
@@ -107,7 +108,7 @@ class Following:
         self._group: Group | None = None
         self._kept_terms: Keeping | None = None
         self._can_be_kept = hasattr(follower, "keeping")  # isinstance of a protocol takes a tenth of a load
-        self._is_challenged = False
+        self._connection: Connection | None = None  # of a subscription that is its own
         self._hears_from = 0
         self.shape = shape_of(wanted, pubkey, or_ephemeral=True) if self._can_be_kept else None
 
@@ -127,9 +128,7 @@ class Following:
     @property
     def needs_agent(self) -> bool:
         """No stand-in could listen in its place."""
-        if self.shape is None or (self.trouble and is_denial(self.trouble)):
-            return True
-        return not self._group and (self._is_challenged or self._sharing.limits.was_refused(self.shape))
+        return self.shape is None or (self.trouble is not None and is_denial(self.trouble))
 
     def start(self, kept: "KeptSeat | None" = None) -> None:
         self.relay.hold()
@@ -144,17 +143,34 @@ class Following:
         if self.shape is None or terms is None:
             return None
         live = None
-        if self._group and self._live and self.is_listening:
-            live = self._group, self._live[0], self._hears_from
+        if self._live and self.is_listening:
+            live = self._group or self._group_of_one(self.shape), self._live[0], self._hears_from
         return Left(self.relay.url, self.shape, terms, live)
+
+    def _group_of_one(self, shape: Shape) -> Group:
+        """So that a subscription of its own can be kept too, such as one on a socket where it has signed in."""
+        assert self._subscription
+        assert self._connection
+        group = Group(shape, self._connection, lambda _: None)
+        self._subscription.on_news = None
+        group.adopt(self._subscription, frozenset((self._pubkey,)))
+        self._sit_in(group)
+        return group
+
+    def _sit_in(self, group: Group) -> Subscription:
+        seat, self._give_up, self._group = seat_in(group, self._pubkey, {**self._wanted, "since": self._hears_from})
+        self._subscription, seat.on_news = seat, self._news.wake
+        return seat
+
+    def _note_service(self) -> None:
+        self._service = "doubtful" if self.relay.auth_refusals.words_for(self._pubkey) else "served"
 
     def _resume(self, kept: "KeptSeat") -> bool:
         if not (kept.is_whole and kept.group and kept.mark):
             return False
-        self._hears_from, wanted = kept.hears_from, {**self._wanted, "since": kept.hears_from}
-        subscription, self._give_up, self._group = seat_in(kept.group, self._pubkey, wanted)
-        self._subscription, self._service, self._live = subscription, "served", (kept.mark, anyio.current_time())
-        subscription.on_news = self._news.wake
+        self._hears_from, self._live = kept.hears_from, (kept.mark, anyio.current_time())
+        subscription = self._sit_in(kept.group)
+        self._note_service()
         cast(KeptFollower, self._follower).resumed(kept.terms)
         for event in kept.events:
             subscription.put_if_wanted(event, len(event.content))
@@ -214,7 +230,7 @@ class Following:
             shared = await self._sharing.follow(self._pubkey, wanted, or_ephemeral=self._can_be_kept)
             subscription, self._give_up, self._group = shared or await self._subscribe(wanted)
         self._subscription, self.trouble = subscription, None
-        self._service = "doubtful" if self.relay.auth_refusals.words_for(self._pubkey) else "served"
+        self._note_service()
         await self._catch_up(subscription, wanted, mark)
         self._live = mark, anyio.current_time()
         subscription.on_news = self._news.wake
@@ -224,8 +240,7 @@ class Following:
     async def _subscribe(self, wanted: Filter) -> Opened:
         # Some relays take a limit of 0 for none.
         connection, subscription = await self._link.subscribe({**wanted, "limit": 1}, Traffic.FOLLOW)
-        asks_for_dms = not DM_KINDS.isdisjoint(wanted.get("kinds", ()))
-        self._is_challenged = asks_for_dms and connection.challenge is not None
+        self._connection = connection
         return Opened(subscription, partial(connection.unsubscribe, subscription))
 
     async def _catch_up(self, subscription: Subscription, wanted: Filter, mark: ClockMark) -> None:

@@ -37,7 +37,7 @@ MAX_SENDS = 8
 MAX_PACING_SECONDS = 5
 
 _MANY = "many"  # stands where a key would, so that no agent claims a socket that serves the others
-DM_KINDS = frozenset((kinds.LEGACY_DM, kinds.GIFT_WRAP))
+_DM_KINDS = frozenset((kinds.LEGACY_DM, kinds.GIFT_WRAP))
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class Link:
                 raise RefusedError("auth-required: the relay may hide DMs from readers whom it does not know")
             return connection, subscription
 
-        asks_for_dms = not DM_KINDS.isdisjoint(wanted.get("kinds", ()))
+        asks_for_dms = not _DM_KINDS.isdisjoint(wanted.get("kinds", ()))
         if asks_for_dms and self.relay.auth_refusals.words_for(self._user) is None:
             with suppress(AuthRefusedError):  # other relays only offer AUTH, and serve DMs without it
                 return await self._request(send_as_ourselves, use)

@@ -82,6 +82,9 @@ class Absent:
         """Without a row, nothing tells whether a stored event is news."""
         self.keeper.want(self, Reason.DUE if is_stored and self.is_stale else Reason.CALLED)
 
+    def note_gap(self) -> None:
+        self.keeper.want(self, Reason.DUE)
+
     def note_doubt(self) -> None:
         self.is_doubted = True
         self.keeper.want(self, Reason.DUE)

@@ -14,6 +14,7 @@ from dormouse.host.away import rows
 from dormouse.host.away.absent import Absent, Reason
 from dormouse.host.services import Services
 from dormouse.nostr import kinds
+from dormouse.relays.frames import RefusedError
 from dormouse.relays.sharing.keeping import KeptSeat, StandIn
 from dormouse.relays.sharing.shapes import Shape
 from dormouse.state import announcements
@@ -63,10 +64,12 @@ async def do_round(services: Services, some: Sequence[Absent]) -> None:
 async def _audit(stand_in: StandIn, seats: Sequence[KeptSeat]) -> None:
     try:
         found = await stand_in.sharing.read_all(_OWN_EVENTS, {seat.owner.pubkey: 0 for seat in seats})
+    except RefusedError:  # it may show each agent its own
+        found = {}
     except RelayError:  # the heads are looked at when it is back
         return
     for seat in seats:
-        events = found[seat.owner.pubkey]
+        events = found.get(seat.owner.pubkey)
         if not seat.is_spent and (events is None or digest_of(events) != seat.holds):
             seat.owner.note_doubt()
 

@@ -7,8 +7,8 @@ from typing import Protocol
 import anyio
 
 from dormouse.agent import Agent
-from dormouse.base.clock import MINUTE
-from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.scheduler import Routine, Tasks, Timer
 from dormouse.config.senders import NOBODY
 from dormouse.host.supervisor import Supervisor
 from dormouse.jobs.inbox import InboxChanged
@@ -16,7 +16,8 @@ from dormouse.jobs.inbox import InboxChanged
 SETTLING_SECONDS = 0.25  # between looks at an agent that is finishing something
 LEAST_SECONDS = 1  # after its last use, however much the room is needed
 SOON_SECONDS = 2  # a timer as near as this is a part of what the agent is doing
-WAITS_FOR_TIMER = 5  # idle times; staying for longer would cost more than a load
+WAITS_FOR_DATE = 5  # idle times; staying for longer would cost more than a load
+WAITS_FOR_RETRY_SECONDS = HOUR  # a load would begin the pauses between tries afresh
 SAVE_PATIENCE_SECONDS = 30  # a relay that limits the rate must not keep the others waiting for room
 
 
@@ -48,6 +49,7 @@ class Stay:
         self.round_at = 0
         self.is_stopping = False
         self._hurried_at: float | None = None
+        self._saving_since: float | None = None
         self._idle_seconds = idle_seconds
         self._put_away = put_away
         self._door = door
@@ -57,10 +59,14 @@ class Stay:
         self._gap_seconds = SETTLING_SECONDS
         self._routine.wake_in(min(SETTLING_SECONDS, idle_seconds))
 
+    @property
+    def _is_hurried(self) -> bool:
+        return self.is_visit or self._hurried_at is not None
+
     def note_use(self) -> None:
         self.used_at = anyio.current_time()
-        if not (self.is_stopping or self.is_visit):
-            self._hurried_at = None
+        if not self.is_stopping:
+            self._hurried_at = self._saving_since = None
         self._door.extend(self)
 
     def _note_job(self, change: InboxChanged) -> None:
@@ -72,7 +78,7 @@ class Stay:
         agent = self.supervisor.steady_agent
         is_free = agent and self._is_quiet(agent) and anyio.current_time() >= self.used_at + LEAST_SECONDS
         if self.is_stopping or (self._hurried_at is None and is_free):
-            self._hurried_at = anyio.current_time()
+            self._hurried_at, self._gap_seconds = anyio.current_time(), SETTLING_SECONDS
             self._routine.wake()
             return True
         return self._hurried_at is not None and anyio.current_time() < self._hurried_at + SOON_SECONDS
@@ -86,8 +92,11 @@ class Stay:
     def _tasks_of(self, agent: Agent) -> tuple[Tasks, ...]:
         return *agent.activity.tasks, *self.supervisor.local_tasks
 
+    def _timers_of(self, agent: Agent) -> list[Timer]:
+        return [timer for tasks in self._tasks_of(agent) for timer in tasks.timers]
+
     def next_due_at(self, agent: Agent) -> float:
-        return min(tasks.next_due_at for tasks in self._tasks_of(agent))
+        return min((timer.due_at for timer in self._timers_of(agent)), default=math.inf)
 
     async def _look(self) -> None:
         supervisor, agent = self.supervisor, self.supervisor.steady_agent
@@ -107,26 +116,33 @@ class Stay:
 
     def _backing_off(self) -> float:
         """Looks at an agent that stays busy grow rarer."""
-        seconds, self._gap_seconds = self._gap_seconds, min(self._gap_seconds * 1.2, max(self._idle_seconds, 5))
+        seconds, self._gap_seconds = self._gap_seconds, min(self._gap_seconds * 1.2, max(self._idle_seconds, MINUTE))
         return SETTLING_SECONDS / 5 if self.is_stopping else seconds
 
     def _seconds_left(self, agent: Agent) -> float:
+        """Until the next look. Zero if it can be put away now."""
         now, state = anyio.current_time(), agent.activity.state
-        is_hurried = self.is_visit or self._hurried_at is not None
-        if not is_hurried and (seconds := self.used_at + self._idle_seconds - now) > 0:
+        if not self._is_hurried and (seconds := self.used_at + self._idle_seconds - now) > 0:
             self._gap_seconds = SETTLING_SECONDS
             return seconds
-        if not self._is_quiet(agent):
+        if not self._is_quiet(agent) or (self._awaits_timer(agent, now) and not self.is_stopping):
             return self._backing_off()
-        due_seconds = self.next_due_at(agent) - now
-        patience = SOON_SECONDS if is_hurried else max(SOON_SECONDS, WAITS_FOR_TIMER * self._idle_seconds)
-        if due_seconds < patience and not self.is_stopping:
-            return self._backing_off() if is_hurried else max(due_seconds, 0) + SETTLING_SECONDS
-        if not state.is_settled and state.can_save:
-            if not is_hurried:
+        if state.can_save and not state.is_settled:
+            if not self._is_hurried:
                 return self._backing_off()
-            self._hurried_at = self._hurried_at or now
-            if self.is_stopping or now < self._hurried_at + SAVE_PATIENCE_SECONDS:
+            self._saving_since = self._saving_since or now
+            if self.is_stopping or now < self._saving_since + SAVE_PATIENCE_SECONDS:
                 state.hurry()
                 return self._backing_off()
         return self._backing_off() if self.is_stopping and not state.is_up_to_date else 0
+
+    def _awaits_timer(self, agent: Agent, now: float) -> bool:
+        if self.next_due_at(agent) < now + SOON_SECONDS:
+            return True
+        if not any(timer.due_at < now + self._patience_for(timer) for timer in self._timers_of(agent)):
+            return False
+        self._door.extend(self)
+        return not self._is_hurried
+
+    def _patience_for(self, timer: Timer) -> float:
+        return WAITS_FOR_DATE * self._idle_seconds if timer.is_dated else WAITS_FOR_RETRY_SECONDS

@@ -87,14 +87,6 @@ class KeyLimits:
         limit, until = self._lowered.get(shape, (MAX_KEYS, 0))
         return limit if anyio.current_time() < until else MAX_KEYS
 
-    def was_refused(self, shape: Shape) -> bool:
-        """Whether the relay would not have it shared when last asked, however long ago."""
-        return shape in self._lowered and self._lowered[shape][0] == 1
-
-    def note_shared(self, shape: Shape) -> None:
-        if self.of(shape) == MAX_KEYS:
-            self._lowered.pop(shape, None)
-
     def learn(self, shape: Shape, keys: int, error: RelayError) -> None:
         """Lowers the limit after a refusal of so many keys. Raises the error again if it was no such refusal."""
         words = str(error)

@@ -88,7 +88,6 @@ class SharedFollows:
             except RelayError as error:
                 self._limits.learn(shape, len(pubkeys), error)
                 continue
-            self._limits.note_shared(shape)
             for pubkey in newcomers:
                 for request in waiting.pop(pubkey):
                     request.settle(group)

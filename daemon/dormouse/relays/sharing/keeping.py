@@ -37,8 +37,11 @@ class Owner(Protocol):
 
     def note_event(self, *, is_stored: bool) -> None: ...
 
+    def note_gap(self) -> None:
+        """It must catch up by itself."""
+
     def note_doubt(self) -> None:
-        """It has no news, but must look at the relay itself."""
+        """The relay may not hold what it should."""
 
     def note_listening(self, seat: "KeptSeat") -> None:
         """The seat has begun or ceased to listen."""
@@ -251,4 +254,4 @@ class StandIn:
     def _give_up(self, seat: KeptSeat) -> None:
         del self._broken[seat]
         seat.spend()
-        seat.owner.note_doubt()
+        (seat.owner.note_gap if seat.expected is None else seat.owner.note_doubt)()

@@ -19,7 +19,7 @@ from dormouse.relays.sharing.shapes import Shape, shape_of
 class SharedRelay:
     def __init__(self, anonymous: Link, tasks: TaskGroup) -> None:
         self.relay = anonymous.relay
-        self.limits = limits = KeyLimits()
+        limits = KeyLimits()
         self._stand_ins = 0
         self._follows = SharedFollows(anonymous, limits, tasks)
         self._reads = SharedReads(anonymous, limits, tasks)
