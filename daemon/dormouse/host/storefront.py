@@ -1,5 +1,7 @@
 """The running agents, as the public routes see them."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
@@ -17,6 +19,7 @@ from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.zaps import ZapRequest
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.store.database import AgentStore
 from dormouse.wallets.checks import NoDescriptionHashError, hash_of
 
 INVOICE_SECONDS = 15 * MINUTE
@@ -36,22 +39,27 @@ class HostStorefront:
         return self._host.is_healthy
 
     def payee(self, name: str) -> Payee | None:
-        supervisor = self._host.supervisor_of(name)
-        if supervisor is None or supervisor.identity is None:
+        if (found := self._host.settings_of(name)) is None:
             return None
-        keys, settings = supervisor.identity.keys, supervisor.identity.settings
-        return Payee(name, keys.pubkey, settings.nostr.relays, settings.profile.about, payable=not settings.play_money)
+        pubkey, settings = found
+        return Payee(name, pubkey, settings.nostr.relays, settings.profile.about, payable=not settings.play_money)
 
     async def invoice(
         self, name: str, amount_msat: int, hashed_description: str, zap: ZapRequest | None, *, comment: str = ""
     ) -> Invoice:
-        agent = self._agent_named(name)
+        self._store_of(name)
         if self._invoices.take_or_wait_seconds(name, anyio.current_time()):
             raise BusyError
+        async with self._agent_named(name) as agent:
+            return await self._invoice(agent, amount_msat, hashed_description, zap, comment)
+
+    async def _invoice(
+        self, agent: Agent, amount_msat: int, hashed_description: str, zap: ZapRequest | None, comment: str
+    ) -> Invoice:
         if not await agent.store.write(invoices.make_room, len(hashed_description) if zap else 0):
             raise BusyError
         # The payer's words never lead the memo, where they could pass for one of ours.
-        memo = f"{'Zap' if zap else 'Payment'} to {name}" + (f": {comment}" if comment else "")
+        memo = f"{'Zap' if zap else 'Payment'} to {agent.identity.name}" + (f": {comment}" if comment else "")
         try:
             invoice = await _best_invoice(agent, amount_msat, memo, hashed_description)
         except WalletError as error:
@@ -71,24 +79,28 @@ class HostStorefront:
         return invoice
 
     async def settlement(self, name: str, payment_hash: str) -> Settlement | None:
-        agent = self._agent_named(name)
-        issued = await agent.store.read(invoices.get, payment_hash)
+        issued = await self._store_of(name).read(invoices.get, payment_hash)
         if issued is None:
             return None
         if not self._lookups.take(anyio.current_time()):  # the books are at most one poll behind
             return Settlement(issued.bolt11, bool(issued.paid), None)
-        preimage = await agent.wallet.received_preimage(payment_hash)
-        if preimage is not None and not issued.paid:
-            agent.treasury.hint()
+        async with self._agent_named(name) as agent:
+            preimage = await agent.wallet.received_preimage(payment_hash)
+            if preimage is not None and not issued.paid:
+                agent.treasury.hint()
         return Settlement(issued.bolt11, preimage is not None, preimage or None)
 
-    def _agent_named(self, name: str) -> Agent:
-        supervisor = self._host.supervisor_of(name)
-        if supervisor is None:
+    def _store_of(self, name: str) -> AgentStore:
+        if (agent_id := self._host.id_of(name)) is None:
             raise NotFoundError
-        if supervisor.agent is None:
-            raise WalletError(f"{name} is not running.")
-        return supervisor.agent
+        return self._host.services.store_of(agent_id)
+
+    @asynccontextmanager
+    async def _agent_named(self, name: str) -> AsyncIterator[Agent]:
+        async with self._host.loaded(name) as agent:
+            if agent is None:
+                raise WalletError(f"{name} is not running.")
+            yield agent
 
 
 async def _best_invoice(agent: Agent, amount_msat: int, memo: str, hashed_description: str) -> Invoice:
