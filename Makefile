@@ -19,8 +19,10 @@ COMPILE := $(UV) pip compile --universal --python-version=3.11 --generate-hashes
 # A .ready file marks a finished step, so a step runs again only if it broke off or its lock file changed.
 PYTHON_TOOLS := $(patsubst %,.tools/%/.ready,docs fetch hadolint kubernetes lnbits nutshell relays)
 CONDA_TOOLS := $(patsubst %,.tools/%/.ready,caddy compose llama node python3.13)
-BENCH ?= speed
-BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready,$(if $(filter backlog recall,$(BENCH)),,.tools/lnbits/.ready))
+# ARGS alone are for speed.
+BENCH ?= speed $(if $(ARGS),,paid)
+BENCH_TOOLS := $(if $(filter speed,$(BENCH)),.tools/agentstr/.ready)
+BENCH_TOOLS += $(if $(filter-out speed backlog recall,$(BENCH)),.tools/lnbits/.ready)
 BENCH_TOOLS += $(if $(filter recall,$(BENCH)),.tools/minilm/.ready)
 RELAY_AND_CLIENT := .tools/relays/.ready .tools/npm/.ready
 # With CI set, a missing program fails these tests instead of skipping them.
@@ -74,8 +76,8 @@ lint-browser: .tools/weblint/.ready ## Check the style and types of the console'
 	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
 	$(WEBLINT)/tsc
 
-bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run a benchmark: BENCH is speed, fleet, looking, move, stored, customers, soak, builder, backlog or recall
-	.venv/bin/python -m benchmarks.$(BENCH) $(ARGS)
+bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run the benchmarks speed and paid, or BENCH: one of those, fleet, looking, move, stored, customers, soak, builder, backlog or recall
+	for name in $(BENCH); do .venv/bin/python -m benchmarks.$$name $(ARGS) && echo || exit; done
 
 tools: .venv/.dev ## Install the outside programs that tests use
 	@$(MAKE) --no-print-directory --jobs all-tools

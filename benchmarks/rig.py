@@ -125,8 +125,12 @@ class Subject:
                 return
 
     def cpu_seconds(self) -> float:
-        """User and system time of all its threads. The number is Linux's id for another process's CPU clock."""
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds(self.pid)
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of all its threads. The number is Linux's id for another process's CPU clock."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def resident_mib(pid: int) -> float:

@@ -40,19 +40,25 @@ class Reading:
     before: AgentRow  # the books when the reading began
     steady: bool = True  # the balance held still while it was taken
     is_capped: bool = False  # the wallet may hold more than it shows
+    is_short: bool = False  # only the newest payments were asked for
 
 
-async def read_wallet(wallet: Wallet, wallet_id: str, agent: AgentRow, now: int, *, is_capped: bool = False) -> Reading:
+async def read_wallet(
+    wallet: Wallet, wallet_id: str, agent: AgentRow, now: int, *, is_capped: bool = False, only_since: int | None = None
+) -> Reading:
     balance_msat = await wallet.balance_msat()
     # Listed now and then even so: two payments can cancel out, and a list can run behind its balance.
     is_explained = abs(now - agent.wallet_listed_at) < DAY and not agent.drift_msat and not agent.paying_msat
+    is_explained &= not difference_msat(balance_msat, agent.booked_msat)  # an unsteady reading sets no drift
     if (wallet_id, balance_msat) == (agent.wallet_id, agent.wallet_msat) and is_explained and not is_capped:
         return Reading(wallet_id, balance_msat, None, now, agent)
     since = max(agent.wallet_horizon, min(agent.wallet_listed_until, now) - LISTING_OVERLAP_SECONDS)
+    since = max(since, only_since or 0)
     listed = await wallet.settled_since(since if agent.wallet_id else agent.wallet_horizon - SLOW_CLOCK_SECONDS)
     # The later balance, since it has all that was listed: a top-up that was booked must not seem still needed.
     later_msat = await wallet.balance_msat()
-    return Reading(wallet_id, later_msat, listed, now, agent, steady=later_msat == balance_msat, is_capped=is_capped)
+    steady, is_short = later_msat == balance_msat, only_since is not None
+    return Reading(wallet_id, later_msat, listed, now, agent, steady=steady, is_capped=is_capped, is_short=is_short)
 
 
 def difference_msat(balance_msat: int, expected_msat: int) -> int:
@@ -76,7 +82,7 @@ def book_reading(tx: Tx, reading: Reading, settings: Settings) -> list[Payment] 
     agents.update(tx, wallet_msat=reading.balance_msat, wallet_read_at=reading.at)
     if reading.steady and not agent.paying_msat:
         agents.update(tx, drift_msat=difference_msat(reading.balance_msat, agent.booked_msat))
-    if reading.steady and reading.payments is not None:
+    if reading.steady and reading.payments is not None and not reading.is_short:
         # By the wallet's clock: ours may be ahead, and the next listing would then begin too late.
         latest = max((payment.settled_at for payment in reading.payments), default=agent.wallet_listed_until)
         agents.update(tx, wallet_listed_at=reading.at, wallet_listed_until=latest)
