@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
-from anyio.lowlevel import checkpoint
 
 from dormouse.base.errors import first_error
 
@@ -16,6 +15,11 @@ T = TypeVar("T")
 
 Lock = asyncio.Lock
 """For the locks that every agent has. anyio's takes a kilobyte even when free."""
+
+
+def loop_time() -> float:
+    """`anyio.current_time`, without the search for a backend that is three quarters of its cost."""
+    return asyncio.get_running_loop().time()
 
 
 class Changes:
@@ -106,7 +110,7 @@ class Signal:
 
     async def wait(self, seconds: float | None = None) -> bool:
         """Whether it was set in time."""
-        await (checkpoint() if self._is_set else self._changes.wait(seconds))
+        await (asyncio.sleep(0) if self._is_set else self._changes.wait(seconds))
         was_set, self._is_set = self._is_set, False
         return was_set
 

@@ -6,14 +6,12 @@ The relays that count are the reader's, or the agent's own if the reader names n
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import anyio
-
 from dormouse.base.clock import DAY, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.precedence import goes_first
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Tasks
-from dormouse.base.waiting import Observable, Signal
+from dormouse.base.waiting import Observable, Signal, loop_time
 from dormouse.config.identity import Identity
 from dormouse.jobs import outbox
 from dormouse.jobs.job import Rank
@@ -113,7 +111,7 @@ class Courier:
 
     async def _deliver(self, reader: str) -> None:
         trouble = self._troubles.get(reader, _Trouble(Rank.FREE))
-        retrying = anyio.current_time() >= trouble.retry_at
+        retrying = loop_time() >= trouble.retry_at
         if retrying:
             trouble.refused_through = 0
         batch = await self._store.read(outbox.queued_for, reader, after=trouble.refused_through, limit=BATCH)
@@ -168,9 +166,9 @@ class Courier:
         self._troubles[reader] = trouble
         if retrying:
             trouble.failures = 1 if soon else trouble.failures + 1
-            trouble.retry_at = anyio.current_time() + retry_seconds(trouble.failures, first=2, longest=15 * MINUTE)
+            trouble.retry_at = loop_time() + retry_seconds(trouble.failures, first=2, longest=15 * MINUTE)
             self._directory.doubt(reader)
-        self._readers.call_later(reader, trouble.rank, trouble.retry_at - anyio.current_time())
+        self._readers.call_later(reader, trouble.rank, trouble.retry_at - loop_time())
 
     def _is_hopeless(
         self, queued: Queued, delivery: Delivery, trouble: _Trouble, backlog: int, *, keeps_paid: bool

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import anyio
-
 from dormouse.base.errors import RelayError
 from dormouse.base.precedence import goes_first
 from dormouse.base.progress import ITEMS_APART, Progress
 from dormouse.base.rates import PerMinute, PerMinuteEach
 from dormouse.base.scheduler import Tasks, Timer
-from dormouse.base.waiting import Observable
+from dormouse.base.waiting import Observable, loop_time
 from dormouse.books.credit import CreditAdded
 from dormouse.books.standing import FundsFreed
 from dormouse.config.identity import Identity
@@ -36,11 +34,12 @@ AT_ONCE = 32
 HANDLERS_AT_ONCE = 500  # so many that those which wait for their deadline leave room for the rest
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False)
 class _Turn:
     job: Job
     rank: Rank
     recorded: dict[str, Any]
+    has_others: bool
 
 
 def _queue_for(turn: _Turn) -> Line:
@@ -78,6 +77,7 @@ class Dispatcher:
         self._cleared = cleared
         self._queued: dict[str, _Turn] = {}
         self._running: dict[str, bool] = {}  # whether there has been news since, which would outdate a refusal
+        self._unfound: set[str] = set()  # of those that run, the ones whose next job may be there already
         self._held: Counter[str] = Counter()
         self._waitlist = Waitlist(self._look_at)
         self._each_sender = PerMinuteEach(settings.limits.sender_messages_per_minute)
@@ -146,11 +146,13 @@ class Dispatcher:
 
     async def _find_job(self, sender: str) -> None:
         turn = None
-        if seconds := self._each_sender.wait_seconds(sender, anyio.current_time()):
+        if seconds := self._each_sender.wait_seconds(sender, loop_time()):
             self._look_at(sender, after_seconds=seconds)
             await self._delays.of_sender(sender, delays.SENDERS_RATE)
         elif sender not in self._running and sender not in self._held and await self._may_talk(sender):
             turn = await self._store.read(self._next_turn, sender)
+        if sender in self._running:
+            self._unfound.add(sender)
         if turn is None or sender in self._running or sender in self._held:
             self._waitlist.pass_on(sender)
             return
@@ -177,7 +179,8 @@ class Dispatcher:
     def _next_turn(self, tx: Tx, sender: str) -> _Turn | None:
         if (job := inbox.next_from(tx, sender, self._waitlist.lines_of(sender))) is None:
             return None
-        return _Turn(job, inbox.rank_of(tx, sender, self._identity.settings, job.price_msat), journal.load(tx, job.id))
+        rank = inbox.rank_of(tx, sender, self._identity.settings, job.price_msat)
+        return _Turn(job, rank, journal.load(tx, job.id), inbox.has_others(tx, job))
 
     async def _may_talk(self, sender: str) -> bool:
         try:
@@ -188,7 +191,7 @@ class Dispatcher:
             return False
 
     def _may_start_free(self) -> bool:
-        now = anyio.current_time()
+        now = loop_time()
         if not self._outbox_has_room.value:
             self._delays.of_strangers(delays.OUTBOX_FULL)
             return False
@@ -211,21 +214,26 @@ class Dispatcher:
         if (turn := self._queued.pop(sender, None)) is None:
             return
         self._running[sender] = False
+        if turn.has_others:
+            self._unfound.add(sender)
         goes_first.set(turn.rank is not Rank.FREE)
         wait = await self._executor.attempt(turn.job, turn.rank, Journal(self._store, turn.job.id, turn.recorded))
         if wait is None and self._progress.advance():
             await self._tell_of_backlog()
         is_outdated = self._running.pop(sender)
+        may_have_more = wait is not None or is_outdated or sender in self._unfound
+        self._unfound.discard(sender)
         if wait is None or wait.need is Need.TIME:
             if turn.rank is not Rank.OWN:
-                self._each_sender.take(sender, anyio.current_time())
+                self._each_sender.take(sender, loop_time())
         elif turn.rank is Rank.FREE:
             self._all_free.give_back()
             self._start_turns()
         if wait := wait if wait and wait.need is not Need.TURN and (wait.seconds or not is_outdated) else None:
             self._put_off(sender, turn.job.line, wait, turn.rank)
         self._waitlist.pass_on(sender, wait)
-        self._look_at(sender)
+        if may_have_more:
+            self._look_at(sender)
 
     def _put_off(self, sender: str, line: Line, wait: Wait, rank: Rank) -> None:
         self._waitlist.add(sender, line, wait, rank)
@@ -241,7 +249,7 @@ class Dispatcher:
         if wait.need is Need.TIME:
             self._tasks.call_later(wait.seconds, retry)
         elif wait.need is Need.MODEL:
-            if self._model_timer and self._model_timer.due_at > anyio.current_time() + wait.seconds:
+            if self._model_timer and self._model_timer.due_at > loop_time() + wait.seconds:
                 self._model_timer.cancel()
                 self._model_timer = None
             self._model_timer = self._model_timer or self._tasks.call_later(wait.seconds, try_model)

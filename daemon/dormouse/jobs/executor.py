@@ -171,7 +171,9 @@ class Executor:
                 if await self._store.write(stages.suspend, job.id, self._identity.settings, self._store.now()):
                     self._store.emit(FundsFreed())
                 return await self._refuse(job, rank, Refusal.MODEL_DOWN)
-        await self.finish(job, replace(outcome, tools=outcome.tools + journal.calls_not_done))
+        if journal.calls_not_done:
+            outcome = replace(outcome, tools=outcome.tools + journal.calls_not_done)
+        await self.finish(job, outcome)
         return Wait(Need.TURN) if outcome.successor else None
 
     async def _refuse(self, job: Job, rank: Rank, refusal: Refusal | Unpaid, msat: int = 0) -> Wait | None:

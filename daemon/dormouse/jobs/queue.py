@@ -4,11 +4,8 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-import anyio
-from anyio.lowlevel import checkpoint
-
 from dormouse.base.scheduler import Tasks, Timer
-from dormouse.base.waiting import Changes, Observable
+from dormouse.base.waiting import Changes, Observable, loop_time
 from dormouse.jobs.job import Rank
 
 SPARE_SECONDS = 1  # in a rush, new tasks would take a tenth of the time
@@ -22,6 +19,7 @@ class WorkQueue:
         "_gate",
         "_may_start_free",
         "_places",
+        "_ranks",
         "_running",
         "_spare",
         "_spare_timer",
@@ -51,6 +49,7 @@ class WorkQueue:
         self._places = {Rank.PAID: places + kept_for_paid, Rank.FREE: places}
         self._may_start_free = may_start_free
         self._waiting: dict[Rank, OrderedDict[str, None]] = {}
+        self._ranks: dict[str, Rank] = {}  # of the keys that wait
         self._running: dict[str, Rank | None] = {}  # with the rank at which it has been called again meanwhile
         self._timers: dict[str, Timer] = {}
         self._spare: list[asyncio.Future[str | None]] = []  # tasks that wait to be given a key
@@ -64,14 +63,14 @@ class WorkQueue:
             again = self._running[key]
             self._running[key] = rank if again is None else min(rank, again)
             return
-        if not any(key in keys for better, keys in self._waiting.items() if better <= rank):
+        if key not in self._ranks or rank < self._ranks[key]:
             self.discard(key)
-            self._waiting.setdefault(rank, OrderedDict())[key] = None
+            self._line_up(key, rank)
         self.start_turns()
 
     def call_later(self, key: str, rank: Rank, seconds: float) -> None:
         if earlier := self._timers.get(key):
-            if earlier.due_at <= anyio.current_time() + seconds:
+            if earlier.due_at <= loop_time() + seconds:
                 return
             earlier.cancel()
 
@@ -84,7 +83,7 @@ class WorkQueue:
 
     def discard(self, key: str) -> None:
         """It loses its place in line, if it has one."""
-        for rank in [rank for rank, keys in self._waiting.items() if key in keys]:
+        if (rank := self._ranks.pop(key, None)) is not None:
             del self._waiting[rank][key]
             if not self._waiting[rank]:
                 del self._waiting[rank]
@@ -99,19 +98,26 @@ class WorkQueue:
         await self._emptied.until(lambda: self.is_idle)
 
     def start_turns(self) -> None:
-        while self._tasks.is_open and (key := self._next_key()) is not None:
+        while self._waiting and self._tasks.is_open and (key := self._next_key()) is not None:
             if self._spare and not (spare := self._spare.pop()).cancelled():
                 spare.set_result(key)
             else:
                 self._tasks.start(self._take_turns, key)
 
+    def _line_up(self, key: str, rank: Rank) -> None:
+        self._waiting.setdefault(rank, OrderedDict())[key] = None
+        self._ranks[key] = rank
+
     def _next_key(self) -> str | None:
-        rank = min(self._waiting, default=None)
-        if rank is None or not self._gate.value or (rank in self._places and len(self._running) >= self._places[rank]):
+        if not (self._waiting and self._gate.value):
+            return None
+        rank = min(self._waiting)
+        if rank in self._places and len(self._running) >= self._places[rank]:
             return None
         if rank is Rank.FREE and self._may_start_free and not self._may_start_free():
             return None
         key, _ = self._waiting[rank].popitem(last=False)
+        del self._ranks[key]
         if not self._waiting[rank]:
             del self._waiting[rank]
         self._running[key] = None
@@ -123,10 +129,10 @@ class WorkQueue:
             self._running[key] = None  # calls that came before it began are served by this turn
             await self._work(key)
             if (again := self._running.pop(key)) is not None:
-                self._waiting.setdefault(again, OrderedDict())[key] = None
+                self._line_up(key, again)
             if (key := self._next_key()) is not None:
                 self.start_turns()
-                await checkpoint()  # a turn may end without having waited
+                await asyncio.sleep(0)  # a turn may end without having waited
             else:
                 self._emptied.notify()
                 key = await self._stand_by()

@@ -33,7 +33,7 @@ class HealthChanged:
     """Something that `status` shows of a running agent's connections has changed."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Tx:
     """One agent's rows within an open transaction. Queries name that agent as `:agent`."""
 
@@ -53,11 +53,11 @@ class Tx:
         return self.db.execute(sql, {"agent": self.agent, **values})
 
     def rows(self, sql: str, /, **values: Any) -> list[sqlite3.Row]:
-        return self.execute(sql, **values).fetchall()
+        return self.db.execute(sql, {"agent": self.agent, **values}).fetchall()
 
     def value(self, sql: str, /, **values: Any) -> Any:
         """The first column of the first row, or None."""
-        rows = self.rows(sql, **values)
+        rows = self.db.execute(sql, {"agent": self.agent, **values}).fetchall()
         return rows[0][0] if rows else None
 
     def insert(self, table: str, row: Mapping[str, Any], *, on_conflict: str = "ABORT") -> bool:

@@ -5,10 +5,13 @@ one, each inside a savepoint of its own, so one sync to disk serves them all and
 No caller hears a result before it is durable, unless it has said that a power cut may undo its work. Such work
 outlives the process at once, and is durable with the next sync, because the log is written in order.
 
+A read that finds no transaction waiting or under way needs no lock and no turn, and is done by its caller.
+
 Transactions run on the event loop, and only the sync on aiosqlite's thread. There, each statement would have to
 win the interpreter back from a busy loop.
 """
 
+import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -21,7 +24,7 @@ import anyio
 
 from dormouse.base.clock import Clock, system_clock
 from dormouse.base.errors import StorageError
-from dormouse.base.waiting import Changes, Signal, owned_tasks
+from dormouse.base.waiting import Changes, Signal, loop_time, owned_tasks
 from dormouse.store.connection import BUSY_SECONDS, DamagedDatabaseError, Tx, connect, explain, storage_errors
 
 ROOM_BYTES = 1024 * 1024  # more than a tick writes
@@ -46,10 +49,13 @@ class _Transaction:
 
 
 class Database:
-    def __init__(self, path: Path, runner: Runner) -> None:
+    def __init__(self, path: Path, db: sqlite3.Connection, runner: Runner) -> None:
+        """`runner` works on `db`."""
         self.path = path
+        self._db = db
         self._runner = runner
         self._waiting: list[_Transaction] = []
+        self._is_committing = False
         self._arrived = Signal()
         self._done = Changes()  # of the transactions that wait now
         self.failure: StorageError | None = None
@@ -67,10 +73,29 @@ class Database:
             raise transaction.error
         return cast(T, transaction.result)
 
+    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """It sees every write that was asked for before it. Reads return in the order in which they were asked for."""
+        await asyncio.sleep(0)  # or a loop of reads would hold up everything else
+        if not (self._waiting or self._is_committing or self.failure):
+            try:
+                return self._read_now(work)
+            except sqlite3.Error as error:
+                if not explain(error, self.path):
+                    raise
+        return await self.run(work, sync=False)  # which also waits for a lock, and takes note of a failure
+
+    def _read_now(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        with self._db:
+            self._db.execute("BEGIN")
+            return work(self._db)
+
     async def commit_forever(self) -> None:
         while True:
             await self._arrived.wait()
+            self._is_committing = True
             await self._commit_waiting()
+            await asyncio.sleep(0)  # its callers go on before any later read
+            self._is_committing = False
 
     async def _commit_waiting(self) -> None:
         transactions, self._waiting = self._waiting, []
@@ -89,15 +114,15 @@ class Database:
             self.failure = error
             for transaction in transactions:
                 transaction.error = error
-        done.notify()
-        for transaction in transactions:
+        for transaction in transactions:  # first, so that an answer is sent before its job's task tidies up
             if transaction.on_commit and not transaction.error:
                 transaction.on_commit()
+        done.notify()
 
     def _do(self, db: sqlite3.Connection, transactions: list[_Transaction]) -> None:
-        marked_at = None
+        is_shared, marked_at = len(transactions) > 1, None  # a savepoint copies each page that is changed
         for transaction in transactions:
-            if marked_at != db.total_changes:  # else the transaction before only read, and its savepoint will do
+            if is_shared and marked_at != db.total_changes:  # else the one before only read, and its savepoint will do
                 if marked_at is not None:
                     db.execute("RELEASE work")
                 db.execute("SAVEPOINT work")
@@ -108,7 +133,10 @@ class Database:
                 if explain(error, self.path):
                     raise
                 transaction.error = error
-                db.execute("ROLLBACK TO work")
+                if is_shared:
+                    db.execute("ROLLBACK TO work")
+                else:
+                    db.rollback()
 
 
 def _prove_room(db: sqlite3.Connection) -> None:
@@ -136,7 +164,7 @@ class _Writer:
         changes_before = db.total_changes
         try:
             work(db)
-            if db.total_changes == changes_before:
+            if db.total_changes == changes_before or not db.in_transaction:
                 db.commit()  # nothing to sync
             elif self._syncs:
                 await self._thread.commit()
@@ -157,13 +185,13 @@ class _Writer:
 
     async def _begin(self) -> None:
         """The lock is taken on the loop and not for it, since code on the loop may block for that same lock."""
-        deadline = anyio.current_time() + BUSY_SECONDS
+        deadline = loop_time() + BUSY_SECONDS
         while True:
             try:
                 self._db.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or anyio.current_time() >= deadline:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or loop_time() >= deadline:
                     raise
             await anyio.sleep(LOCK_RETRY_SECONDS)
 
@@ -173,7 +201,7 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
     db = connect(path, for_any_thread=True)
     thread = await aiosqlite.Connection(lambda: db, iter_chunk_size=64)
     try:
-        database = Database(path, _Writer(db, thread).transact)
+        database = Database(path, db, _Writer(db, thread).transact)
         async with owned_tasks() as tasks:
             tasks.start_soon(database.commit_forever)
             yield database
@@ -199,14 +227,14 @@ class AgentStore:
         return int(self.clock())
 
     async def read(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._database.run(lambda db: work(Tx(db, self.agent_id), *args, **kwargs), sync=False)
+        return await self._database.read(lambda db: work(Tx(db, self.agent_id), *args, **kwargs))
 
     async def write(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._write(lambda tx: work(tx, *args, **kwargs), sync=True)
+        return await self._write(work, args, kwargs, sync=True)
 
     async def write_unsynced(self, work: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """For writes that would simply be made again if a power cut undid them."""
-        return await self._write(lambda tx: work(tx, *args, **kwargs), sync=False)
+        return await self._write(work, args, kwargs, sync=False)
 
     def subscribe(self, kind: type[T], subscriber: Callable[[T], None]) -> None:
         """It must not wait or fail."""
@@ -217,8 +245,10 @@ class AgentStore:
             for subscriber in self._subscribers.get(type(event), ()):
                 subscriber(event)
 
-    async def _write(self, work: Callable[[Tx], T], *, sync: bool) -> T:
+    def _write(self, work: Callable[..., T], args: Any, kwargs: Any, *, sync: bool) -> Awaitable[T]:
         events: list[object] = []
-        return await self._database.run(
-            lambda db: work(Tx(db, self.agent_id, events)), sync=sync, on_commit=lambda: self.emit(*events)
+        return self._database.run(
+            lambda db: work(Tx(db, self.agent_id, events), *args, **kwargs),
+            sync=sync,
+            on_commit=lambda: self.emit(*events),
         )

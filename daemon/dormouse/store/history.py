@@ -35,9 +35,10 @@ def id_of(job_id: str) -> str:
 
 
 def add(tx: Tx, entry: HistoryEntry) -> None:
+    row = {column: getattr(entry, column) for column in _COLUMNS}
     if entry.job_id and not entry.trace_id:
-        entry = replace(entry, trace_id=id_of(entry.job_id))
-    tx.insert("history", {column: getattr(entry, column) for column in _COLUMNS})
+        row["trace_id"] = id_of(entry.job_id)
+    tx.insert("history", row)
 
 
 def add_refusal(tx: Tx, entry: HistoryEntry) -> None:
