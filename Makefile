@@ -76,7 +76,7 @@ lint-browser: .tools/weblint/.ready ## Check the style and types of the console'
 	$(WEBLINT)/biome check $(if $(FIX),--write) --error-on-warnings
 	$(WEBLINT)/tsc
 
-bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run the benchmarks speed and paid, or BENCH: one of those, fleet, looking, move, stored, customers, soak, builder, backlog or recall
+bench: .venv/.dev .tools/relays/.ready $(BENCH_TOOLS) ## Run the benchmarks speed and paid, or BENCH: one of those, steps, fleet, looking, move, stored, customers, soak, builder, backlog or recall
 	for name in $(BENCH); do .venv/bin/python -m benchmarks.$$name $(ARGS) && echo || exit; done
 
 tools: .venv/.dev ## Install the outside programs that tests use

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dormouse.base.network import HttpClients
-from dormouse.host.daemon import YOUNG_OBJECTS
+from dormouse.cli.main import YOUNG_OBJECTS
 from tests.support.console import Console
 from tests.support.real.cashu_peers import CashuPeers
 from tests.support.real.chromium import Visits, open_browser

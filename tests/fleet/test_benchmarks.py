@@ -14,6 +14,7 @@ from tests.support.real.tools import tool
     ("command", "columns"),
     [
         ("speed --no-peer --no-release --starts=1 --rounds=1 --pings=1 --burst=30", 3),
+        ("steps --pings=2", 4),
         ("fleet --agents=24 --idle-seconds=1 --busy-seconds=1", 1),
         ("stored --agents=2 --messages=200", 1),
         ("customers --customers=50", 1),
@@ -21,7 +22,7 @@ from tests.support.real.tools import tool
         ("looking --agents=3 --runs=1", 1),
         ("move --agents=4 --per-second=20 --history=5", 1),  # which fails if a message is lost or answered twice
     ],
-    ids=["speed", "fleet", "stored", "customers", "soak", "looking", "move"],
+    ids=["speed", "steps", "fleet", "stored", "customers", "soak", "looking", "move"],
 )
 def test_a_benchmark_prints_its_table(command, columns):
     tool("relays/bin/python")

@@ -55,7 +55,7 @@ async def serving():
 async def diagnosis(model, name=NAME, tools=()):
     settings = Settings.model_construct(model=ModelSection(url="http://127.0.0.1/v1", name=name))
     identity, toolbox = SimpleNamespace(name="pip", settings=settings), Toolbox(lambda: BUILT_IN, lambda: tools, None)
-    mind = SimpleNamespace(model=model, frugal_model=model, toolbox=toolbox, nodes=None)
+    mind = SimpleNamespace(model=model, frugal_model=model, faculties=SimpleNamespace(toolbox=toolbox), nodes=None)
     finding = await check_model(SimpleNamespace(identity=identity, mind=mind))
     return f"{finding.result}: {finding.detail} {finding.fix}"
 

@@ -14,6 +14,8 @@ from dormouse.cli.guiding import Commands
 from dormouse.cli.options import HomeOption
 from dormouse.cli.output import note, print_json
 
+YOUNG_OBJECTS = 10_000  # between two runs of the garbage collector
+
 app = typer.Typer(
     cls=Commands,
     no_args_is_help=True,
@@ -42,8 +44,8 @@ def _root(
 
 
 def main() -> None:
-    # A short command is mostly imports, which make no garbage. Searching them for some takes an eighth of its time.
-    gc.set_threshold(10_000)
+    # Imports make no garbage. Searching them for some takes a tenth of a start, and a fifth of a short command.
+    gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)
     # httpx tries to import its own command line, and with it click, pygments and most of rich.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

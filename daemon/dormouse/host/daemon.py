@@ -1,6 +1,5 @@
 """The host as a process: signals, the pulse, and what systemd is told."""
 
-import gc
 import logging
 import os
 import resource
@@ -19,7 +18,6 @@ from dormouse.store.database import Database
 log = logging.getLogger(__name__)
 
 PULSE_SECONDS = 2
-YOUNG_OBJECTS = 10_000
 TLS_BUFFER_BYTES = 8192
 
 
@@ -29,8 +27,6 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
 
     def on_pulse() -> None:
         nonlocal last_pulse
-        if not (gc.isenabled() or host.is_starting):
-            _resume_collecting()
         if last_pulse is None or anyio.current_time() - last_pulse >= PULSE_SECONDS:
             lock.beat(str(database.failure) if database.failure else None)
             notify_systemd("READY=1" if last_pulse is None else "WATCHDOG=1")
@@ -44,14 +40,10 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
         await anext(signals)
         tasks.cancel_scope.cancel()
 
-    try:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            async with owned_tasks() as tasks:
-                tasks.start_soon(stop_on_signal)
-                await host.run(on_pulse, once=once)
-    finally:
-        if not gc.isenabled():  # it ended before any pulse found the start over
-            _resume_collecting()
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with owned_tasks() as tasks:
+            tasks.start_soon(stop_on_signal)
+            await host.run(on_pulse, once=once)
 
 
 def _fit_process() -> None:
@@ -61,15 +53,6 @@ def _fit_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     # asyncio gives each TLS socket a buffer of 256 KiB, which is more than an agent takes.
     SSLProtocol.max_size = TLS_BUFFER_BYTES
-    # A start leaves next to no garbage, and the collector would walk every agent again and again.
-    gc.disable()
-
-
-def _resume_collecting() -> None:
-    gc.freeze()
-    gc.unfreeze()  # which moves all that is there to the oldest generation, unwalked
-    gc.set_threshold(YOUNG_OBJECTS)
-    gc.enable()
 
 
 def notify_systemd(message: str) -> None:

@@ -159,6 +159,12 @@ def next_from(tx: Tx, sender: str, held_up: Collection[Line] = ()) -> Job | None
     return next(iter(select(tx, condition, sender=sender, held_up=" ".join(held_up))), None)
 
 
+def has_others(tx: Tx, job: Job) -> bool:
+    """Whether its sender has another job, at any stage."""
+    sql = "SELECT 1 FROM inbox WHERE agent = :agent AND sender = :sender AND id != :id LIMIT 1"
+    return bool(tx.value(sql, sender=job.sender, id=job.id))
+
+
 def rank_of(tx: Tx, sender: str, settings: Settings, price_msat: int = 0) -> Rank:
     """PAID if their credit covers that price, or a reply's if there is none."""
     if not is_stranger(sender, settings):

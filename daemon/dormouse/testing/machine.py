@@ -136,7 +136,7 @@ class Machine:
                     self.around_commit(lambda: commit_as_told(work, sync))
                 await checkpoint()
 
-            database = Database(self.home.database, runner)
+            database = Database(self.home.database, db, runner)
             pool = RelayPool(self.world.network, self.clock, stretch=self.stretch)
             try:
                 async with owned_tasks() as tasks, pool:
