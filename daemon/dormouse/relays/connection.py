@@ -4,6 +4,7 @@ The reader never waits for a consumer, so nothing can queue behind a slow one. L
 rather than a ping, because a proxy or a stuck relay will answer pings.
 """
 
+import asyncio
 import math
 from collections import deque
 from collections.abc import Callable
@@ -36,9 +37,9 @@ IDLE_SECONDS = 60
 CLOSE_SECONDS = 1
 # A REQ left unanswered behind this many others, with a NOTICE, has met a limit whatever the wording.
 LEAST_UNSTATED_LIMIT = 8
-# rust-nostr's relay hangs up on a socket that sends 6,000 frames in a minute.
-FRAMES_AT_ONCE = 2000
-FRAMES_PER_SECOND = 50
+# rust-nostr's relay hangs up on a socket after 6,000 frames, and forgives 100 for each whole second of silence.
+FRAMES_AT_ONCE = 4000
+FRAMES_FORGIVEN = 80
 
 # It names a kind, or a relay that guards DMs would ask who we are.
 _PROBE: Filter = {"ids": ["0" * 64], "kinds": [1], "limit": 1}
@@ -67,6 +68,7 @@ class Connection:
         self.challenge: str | None = None
         self.changes = Changes()
         """Of `challenge` and `error`, and a wish for a probe."""
+        self._loop = asyncio.get_running_loop()
         self._socket = socket
         self._record = record
         self._on_change = on_change
@@ -76,7 +78,7 @@ class Connection:
         self._receipts = Receipts()
         self._subscriptions = SubscriptionTable(record.subscription_limit, self._send, record.changes.notify)
         self._frames_heard = 0
-        self._rested_at = -math.inf  # when its frames so far would all be out at the lasting rate
+        self._frames_owed, self._sent_at = 0, self.opened_at
         self._probe_wanted = False
         self._notice = ""
         self._notice_at = -math.inf
@@ -87,7 +89,10 @@ class Connection:
 
     @property
     def is_overworked(self) -> bool:
-        return self._rested_at > anyio.current_time() + FRAMES_AT_ONCE / FRAMES_PER_SECOND
+        return self._frames_owed > FRAMES_AT_ONCE and self._frames_owed_at(anyio.current_time()) > FRAMES_AT_ONCE
+
+    def _frames_owed_at(self, now: float) -> int:
+        return max(0, self._frames_owed - int(now - self._sent_at) * FRAMES_FORGIVEN)
 
     def room(self, use: Traffic) -> Room:
         room = self._subscriptions.room(use)
@@ -175,7 +180,8 @@ class Connection:
         return NoAnswerError(self._notice if self._notice_at >= sent_at else frames.NO_ANSWER)
 
     def _send(self, text: str) -> None:
-        self._rested_at = max(self._rested_at, self.used_at) + 1 / FRAMES_PER_SECOND
+        now = self._loop.time()
+        self._frames_owed, self._sent_at = self._frames_owed_at(now) + 1, now
         self._outgoing.append(text)
         self._queued.notify()
 

@@ -1,5 +1,6 @@
 """Lets agents in by turns, so that no flood of messages and no first start has more than so many in memory."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -13,17 +14,22 @@ from dormouse.host.room import Room
 LOADS_AT_ONCE = 32  # between them, the others get the processor
 SPARE_PART = 16  # of the room, kept free so that a message need not wait for another agent to leave
 GATHER_SECONDS = 1
+UPKEEP_WHILE_BUSY = 8
 
 
 class Door:
-    def __init__(self, limits: Room, tasks: Tasks, load: Callable[[Absent, Reason], None]) -> None:
+    def __init__(
+        self, limits: Room, tasks: Tasks, load: Callable[[Absent, Reason], None], is_busy: Callable[[], bool]
+    ) -> None:
+        """Upkeep gives way while the daemon `is_busy` with something more urgent."""
+        self._is_busy = is_busy
         self._limits = limits
         self._load = load
         self._routine = Routine(self._let_in, tasks)
         self._lines: dict[Reason, OrderedDict[int, Absent]] = {reason: OrderedDict() for reason in Reason}
         self._called: dict[Stay, None] = {}  # the longest here first
         self._visiting: set[Stay] = set()
-        self._upkeep_at = 0.0
+        self._upkeep_at = -math.inf
         self._is_open = True
 
     @property
@@ -81,6 +87,8 @@ class Door:
     def _let_upkeep_in(self, room: int) -> None:
         """Many together, since agents that start together share their queries."""
         now = anyio.current_time()
+        if self._is_busy():
+            room = min(room, UPKEEP_WHILE_BUSY - len(self._visiting))
         is_full = room >= min(len(self._lines[Reason.UPKEEP]), self._limits.visiting // 2)
         if (is_full or now > self._upkeep_at + GATHER_SECONDS) and self._load_first(Reason.UPKEEP, room):
             self._upkeep_at = now

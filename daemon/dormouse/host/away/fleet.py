@@ -47,7 +47,7 @@ class Fleet:
         self.absent: dict[int, Absent] = {}
         self._stays: dict[int, Stay] = {}
         self._stand_ins = StandIns(crew.services, self._tasks)
-        self._door = Door(room, self._tasks, self._load)
+        self._door = Door(room, self._tasks, self._load, self._stand_ins.are_catching_up)
         self._dates = Dates(crew.services, self._tasks, self.absent)
         self._changes = Changes()
         self._writes = 0

@@ -45,6 +45,9 @@ class StandIns:
             seats.append(each.keep(absent, Keeping(since, read_until=read_until, expected=expected, holds=holds)))
         return tuple(seats)
 
+    def are_catching_up(self) -> bool:
+        return any(each.is_catching_up for each in self._every.values())
+
     def close(self) -> None:
         for each in self._every.values():
             each.close()

@@ -160,6 +160,10 @@ class StandIn:
         self._seats = self._failures = 0
         self._is_resting = False
 
+    @property
+    def is_catching_up(self) -> bool:
+        return self._routine.is_running
+
     def keep(self, owner: Owner, terms: Keeping, live: tuple[Group, ClockMark, int] | None = None) -> KeptSeat:
         """`live` is where a follower that has taken everything sits at this moment, and its `since`."""
         seat = KeptSeat(self, owner, terms)
