@@ -12,6 +12,7 @@ from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Scheduler, Tasks
 from dormouse.base.waiting import Lock, Observable
 from dormouse.books import invoices, readings, wording
+from dormouse.books.listings import Listings
 from dormouse.books.readings import Reading
 from dormouse.books.standing import FundsFreed, update_state
 from dormouse.config.identity import Identity
@@ -66,6 +67,8 @@ class Treasury:
         self._turns = 1  # booked for `_turn_at`
         self._rate = PerMinute(READINGS_PER_MINUTE)
         self._reading = Lock()
+        self._listings = Listings(store, wallet)
+        self._asked = self._served = 0  # calls of `read`, and those of them that came before the last reading began
         self._is_hinted = False
         self._turn_at: float | None = None
         self._failures = 0
@@ -162,21 +165,24 @@ class Treasury:
         return poll_seconds
 
     async def read(self) -> AgentRow:
-        """Raises WalletError."""
+        """Those who wait together share one reading. Raises WalletError."""
         store, settings = self._store, self._identity.settings
         wallet_id = self._identity.secrets.wallet_id(settings)
+        self._asked = number = self._asked + 1
         async with self._reading:
+            if number <= self._served:
+                return await store.read(agents.load)
             info = await self._get_acquainted()
             for attempts_left in reversed(range(ATTEMPTS)):
-                before = await store.read(agents.load)
+                asked, before = self._asked, await store.read(agents.load)
                 if not info.can_list:
                     await self._ask_after_invoices(before)
                 handed, self._unbooked = self._unbooked if self._takes_unbooked else None, None
-                reading = handed or await readings.read_wallet(
-                    self._wallet, wallet_id, before, store.now(), is_capped=info.caps_balance
-                )
+                reading = handed or await self._listings.read(wallet_id, before, is_capped=info.caps_balance)
                 if (reading.steady or not attempts_left) and (booked := await store.write(self._book, reading)):
                     agent, new = booked
+                    self._listings.note_booked(reading)
+                    self._served = self._served if handed else asked
                     self._last_msat = agent.wallet_msat
                     if income_msat := sum(payment.amount_msat for payment in new if payment.amount_msat > 0):
                         self._identity.log.info("Received %s", wording.sats(income_msat // MSAT_PER_SAT, settings))

@@ -37,6 +37,7 @@ REQUEST_SECONDS = 20  # an invoice waits for the node behind LNbits, perhaps ove
 PAY_SECONDS = 60  # LNbits waits 5 for its node, unless its operator has raised that
 MAX_REPLY_BYTES = 16 * 2**20  # a full page of rows that each carry a long invoice and a zap request
 FIRST_PAGE_ROWS = 20  # most polls find nothing new
+SECOND_PAGE_ROWS = 40  # nor does a busy wallet have much more, and each row costs LNbits time
 PAGE_ROWS = 1000  # the most that LNbits serves
 MAX_PAGES = 200  # a server that never reaches the end must not fill the memory
 FIRST_RECONNECT_SECONDS = 1.0
@@ -199,7 +200,7 @@ class LnbitsWallet:
         """
         found: dict[tuple[str, bool], Payment] = {}
         offset = 0
-        for limit in (FIRST_PAGE_ROWS, *itertools.repeat(PAGE_ROWS, MAX_PAGES)):
+        for limit in (FIRST_PAGE_ROWS, SECOND_PAGE_ROWS, *itertools.repeat(PAGE_ROWS, MAX_PAGES)):
             page = await self._newest(f"status=success&direction=desc&limit={limit}&offset={offset}")
             earliest = since if any(row.dates_settling for row in page) else since - INVOICE_SECONDS
             for row in page:
