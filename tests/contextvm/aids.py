@@ -51,12 +51,12 @@ class Peer:
         tags = [["p", to or self.world.keys.pubkey], *tags]
         return sign_event(self.keys, PLAIN, content, tags, int(self.world.clock()))
 
-    def send(self, event, envelope=PLAIN, relays=None):
+    def send(self, event, envelope=PLAIN, relays=None, *, backdated=0):
         sent, reader = event, self.world.keys.pubkey
         if envelope != PLAIN:
             once = Keys.generate()
             sealed = nip44.encrypt(once, reader, event.to_json())
-            sent = sign_event(once, envelope, sealed, [["p", reader]], int(self.world.clock()))
+            sent = sign_event(once, envelope, sealed, [["p", reader]], int(self.world.clock()) - backdated)
         for relay in relays or self.world.network.relays.values():
             relay.add(sent)
         return event
@@ -66,6 +66,10 @@ class Peer:
         event = self.send(self.sign(body, tags), envelope)
         await anyio.sleep(2)
         return event
+
+    def begin_session(self):
+        """As an MCP library does, after `initialize`."""
+        self.send(self.sign({"method": "notifications/initialized", "params": {"_meta": {"n": next(self._ids)}}}))
 
     async def call(self, tool="divide", inputs=SIX_BY_THREE, *, key=None, **options):
         meta = {"_meta": {"idempotencyKey": key}} if key else {}

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from dormouse.nostr import kinds
+from dormouse.nostr.contextvm import listings
 from dormouse.nostr.events import sign_event
 from tests.agent.aids import restart
 from tests.contextvm.aids import LIGHTNING, PLAIN, STORED, Peer
@@ -109,6 +110,23 @@ async def test_an_invoice_above_the_listed_price_is_not_paid(world, price, annou
     await begin(world)
     await order(world, Server(world, price=price, announces=announces))
     assert paid(world) == pays
+
+
+@pytest.mark.parametrize(
+    ("stated", "read"),
+    [
+        (("5", " SATS"), (5000, "5 sats")),
+        (("1-5",), (5000, "1-5 sats")),
+        (("0.05", "USD"), (None, "0.05 usd")),
+        (("1", "\u0455ats"), None),
+        (("1", "sats."), None),
+        (("\uff11", "sats"), None),
+        (("1 sats" + " " * 40 + "0", "usd"), None),
+    ],
+)
+def test_a_price_is_shown_only_if_it_binds_the_seller_or_is_plainly_in_another_currency(stated, read):
+    [tool] = listings.read_tools({"tools": [{"name": "x"}]}, (("cap", "tool:x", *stated),))
+    assert tool.price == (read and listings.Price(*read))
 
 
 @pytest.mark.parametrize("is_answered_while_down", [True, False])

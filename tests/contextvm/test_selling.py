@@ -5,6 +5,7 @@ import json
 import anyio
 import pytest
 
+from dormouse.books import credit
 from dormouse.channels.contextvm import server
 from dormouse.host.room import Room
 from dormouse.nostr import kinds
@@ -59,7 +60,12 @@ async def test_the_announcement_follows_the_skills_and_is_withdrawn(world):
     await restart(world)
     assert world.published(kinds.MCP_TOOLS) == first
 
-    await change(world, {"market.sell": ["http"]})
+    await world.machine.crash()
+    world.machine = world.new_machine()
+    await world.machine.revive()
+    world.machine.registry.change_settings(NAME, {"market.sell": ["http"]})
+    world.machine.start()
+    await anyio.sleep(15)
     assert announced(world) == {}
     assert world.published(kinds.MCP_SERVER)[0].content == "{}"
 
@@ -97,6 +103,7 @@ async def test_each_request_that_sells_nothing_gets_its_answer_and_no_invoice(wo
     unanswered = [
         buyer.send(buyer.sign({"method": "notifications/initialized"})),
         buyer.send(buyer.sign({"method": "tools/call", "params": {"name": "divide", "arguments": SIX_BY_THREE}})),
+        buyer.send(buyer.sign("What?", [["e", "0" * 64]])),
         buyer.send(buyer.sign({"id": None, "error": {"code": -32700}})),
         buyer.send(buyer.sign({"id": 1, "method": "ping"}, to=Keys.generate().pubkey), STORED),
         buyer.send(buyer.sign({"id": 2, "method": "ping"}, to=Keys.generate().pubkey), EPHEMERAL),
@@ -110,7 +117,8 @@ async def test_each_request_that_sells_nothing_gets_its_answer_and_no_invoice(wo
 @in_world
 async def test_asking_again_is_free_and_buying_again_is_not(world):
     buyer = await open_shop(world)
-    first, second = await buyer.call(), await buyer.call(inputs={"b": 3, "a": 6})
+    buyer.begin_session()
+    first, second = await buyer.call(id=1), await buyer.call(inputs={"b": 3, "a": 6}, id=2)
     assert buyer.invoices(first) == buyer.invoices(second)
     await buyer.pay(second)
     assert buyer.texts(first) == buyer.texts(second) == ["2"]
@@ -119,7 +127,7 @@ async def test_asking_again_is_free_and_buying_again_is_not(world):
     assert buyer.texts(await buyer.call(id=2)) == ["2"]  # the same message in a new event
     assert buyer.texts(second) == ["2", "2"]
 
-    again = await buyer.call()
+    again = await buyer.call(id=3)
     assert buyer.invoices(again) not in ([], buyer.invoices(first))
     buyer.send(second, EPHEMERAL)  # a replay belongs to the earlier purchase still
     await anyio.sleep(2)
@@ -127,6 +135,64 @@ async def test_asking_again_is_free_and_buying_again_is_not(world):
 
     stranger = Peer(world)
     assert stranger.invoices(await stranger.call()) not in ([], buyer.invoices(again))
+
+
+@pytest.mark.parametrize("has_sessions", [False, True])
+@in_world
+async def test_a_client_that_lost_its_line_gets_a_prompt_result_again_under_a_new_id(world, has_sessions):
+    buyer = await open_shop(world)
+    for number in range(3):
+        if has_sessions:
+            buyer.begin_session()
+        request = await (buyer.call if number else buyer.buy)()
+        assert (buyer.texts(request), len(buyer.invoices(request))) == (["2"], int(not number))
+        await anyio.sleep(70)
+    await anyio.sleep(100)
+    assert buyer.invoices(await buyer.call())
+
+
+@in_world
+async def test_a_result_that_was_bought_encrypted_is_never_sent_plain(world):
+    buyer = await open_shop(world)
+    public = await buyer.call()
+    private = await buyer.buy(envelope=EPHEMERAL)
+    buyer.send(public)  # anyone could
+    assert buyer.invoices(await buyer.call())
+    assert buyer.texts(private) == buyer.texts(await buyer.call(envelope=STORED)) == ["2"]
+    assert not [body for envelope, _, body in buyer.heard if envelope == PLAIN and "result" in body]
+
+
+@in_world
+async def test_an_old_request_in_a_new_wrap_fetches_its_result_and_starts_nothing(world):
+    buyer = await open_shop(world)
+    bought, free = await buyer.buy(), await buyer.call("gratis")
+    declined = await buyer.call(inputs={"a": 8, "b": 2})
+    skip_ahead(world, 7200)
+    await buyer.buy("divide", {"a": 9, "b": 3})
+    await agent_of(world).store.write(credit.buy, buyer.keys.pubkey, 21_000, int(world.clock()))
+    for request in (bought, free, declined):
+        buyer.send(request, EPHEMERAL)
+    await anyio.sleep(3)
+    assert [buyer.texts(each) for each in (bought, free, declined)] == [["2", "2"], ["2"], []]
+    assert await agent_of(world).store.read(credit.of, buyer.keys.pubkey) == 21_000
+
+
+@in_world
+async def test_a_new_request_counts_in_a_wrap_that_is_backdated_as_a_dms_is(world):
+    buyer = await open_shop(world)
+    request = buyer.send(buyer.sign({"id": 1, "method": "ping"}), STORED, backdated=40_000)
+    await anyio.sleep(2)
+    assert buyer.replies(request)
+
+
+@pytest.mark.parametrize("sells", [[], ["http"]])
+@in_world
+async def test_an_invoice_that_is_paid_after_selling_stops_brings_its_result(world, sells):
+    buyer = await open_shop(world)
+    request = await buyer.call()
+    await change(world, {"market.sell": sells})
+    await buyer.pay(request)
+    assert buyer.texts(request) == ["2"]
 
 
 @in_world
@@ -144,6 +210,7 @@ async def test_a_key_of_the_buyers_own_says_which_purchase_is_meant(world):
 @in_world
 async def test_a_result_that_the_buyer_may_have_missed_is_given_once_more(world, mishap):
     buyer = await open_shop(world)
+    buyer.begin_session()
     request = await buyer.call(id=7)
     await anyio.sleep(60 if mishap == "late" else 0)
     world.relay.faults.refuse_events = "error: busy" if mishap == "unsent" else None
@@ -154,6 +221,7 @@ async def test_a_result_that_the_buyer_may_have_missed_is_given_once_more(world,
     if mishap in ("restart", "unsent"):
         await restart(world)
     await anyio.sleep(10 if mishap == "restart" else 400)
+    buyer.begin_session()
     assert buyer.texts(await buyer.call()) == ["2"]
     assert buyer.invoices(await buyer.call())
 
@@ -172,7 +240,7 @@ async def test_a_payment_made_while_it_is_down_brings_the_result_unasked(world, 
     world.machine.start()
     await anyio.sleep(15)
     [result] = set(buyer.texts(request))
-    assert buyer.texts(await buyer.call("ask", {"q": "why"})) == [result]
+    assert buyer.texts(await buyer.call("ask", {"q": "why"}, envelope=STORED)) == [result]
     assert len(set(buyer.invoices(request))) == len(world.model.prompts) == 1
 
 

@@ -17,7 +17,7 @@ from dormouse.relays.relay_types import Keeping
 from dormouse.store.database import AgentStore
 from dormouse.work.market.calls import KEPT_SECONDS
 
-FRESH_SECONDS = 10 * MINUTE  # of an envelope. Relays serve stored ones again at each start, when nobody waits for them
+FRESH_SECONDS = 10 * MINUTE  # relays serve stored wraps again at each start, when nobody waits for them
 OLDEST_SECONDS = KEPT_SECONDS - DAY  # of a message in a new envelope, so that a replay finds its call and buys no other
 RECENT_EVENTS = 1024
 MAX_WAITING = 1000
@@ -60,7 +60,7 @@ class Hearing:
             await self._hand_over(message, event.kind, event.created_at)
 
     def _note_among_dms(self, wrapped: WrappedCall) -> None:
-        if len(self._among_dms) < MAX_WAITING and wrapped.sent_at >= self.since():
+        if len(self._among_dms) < MAX_WAITING and self._is_fresh(wrapped.message, wrapped.sent_at):
             self._among_dms.append(wrapped)
             self._routine.wake()
 
@@ -71,9 +71,14 @@ class Hearing:
                 await self._hand_over(wrapped.message, kinds.GIFT_WRAP, wrapped.sent_at)
 
     async def _hand_over(self, message: Event, envelope: int, sent_at: int) -> None:
-        if sent_at >= self.since() and message.created_at >= self._store.now() - OLDEST_SECONDS:
+        if self._is_fresh(message, sent_at):
             await self._take(message, envelope)
         await anyio.lowlevel.checkpoint()
+
+    def _is_fresh(self, message: Event, sent_at: int) -> bool:
+        """A client may backdate its wrap, as NIP-59 has it, or send an old message in a new one."""
+        signed_at = message.created_at
+        return max(sent_at, signed_at) >= self.since() and signed_at >= self._store.now() - OLDEST_SECONDS
 
 
 class _Ear:

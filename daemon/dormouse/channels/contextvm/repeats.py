@@ -1,7 +1,8 @@
 """Tells a buyer who asks again from one who buys again.
 
 MCP has no mark for a retry, and a relay does not say who has read an answer. So a new request with the same tool and
-inputs belongs to the last purchase unless all suggests that the buyer has had its result.
+inputs belongs to the last purchase unless all suggests that the buyer has had its result. Within one MCP session a
+client says when it gives a request up, so only there does silence suggest that at once.
 """
 
 import json
@@ -24,9 +25,9 @@ EVENT_CHARS = 16  # of an id; only the buyer could make two that share these
 class Asking:
     event: str
     buyer: str
-    terms: str  # a digest of the tool and its inputs
+    terms: str  # a digest of the tool, its inputs, and whether the request is encrypted
     request_id: RequestId
-    run: str  # of the daemon
+    session: str  # empty if the buyer is not known to have begun one
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Purchase:
     # The rest is about its latest request.
     request_id: str = ""
     asked_at: int = 0
-    run: str = ""
+    session: str = ""
     is_missed: bool = False  # the buyer has given it up, or no relay could carry its answer
 
 
@@ -49,21 +50,33 @@ def is_repeat(last: Purchase, call: Call | None, asking: Asking, now: int) -> bo
         return not last.call
     if not call.is_final or last.is_missed or call.at - last.asked_at > PATIENCE_SECONDS:
         return True
-    is_doubtful = last.request_id == json.dumps(asking.request_id) or last.run != asking.run
-    return is_doubtful and now - call.at < DOUBT_SECONDS
+    is_next_in_session = last.session == asking.session != "" and last.request_id != json.dumps(asking.request_id)
+    return not is_next_in_session and now - call.at < DOUBT_SECONDS
+
+
+def key_of_event(tx: Tx, buyer: str, event: str) -> str | None:
+    """The purchase that this very request has belonged to, whatever its envelope."""
+    key: str | None = tx.value(
+        "SELECT key FROM mcp_purchases WHERE agent = :agent AND buyer = :buyer AND (key = :id OR instr(events, :mark))",
+        buyer=buyer,
+        id=event,
+        mark=event[:EVENT_CHARS],
+    )
+    return key
 
 
 def key_for(tx: Tx, asking: Asking, now: int) -> str:
     """The purchase that it belongs to, which is recorded before any invoice or run."""
-    mark, known = asking.event[:EVENT_CHARS], _purchases(tx, asking.buyer, asking.terms)
-    if same := next((each for each in known if each.key == asking.event or mark in each.events.split()), None):
-        return same.key
-    if known and is_repeat(last := known[-1], calls.get(tx, known[-1].call), asking, now):
-        purchase = replace(last, events=" ".join([*last.events.split(), mark][-MAX_EVENTS:]), is_missed=False)
+    if key := key_of_event(tx, asking.buyer, asking.event):
+        return key
+    last = _last_purchase(tx, asking.buyer, asking.terms)
+    if last and is_repeat(last, calls.get(tx, last.call), asking, now):
+        events = [*last.events.split(), asking.event[:EVENT_CHARS]][-MAX_EVENTS:]
+        purchase = replace(last, events=" ".join(events), is_missed=False)
     else:
         program_calls.prune(tx, now)
-        purchase = Purchase(asking.event, asking.buyer, asking.terms, known[-1].number + 1 if known else 1)
-    _put(tx, replace(purchase, request_id=json.dumps(asking.request_id), asked_at=now, run=asking.run))
+        purchase = Purchase(asking.event, asking.buyer, asking.terms, last.number + 1 if last else 1)
+    _put(tx, replace(purchase, request_id=json.dumps(asking.request_id), asked_at=now, session=asking.session))
     return purchase.key
 
 
@@ -96,10 +109,11 @@ def has_paid(tx: Tx, buyer: str) -> bool:
     return bool(tx.value(f"{sql} LIMIT 1", buyer=buyer))
 
 
-def _purchases(tx: Tx, buyer: str, terms: str) -> list[Purchase]:
+def _last_purchase(tx: Tx, buyer: str, terms: str) -> Purchase | None:
     names = ", ".join(each.name for each in fields(Purchase))
     sql = f"SELECT {names} FROM mcp_purchases WHERE agent = :agent AND buyer = :buyer AND terms = :terms"
-    return [Purchase(*row) for row in tx.rows(f"{sql} ORDER BY number", buyer=buyer, terms=terms)]
+    rows = tx.rows(f"{sql} ORDER BY number DESC LIMIT 1", buyer=buyer, terms=terms)
+    return Purchase(*rows[0]) if rows else None
 
 
 def _put(tx: Tx, purchase: Purchase) -> None:

@@ -6,22 +6,21 @@ is put there by the transaction that makes it due.
 
 import secrets
 from dataclasses import asdict
-from weakref import WeakKeyDictionary
 
 import anyio
 
 from dormouse.base.rates import Throttle
-from dormouse.base.scheduler import Scheduler, Tasks
+from dormouse.base.scheduler import Tasks
 from dormouse.base.waiting import Observable
 from dormouse.channels.contextvm import answers, catalogue, repeats
 from dormouse.channels.contextvm.answers import Address
-from dormouse.channels.contextvm.hearing import Hearing
+from dormouse.channels.contextvm.hearing import FRESH_SECONDS, Hearing
 from dormouse.channels.contextvm.repeats import Asking
 from dormouse.config.identity import Identity
 from dormouse.jobs import outbox
 from dormouse.jobs.job import Channel, Rank
 from dormouse.jobs.outbox import Letter
-from dormouse.nostr.contextvm import listings, rpc
+from dormouse.nostr.contextvm import envelopes, listings, rpc
 from dormouse.nostr.contextvm.rpc import Body, Code, Request, RpcError
 from dormouse.nostr.events import Event, Tags
 from dormouse.relays.client import RelayClient
@@ -42,7 +41,8 @@ CUSTOMERS_REQUESTS = 60, 600  # more, for keys that have paid
 LISTINGS = 20, 60  # an answer can be 40 kB
 REFUSALS = 2, 30  # past these, a request gets no answer
 
-_RUNS: WeakKeyDictionary[Scheduler, str] = WeakKeyDictionary()  # a daemon has one, however often it loads the agent
+MAX_SESSIONS = 1000
+TOO_OLD = f"That request was signed over {FRESH_SECONDS // 60} minutes ago. Check your clock, and sign it again."
 
 
 class McpServer:
@@ -65,7 +65,7 @@ class McpServer:
         self._seller = seller
         self._announcer = announcer
         self._connected = connected
-        self._run = _RUNS.setdefault(tasks.scheduler, secrets.token_hex(8))
+        self._sessions: dict[str, str] = {}  # by buyer, the oldest first
         self._priced: set[str] = set()
         self._requests, self._customers, self._listings, self._refusals = (
             Throttle(each=each, in_all=in_all) for each, in_all in (REQUESTS, CUSTOMERS_REQUESTS, LISTINGS, REFUSALS)
@@ -92,8 +92,12 @@ class McpServer:
         try:
             request = rpc.read_request(message.content)
         except RpcError as error:
-            request = error
-        if request is None or (isinstance(request, Request) and request.id is None and request.method != rpc.CANCELLED):
+            request = None if message.tag("e") else error  # a peer's garbled answer to an error would bounce for ever
+        if request is None:
+            return
+        if isinstance(request, Request) and request.id is None and request.method != rpc.CANCELLED:
+            if request.method == rpc.INITIALIZED:
+                self._begin_session(message.pubkey)
             return
         request_id = request.request_id if isinstance(request, RpcError) else request.id
         to = Address(message.pubkey, message.id, message.created_at, envelope, request_id)
@@ -104,6 +108,13 @@ class McpServer:
             self._send(to, rpc.error(request_id, request.code, str(request)))
         else:
             self._tasks.start(self._answer, to, request, message)
+
+    def _begin_session(self, buyer: str) -> None:
+        """One that is forgotten only makes a repeat likelier than a second purchase."""
+        self._sessions.pop(buyer, None)
+        self._sessions[buyer] = secrets.token_hex(8)
+        if len(self._sessions) > MAX_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
 
     async def _wait_seconds(self, buyer: str, request: Request | RpcError) -> float:
         """A crowd that pays nothing cannot keep a customer from a result."""
@@ -153,9 +164,15 @@ class McpServer:
         key = f"given {asked.purchase_key}" if asked.purchase_key else to.event
         # A skill that is no longer on sale may have been paid for.
         is_tracked = not asked.purchase_key and (name in self._priced or await store.read(repeats.has_paid, to.reader))
-        if is_tracked:
+        if not asked.purchase_key and to.date < store.now() - FRESH_SECONDS:
+            # Anyone can put an old plain request in a new wrap, which must not spend its author's credit.
+            if (known := await store.read(repeats.key_of_event, to.reader, to.event)) is None:
+                raise RpcError(Code.REFUSED, TOO_OLD)
+            key = known
+        elif is_tracked:
             assert request.id is not None
-            asking = Asking(to.event, to.reader, digest(name, tidied(asked.arguments)), request.id, self._run)
+            terms = digest(name, tidied(asked.arguments), to.envelope == envelopes.PLAIN)
+            asking = Asking(to.event, to.reader, terms, request.id, self._sessions.get(to.reader, ""))
             key = await store.write_unsynced(repeats.key_for, asking, store.now())
         call = await self._seller.ask(Channel.MCP, to.reader, name, asked.arguments, key=key, address=asdict(to))
         if is_tracked:

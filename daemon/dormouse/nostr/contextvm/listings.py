@@ -14,12 +14,13 @@ PAYS_BY_LIGHTNING = ("pmi", LIGHTNING)
 MAX_TOOLS_READ = 500  # of one server; more do not fit the events that common relays take
 
 _PRICE = re.compile(r"(?:[0-9]{1,15} ?- ?)?([0-9]{1,15})(?:\.([0-9]{1,15}))?")
+_CURRENCY = re.compile("[a-z]{3,4}")
 _MSAT_IN = {"sat": 1000, "satoshi": 1000, "msat": 1}
 
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    most_msat: int | None  # the top of a range. None if it is in another currency, or makes no sense
+    most_msat: int | None  # the top of a range. None if it is in another currency
     words: str
 
 
@@ -73,11 +74,12 @@ def read_tools(listing: Body, tags: Tags) -> list[ListedTool]:
 
 
 def _price(values: Sequence[str] | None) -> Price | None:
+    """None for one that makes no sense: it may look like a few sats, and would not bind the seller."""
     if not values:
         return None
     amount, unit = values[0].strip(), values[1].strip().lower() if len(values) > 1 else "sats"
     found, unit_msat = _PRICE.fullmatch(amount), _MSAT_IN.get(unit.removesuffix("s"))
     if not (found and unit_msat):
-        return Price(None, f"{amount} {unit}")
+        return Price(None, f"{amount} {unit}") if found and _CURRENCY.fullmatch(unit) else None
     whole, fraction = found[1], found[2] or ""
     return Price(int(whole + fraction) * unit_msat // 10 ** len(fraction), f"{amount} {unit}")

@@ -17,6 +17,7 @@ PAYMENT_ACCEPTED = "notifications/payment_accepted"
 PAYMENT_REJECTED = "notifications/payment_rejected"
 PROGRESS = "notifications/progress"
 CANCELLED = "notifications/cancelled"
+INITIALIZED = "notifications/initialized"
 PURCHASE_KEY = "idempotencyKey"  # in a call's `_meta`
 RETRY_AFTER = "retryAfter"  # seconds, in an error's `data` or a result's `_meta`
 MAX_ID_CHARS = 200

@@ -16,7 +16,7 @@ CREATE TABLE mcp_purchases (
     events TEXT NOT NULL,
     request_id TEXT NOT NULL,
     asked_at INTEGER NOT NULL,
-    run TEXT NOT NULL,
+    session TEXT NOT NULL,
     is_missed INTEGER NOT NULL,
     PRIMARY KEY (agent, key)
 );

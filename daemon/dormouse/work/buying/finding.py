@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
 import anyio
 
@@ -80,8 +81,8 @@ def _latest(events: Iterable[Event]) -> Iterable[Event]:
 def _best_of(event: Event, wanted: set[str]) -> list[tuple[int, str, ListedTool]]:
     seller = npub_of(event.pubkey)
     scored = [(_score(tool, wanted), seller, tool) for tool in listings.announced_tools(event)[:MAX_TOOLS_SEARCHED]]
-    matches = [each for each in scored if (each[0] or not wanted) and _can_be_named(seller, each[2])]
-    return sorted(matches, key=lambda each: -each[0])[:MAX_FOUND_EACH]
+    matches = sorted((each for each in scored if each[0] or not wanted), key=lambda each: -each[0])
+    return list(islice((each for each in matches if _can_be_named(seller, each[2])), MAX_FOUND_EACH))
 
 
 def _score(tool: ListedTool, wanted: set[str]) -> int:
@@ -114,7 +115,7 @@ def _found(seller: str, tool: ListedTool, did_not_deliver: bool) -> Found:
     return Found(
         target=f"{seller}/{tool.name}",
         seller=seller,
-        price=printable_line(price.words, NAME_CHARS) if price else "",
+        price=price.words if price else "",
         max_sats=-(-price.most_msat // 1000) if price and price.most_msat is not None else None,
         description=printable_line(tool.description, DESCRIPTION_CHARS),
         inputs={shown: _type_of(object_at(properties, name)) for shown, name in names.items()},
