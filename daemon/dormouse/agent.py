@@ -560,7 +560,7 @@ class Agent(ManagedAgent):
         store.subscribe(Standing, StateLog(identity.log, identity.settings, row.state).note)
         await self._courier.load()
         await self._wire_refunds()
-        if not self._mcp_server and await store.read(program_calls.has_jobs):  # sold before market.sell was cleared
+        if not self._mcp_server and await store.read(program_calls.has_unfinished):  # from before selling stopped
             self.ensure_seller()
             self._wire_mcp_server()  # the seller keeps it, to send their results
         await self._wire_watches()

@@ -7,8 +7,14 @@ UNANSWERED_SECONDS = 300  # for a request over Nostr that has led to no call
 _ENDED = "agent = :agent AND NOT EXISTS (SELECT 1 FROM inbox WHERE inbox.agent = :agent AND inbox.id = job)"
 
 
-def has_jobs(tx: Tx) -> bool:
-    return bool(tx.value("SELECT 1 FROM inbox WHERE agent = :agent AND type = 'program call' LIMIT 1"))
+def has_unfinished(tx: Tx) -> bool:
+    """A job, or an invoice that may yet be paid."""
+    return bool(
+        tx.value(
+            "SELECT EXISTS (SELECT 1 FROM inbox WHERE agent = :agent AND type = 'program call') "
+            "OR EXISTS (SELECT 1 FROM program_calls WHERE agent = :agent AND state = 'invoiced')"
+        )
+    )
 
 
 def has_any(tx: Tx) -> bool:
