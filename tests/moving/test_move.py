@@ -4,7 +4,7 @@ import json
 import shutil
 import stat
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 from types import SimpleNamespace
 
@@ -13,12 +13,12 @@ import pytest
 from dormouse.host import handover
 from dormouse.host.home import Home
 from dormouse.host.moving import arriving, move
-from dormouse.host.moving.choosing import Wanted
+from dormouse.host.moving.choosing import Wanted, everyone
 from dormouse.host.plugins import note_named
 from dormouse.host.pulse import hold_home
 from dormouse.host.registry import Registry
 from dormouse.store import agents
-from dormouse.store.connection import transaction
+from dormouse.store.connection import connect, transaction
 from dormouse.work.handlers import records
 from tests.moving.aids import fleet, query
 
@@ -39,7 +39,8 @@ def files_of(home):
     return {str(each.relative_to(home)): (each.read_bytes(), stat.S_IMODE(each.stat().st_mode)) for each in files}
 
 
-def test_agents_are_chosen_by_name_npub_pattern_or_count(source, dormouse, elsewhere):
+def test_agents_are_chosen_by_name_npub_pattern_or_count(source, dormouse, elsewhere, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     to, npub = ("--to", f"{elsewhere.home}/"), dormouse.json("status", "zed")["npub"]
     source.home.settings_file("zed").chmod(0o640)
     (source.home.agents / "zed" / "notes.txt").write_text("the operator's")
@@ -51,6 +52,7 @@ def test_agents_are_chosen_by_name_npub_pattern_or_count(source, dormouse, elsew
     assert "Did you mean shop-2" in dormouse.run("move", "shpo-2", *to, code=6).err
     assert "matches" in dormouse.run("move", "x*", *to, code=6).err
     assert "--all" in dormouse.run("move", *to, code=2).err
+    assert "--to DIR" in dormouse.run("move", "--all", "--to", "", code=2).err
     assert "already" in dormouse.run("move", "--all", "--to", dormouse.home, code=2).err
     assert "apart" in dormouse.run("move", "--all", "--to", dormouse.home / "agents/shop-2/in", code=2).err
     assert "with --to" in dormouse.run("move", "--all", "--to", source.home.database, code=2).err
@@ -72,6 +74,8 @@ def test_what_stands_in_the_way_is_named_and_nothing_moves(source, dormouse, els
     assert "these names: zed" in refused(5)
     query(elsewhere.home, "DELETE FROM agents")
     assert "these names: zed" in refused(5)  # its folder has the only copy of its key
+    other.home.secrets_file("zed").write_text("{a key that could be mended")
+    assert "these names: zed" in refused(5)
     shutil.rmtree(other.home.agents / "zed")
     (other.home.agents / "zed").symlink_to(source.home.agents / "zed")
     assert "these names: zed" in refused(5)
@@ -205,3 +209,27 @@ def test_a_killed_move_can_be_called_off_until_the_agent_is_given_up(source, dor
     assert dormouse.json("move", "--call-off") == {"called_off": ["shop-1"]}
     assert "no longer has them" in dormouse.run("move", "zed", "--to", elsewhere.home, code=1).err
     assert (dormouse.agents(), runnable(dormouse.home)) == (NAMES, NAMES[:3])
+
+
+@pytest.mark.parametrize("then", ["call off", "move elsewhere"])
+def test_a_killed_move_that_is_not_finished_leaves_no_key_in_that_home(then, source, elsewhere, tmp_path):
+    target = Home.open(elsewhere.home)
+    with source.changing("zed") as tx:
+        handover.set_stage(tx, handover.Stage.STOPPED, str(target.path))
+        zed = everyone(tx.db)[-1]
+    arriving.take_in(source.home, target, [zed], ())
+    if then == "call off":
+        move.call_off(source.home)
+    else:
+        move.move(source.home, Home.open(tmp_path / "third"), Wanted(["zed"]))
+    assert (elsewhere.agents(), files_of(target.path)) == ([], {})
+
+
+def test_the_old_homes_files_keep_nothing_of_an_agent(source, elsewhere):
+    with closing(connect(source.home.database)):  # as a daemon's does, it keeps the log from being removed
+        fleet(source.home.path, ["confidant"])
+        (left := source.home.path / ".scratch-backup/work").mkdir(parents=True)  # by a backup that was killed
+        (left / "dormouse.db").write_text("be confidant")
+        move.move(source.home, Home.open(elsewhere.home), Wanted(["confidant"]))
+        files = [each for each in source.home.path.rglob("*") if each.is_file()]
+        assert not [each.name for each in files if b"be confidant" in each.read_bytes()]

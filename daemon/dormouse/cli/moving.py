@@ -1,5 +1,6 @@
 """The commands for many agents at once: a move between homes, and a whole home's backup."""
 
+import os
 import shlex
 import time
 from collections.abc import Mapping, Sequence
@@ -33,7 +34,7 @@ def move(
         ),
     ] = None,
     to: Annotated[
-        Path | None, Option("--to", metavar="DIR", help="The home to move them to. It is made if need be.")
+        str | None, Option("--to", metavar="DIR", help="The home to move them to. It is made if need be.")
     ] = None,
     count: Annotated[
         int | None, Option("--count", metavar="N", min=1, help="Move only this many, the oldest first.")
@@ -61,7 +62,7 @@ def move(
         names = moving.call_off(source)
         result(as_json, {"called_off": names}, f"Called off the move of {_agents(len(names))}.")
         return
-    if to is None:
+    if not to:  # an unset shell variable must not mean this folder
         raise UsageError("Name the other home with --to DIR.")
     if everyone == bool(agents or count):
         raise UsageError("Say which agents to move: names, a pattern such as 'shop-*', or --count N; or else --all.")
@@ -105,7 +106,12 @@ def backup(
     from dormouse.host.home_backup import write_home
 
     source, file = _existing(home), file.expanduser()
-    if file.is_dir() or not file.parent.is_dir():
+    if (name := str(file).lower()) in os.listdir(source.agents):
+        raise UsageError(
+            f"`backup` writes the whole home to a file, such as home.backup. For {name} alone: "
+            f"`dormouse export {name} FILE`."
+        )
+    if (file.exists() and not file.is_file()) or not file.parent.is_dir():
         raise UsageError(f"Cannot write {file}. Name a file in a folder that exists, such as home.backup.")
     if file.exists() and not force:
         raise AlreadyExistsError(f"{file} exists. Choose another name, or add --force.")

@@ -5,11 +5,16 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from dormouse.base.clock import DAY
+from dormouse.base.errors import UsageError
 from dormouse.books import ledger
 from dormouse.books.limits import lifecycle_of
-from dormouse.config.parsing import overridden
-from dormouse.config.settings import Settings
+from dormouse.config.parsing import clean, overridden
+from dormouse.config.settings import Sections, Settings
+from dormouse.host.file_marks import FileMarks
+from dormouse.host.home import Home
 from dormouse.jobs import inbox
 from dormouse.lifecycle import LifecycleConfig
 from dormouse.managed import PAUSED_KEY
@@ -68,6 +73,35 @@ def glances(db: sqlite3.Connection, run_id: str | None, now: int) -> list[Glance
     rows = db.execute(_GLANCES, {"now": now, "paused": PAUSED_KEY, "run_id": run_id})
     rows.row_factory = None
     return list(map(Glance._make, rows))
+
+
+def unedited(db: sqlite3.Connection, home: Home) -> set[int]:
+    """The agents that are put away, and whose files are as they were then. So their stored settings are the files'."""
+    marks = FileMarks(home)
+    rows = db.execute("SELECT id, name, files FROM away JOIN agents ON id = agent")
+    return {agent_id for agent_id, name, files in rows if files == marks.of(name)}
+
+
+class CheckedSections:
+    """Makes whole settings, and checks each distinct section once. Most of a fleet's are alike."""
+
+    def __init__(self) -> None:
+        unwritten = overridden({})
+        self._unwritten, self._overridden = dict(unwritten), unwritten.model_fields_set
+        self._checked: dict[tuple[str, str], object] = {}
+
+    def in_force(self, sections: Mapping[str, Any]) -> Settings | None:
+        """None if they are at fault."""
+        keys = {name: (name, repr(section)) for name, section in sections.items()}
+        try:
+            if new := {name: sections[name] for name, key in keys.items() if key not in self._checked}:
+                checked = Sections.model_validate(self._unwritten | new)  # which spares it copying the defaults
+                if self._overridden & new.keys():
+                    checked = overridden(clean(new))
+                self._checked |= {keys[name]: getattr(checked, name) for name in new}
+            return Settings.model_validate(self._unwritten | {name: self._checked[key] for name, key in keys.items()})
+        except (UsageError, ValidationError):
+            return None
 
 
 class Costs:

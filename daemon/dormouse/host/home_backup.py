@@ -10,19 +10,21 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Self
 
 from dormouse.base.errors import NotFoundError, StorageError, UsageError
 from dormouse.base.files import sync_folder
 from dormouse.host import sealed_file
 from dormouse.host.home import Home
-from dormouse.host.moving.move import hold_agents
+from dormouse.host.moving.arriving import leads_back
+from dormouse.host.moving.move import SCRATCH, hold_agents
 from dormouse.host.moving.obstacles import need_room
 from dormouse.store.connection import connect, storage_errors
 from dormouse.store.migrations import STEPS
 
 FORMAT = "dormouse-home-backup"
 VERSION = 1
-_SCRATCH = ".scratch"
+_MAX_PATH_BYTES = 4096
 _FETCHED_AGAIN = "models"  # the search model
 _UNPACKING_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error)
 
@@ -30,7 +32,7 @@ _UNPACKING_ERRORS = (tarfile.TarError, gzip.BadGzipFile, zlib.error)
 @contextmanager
 def scratch(home: Home, purpose: str) -> Iterator[Path]:
     """A private folder on the home's disk, for one process at a time. What a crash leaves goes at the next use."""
-    folder = home.path / f"{_SCRATCH}-{purpose}"
+    folder = home.path / f"{SCRATCH}-{purpose}"
     folder.mkdir(mode=0o700, exist_ok=True)
     with hold_agents(home, folder):
         try:
@@ -85,11 +87,16 @@ def _copy_database(home: Home, path: Path) -> int:
 
 
 def _files_of(home: Home) -> Iterator[str]:
-    left_out = (home.database.name, home.lock_file.name, _SCRATCH)
-    for folder, folders, names in os.walk(home.path, followlinks=True):
+    def refuse_if_agents(error: OSError) -> None:  # any other may be a volume's lost+found
+        if Path(error.filename).is_relative_to(home.agents) and not isinstance(error, FileNotFoundError):
+            raise StorageError(f"Cannot read {error.filename}: {error.strerror}. No backup was made.")
+
+    left_out = (home.database.name, home.lock_file.name, SCRATCH)
+    for folder, folders, names in os.walk(home.path, onerror=refuse_if_agents, followlinks=True):
         if folder == str(home.path):
             folders[:] = [name for name in folders if name != _FETCHED_AGAIN and not name.startswith(left_out)]
             names = [name for name in names if not name.startswith(left_out)]
+        folders[:] = [name for name in folders if not leads_back(Path(folder, name))]
         yield from (os.path.join(folder, name) for name in names)
 
 
@@ -101,6 +108,16 @@ def _add(archive: tarfile.TarFile, home: Home, path: str) -> None:
             archive.addfile(entry, file)
 
 
+class _Entry(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        """Only files and long names. The library would read any other header into memory, whatever its size."""
+        entry = super().frombuf(buf, encoding, errors)
+        if entry.type != tarfile.REGTYPE and (entry.type != tarfile.GNUTYPE_LONGNAME or entry.size > _MAX_PATH_BYTES):
+            raise ValueError
+        return entry
+
+
 def unpack_home(path: Path, folder: Path, ask_password: Callable[[], str | None]) -> tuple[Home, int]:
     """Also returns when the backup was made."""
     try:
@@ -110,25 +127,30 @@ def unpack_home(path: Path, folder: Path, ask_password: Callable[[], str | None]
                 raise ValueError
             if header["version"] > VERSION or header["database"] > len(STEPS):
                 raise StorageError(f"A newer Dormouse wrote {path}. Upgrade this one. Nothing was changed.")
-            made_at = int(header["made_at"])
+            if not 0 <= (made_at := header["made_at"]) < 2**40:
+                raise ValueError
             sealed = io.BufferedReader(sealed_file.Reader(file, header, ask_password))
-            with gzip.GzipFile("", "rb", fileobj=sealed) as zipped, tarfile.open(fileobj=zipped, mode="r|") as archive:
+            with (
+                gzip.GzipFile("", "rb", fileobj=sealed) as zipped,
+                tarfile.open(fileobj=zipped, mode="r|", tarinfo=_Entry) as archive,
+            ):
                 for entry in archive:
                     _extract(archive, entry, folder)
                 zipped.read()  # to the end, where a cut would show
     except FileNotFoundError:
-        raise NotFoundError(f"There is no file {path}.") from None
+        raise NotFoundError(f"There is no file {path}. `dormouse revive` needs only a key and a relay.") from None
     except (ValueError, KeyError, TypeError, EOFError, RecursionError, IsADirectoryError, *_UNPACKING_ERRORS):
         raise UsageError(
             f"{path} is not a whole backup of a home. `dormouse backup` makes one; "
             "a file from `dormouse export` opens with `dormouse import`."
         ) from None
-    return Home.open(folder), made_at
+    return Home.open(folder), int(made_at)
 
 
 def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path) -> None:
     name = Path(entry.name)
-    if name.is_absolute() or ".." in name.parts or not entry.isfile() or not (content := archive.extractfile(entry)):
+    is_foreign = name.is_absolute() or ".." in name.parts or folder / name == Home(folder).lock_file
+    if is_foreign or not (content := archive.extractfile(entry)):
         raise ValueError
     need_room(folder, entry.size)
     for parent in reversed(name.parents):

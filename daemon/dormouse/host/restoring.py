@@ -16,7 +16,7 @@ from dormouse.config.secrets import Secrets
 from dormouse.host import catching_up, handover, revival
 from dormouse.host.app import open_services
 from dormouse.host.handover import Stage
-from dormouse.host.home import Home
+from dormouse.host.home import Home, clean_name
 from dormouse.host.home_backup import scratch, unpack_home
 from dormouse.host.identity import load_identity
 from dormouse.host.moving import move, obstacles
@@ -79,6 +79,8 @@ class Restoring:
             for each in everyone(db):
                 tx = Tx(db, each.id)
                 try:
+                    if clean_name(each.name) != each.name:  # it becomes a path
+                        raise UsageError("No agent can have that name.")
                     if each.pubkey in there:
                         raise UsageError("This home has it already.")
                     if not each.is_here:

@@ -2,6 +2,7 @@
 
 A line of JSON has the file's own random key, under a password (NIP-49) if one was given. Each chunk that follows is
 ChaCha20-Poly1305. Its nonce is its number and a mark on the last one, so none can be moved, changed or cut off unseen.
+Each also vouches for the header.
 """
 
 import io
@@ -33,7 +34,8 @@ class Writer(io.RawIOBase):
     def __init__(self, file: BinaryIO, header: dict[str, Any], password: str | None) -> None:
         keys = Keys.generate()
         key = encrypt_key(keys, password) if password else keys.secret_bytes().hex()
-        file.write(json.dumps(header | {"key": key}).encode() + b"\n")
+        self._header = json.dumps(header | {"key": key}).encode()
+        file.write(self._header + b"\n")
         self._file, self._cipher = file, ChaCha20Poly1305(keys.secret_bytes())
         self._waiting, self._number = bytearray(), 0
 
@@ -49,7 +51,7 @@ class Writer(io.RawIOBase):
 
     def _seal(self, *, is_last: bool) -> None:
         chunk = bytes(self._waiting[:CHUNK_BYTES])
-        self._file.write(self._cipher.encrypt(_nonce(self._number, is_last=is_last), chunk, None))
+        self._file.write(self._cipher.encrypt(_nonce(self._number, is_last=is_last), chunk, self._header))
         del self._waiting[:CHUNK_BYTES]
         self._number += 1
 
@@ -76,6 +78,7 @@ class Reader(io.RawIOBase):
         else:
             raise UsageError("The backup is encrypted. Set DORMOUSE_PASSWORD to its password.")
         self._file, self._cipher = file, ChaCha20Poly1305(key)
+        self._header = json.dumps(header).encode()
         self._waiting, self._number, self._has_ended = b"", 0, False
 
     def readinto(self, buffer: Any) -> int:
@@ -83,7 +86,7 @@ class Reader(io.RawIOBase):
             box = self._file.read(CHUNK_BYTES + _TAG_BYTES)
             self._has_ended = len(box) < CHUNK_BYTES + _TAG_BYTES
             try:
-                self._waiting = self._cipher.decrypt(_nonce(self._number, is_last=self._has_ended), box, None)
+                self._waiting = self._cipher.decrypt(_nonce(self._number, is_last=self._has_ended), box, self._header)
             except InvalidTag:
                 raise DamagedFileError from None
             self._number += 1

@@ -45,7 +45,7 @@ class Turns:
 
 def take_in(source: Home, target: Home, movers: Sequence[Mover], lacking_plugins: Collection[str]) -> dict[int, int]:
     """Returns the revision at which each was copied."""
-    discard(target, movers)
+    discard(target, movers, keeping={each.name for each in movers})
     need_room(target.path)
     revisions, copies = {}, []
     with transaction(source.database, write=False) as reading, transaction(target.database) as db:
@@ -85,10 +85,15 @@ def _settle_in(tx: Tx, lacking_plugins: Collection[str]) -> None:
     )
 
 
+def leads_back(folder: Path) -> bool:
+    """Whether it is a link to a folder that it lies in, which a walk would never leave."""
+    return folder.is_symlink() and any(each.resolve().is_relative_to(folder.resolve()) for each in folder.parents)
+
+
 def _copy_folder(source: Path, target: Path) -> None:
     target.mkdir(mode=0o700, exist_ok=True)
     for each in source.iterdir():
-        if each.is_dir():
+        if each.is_dir() and not leads_back(each):
             _copy_folder(each, target / each.name)
         elif each.is_file():
             write_atomically(target / each.name, each.read_bytes())
@@ -106,20 +111,19 @@ def release(target: Home, movers: Sequence[Mover]) -> list[Mover]:
     return [mover for mover in movers if mover.pubkey in there]
 
 
-def discard(target: Home, movers: Sequence[Mover]) -> None:
-    """Removes their copies that were never released."""
+def discard(target: Home, movers: Sequence[Mover], keeping: Collection[str] = ()) -> None:
+    """Removes their copies that were never released, but for the folders that `keeping` names."""
     with transaction(target.database, write=False) as db:
         copies = everyone(db, movers)
-    remove(target, [each for each in copies if each.stage in (Stage.ARRIVING, Stage.ARRIVED)])
+    remove(target, [each for each in copies if each.stage in (Stage.ARRIVING, Stage.ARRIVED)], keeping)
 
 
-def remove(home: Home, copies: Iterable[Mover]) -> None:
+def remove(home: Home, copies: Iterable[Mover], keeping: Collection[str] = ()) -> None:
     """The files go first, so that a crash leaves no key behind that the database does not know of."""
     if not (copies := list(copies)):
         return
-    for copy in copies:
+    for folder in (home.agents / copy.name for copy in copies if copy.name not in keeping):
         with suppress(FileNotFoundError):
-            folder = home.agents / copy.name
             folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
     sync_folder(home.agents)
     with transaction(home.database) as db:

@@ -6,8 +6,9 @@ an agent at any moment, one of the two always has all of it, and the stages say 
 
 import fcntl
 import os
+import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +23,10 @@ from dormouse.host.pulse import read_pulse
 from dormouse.host.registry import Registry
 from dormouse.store import agents
 from dormouse.store.connection import Tx, transaction
+from dormouse.store.write_ahead_log import empty_log
 
 BATCH = 50  # are stopped at a time, while the others go on answering
+SCRATCH = ".scratch"  # begins the names of the folders in which a backup or a restore works
 LOOK_SECONDS = 0.1
 STOP_PATIENCE_SECONDS = 180  # in which the daemon must stop one more of them
 
@@ -59,22 +62,37 @@ def move(
                 "Nothing was moved. Start it with --plugin, or add --without-plugins to have their jobs held."
             )
         names = _finish(source, target, [each for each in choice.movers if each.stage == Stage.SENT])
+        _discard_stray_copies(each for each in unsent if each.other_home != to)
         _note_choice(source, unsent, to)
         total = len(names) + len(unsent)
         for first in range(0, len(unsent), BATCH):
             names += _move_batch(source, target, unsent[first : first + BATCH], to, lacking)
             progress(len(names), total)
+        shutil.rmtree(source.path / f"{SCRATCH}-backup", ignore_errors=True)  # a killed one's copy of the database
+        empty_log(source.database)
     left = {each.name: "It was deleted, or stood down, meanwhile." for each in unsent}
     return Moved(names, choice.skipped | {name: left[name] for name in left.keys() - set(names)}, sorted(lacking))
 
 
 def call_off(source: Home) -> list[str]:
     """Lets the agents that a move had stopped, and not yet given up, run here again."""
-    with hold_agents(source), transaction(source.database) as db:
-        waiting = [each for each in everyone(db) if each.stage in (Stage.CHOSEN, Stage.STOPPING, Stage.STOPPED)]
-        for each in waiting:
-            handover.set_stage(Tx(db, each.id), None)
+    with hold_agents(source):
+        with transaction(source.database) as db:
+            waiting = [each for each in everyone(db) if each.stage in (Stage.CHOSEN, Stage.STOPPING, Stage.STOPPED)]
+            for each in waiting:
+                handover.set_stage(Tx(db, each.id), None)
+        _discard_stray_copies(waiting)
     return [each.name for each in waiting]
+
+
+def _discard_stray_copies(movers: Iterable[Mover]) -> None:
+    """Those that a killed move left, with their keys, in a home that they no longer go to. It may be out of reach."""
+    stopped = [each for each in movers if each.stage == Stage.STOPPED]
+    for path in {each.other_home or "" for each in stopped}:
+        with suppress(DormouseError, OSError):
+            if Home(Path(path)).database.exists():
+                with hold_agents(other := Home.open(path)):
+                    arriving.discard(other, [each for each in stopped if each.other_home == path])
 
 
 @contextmanager
@@ -102,6 +120,8 @@ def _note_choice(source: Home, movers: Sequence[Mover], to: str) -> None:
 
 
 def _move_batch(source: Home, target: Home, batch: Sequence[Mover], to: str, lacking: Collection[str]) -> list[str]:
+    # What a lost database has left there may be the only copy of a secret, so a failure must not take it away.
+    had_folders = {each.name for each in batch if (target.agents / each.name).exists()}
     try:
         unsent = _stop(source, batch, to)
         while unsent:  # again for one that a command has changed meanwhile
@@ -115,7 +135,7 @@ def _move_batch(source: Home, target: Home, batch: Sequence[Mover], to: str, lac
             for each in _at(source, batch, Stage.STOPPING, Stage.STOPPED):
                 handover.set_stage(Tx(db, each.id), Stage.CHOSEN, to)
         with suppress(DormouseError, OSError):
-            arriving.discard(target, _at(source, batch, Stage.CHOSEN))
+            arriving.discard(target, _at(source, batch, Stage.CHOSEN), keeping=had_folders)
             _finish(source, target, _at(source, batch, Stage.SENT))
         raise
 

@@ -73,8 +73,9 @@ def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mo
 def _has_foreign_folder(target: Registry, mover: Mover) -> bool:
     if (target.home.agents / mover.name).is_symlink():  # perhaps to the very folder that the move would delete
         return True
-    nsec = target.secrets_left_by(mover.name).nsec
-    return nsec is not None and Keys.parse(nsec).pubkey != mover.pubkey
+    if (nsec := target.secrets_left_by(mover.name).nsec) is None:
+        return target.home.secrets_file(mover.name).exists()  # damaged, and perhaps all that is left of a key
+    return Keys.parse(nsec).pubkey != mover.pubkey
 
 
 def refuse_unreadable(db: sqlite3.Connection, source: Home, movers: Sequence[Mover]) -> None:
