@@ -20,7 +20,7 @@ def test_help_lists_each_command_once_and_on_one_line(dormouse):
 
 
 def test_another_programs_word_leads_to_a_real_command(dormouse):
-    assert "`dormouse export AGENT FILE`" in dormouse.run("Backup", "pip", code=2).err
+    assert "`dormouse spawn NAME`" in dormouse.run("Create", "pip", code=2).err
     commands = set(typer.main.get_command(app).commands)
     assert not commands.intersection(" ".join(guiding._DIRECTIONS).split())
     assert commands.issuperset(re.findall("`dormouse ([a-z]+)", " ".join(guiding._DIRECTIONS.values())))

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 
 from dormouse.base.clock import DAY
 from dormouse.books.ledger import Spent
@@ -88,7 +89,12 @@ def expected_msat(agent: AgentRow, settings: Settings, *, stranger: bool) -> int
 
 
 def lifecycle_of(agent: AgentRow, settings: Settings) -> LifecycleConfig:
-    return replace(settings.lifecycle, cost_per_tick_sats=tick_cost_msat(agent, settings) / MSAT_PER_SAT)
+    return _at_cost(settings.lifecycle, tick_cost_msat(agent, settings))
+
+
+@lru_cache(maxsize=64)
+def _at_cost(lifecycle: LifecycleConfig, cost_msat: int) -> LifecycleConfig:
+    return replace(lifecycle, cost_per_tick_sats=cost_msat / MSAT_PER_SAT)
 
 
 def reply_price_sats(agent: AgentRow, settings: Settings) -> int:

@@ -40,9 +40,18 @@ def settings_of(home: Home, agent: AgentRow) -> tuple[Settings, str | None]:
 
 
 def every_status(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
-    pulse = read_pulse(home)
+    pulse, sections, now, statuses = read_pulse(home), census.CheckedSections(), int(system_clock()), []
     with transaction(home.database, write=False) as db:
-        return [status_of(Tx(db, agent.id), home, pulse) for agent in agents.every(db) if state in (None, agent.state)]
+        unedited = census.unedited(db, home)
+        for agent in (each for each in agents.every(db) if state in (None, each.state)):
+            settings = None
+            with suppress(UsageError):
+                is_stored = agent.id in unedited
+                written = json.loads(agent.settings) if is_stored else read_sections(home.settings_file(agent.name))
+                settings = sections.in_force(written)
+            settings, problem = (settings, None) if settings else settings_of(home, agent)
+            statuses.append(_status(Tx(db, agent.id), agent, settings, problem, home, pulse, now))
+    return statuses
 
 
 def every_summary(home: Home, state: LifecycleState | None = None) -> list[dict[str, Any]]:
@@ -50,10 +59,12 @@ def every_summary(home: Home, state: LifecycleState | None = None) -> list[dict[
     pulse, costs, summaries = read_pulse(home), census.Costs(), []
     with transaction(home.database, write=False) as db:
         everyone = zip(agents.every(db), census.glances(db, pulse.run_id if pulse else None, 0), strict=True)
+        unedited = set() if pulse else census.unedited(db, home)
     for agent, glance in everyone:
         if state in (None, agent.state):
             settings, lifecycle = costs.of(agent)
-            if not glance.is_running and _costs_were_edited(home, agent):  # a daemon stores what it runs on
+            is_stored = glance.is_running or agent.id in unedited  # a daemon stores what it runs on
+            if not is_stored and _costs_were_edited(home, agent):
                 settings, _ = settings_of(home, agent)
                 lifecycle = lifecycle_of(agent, settings)
             summaries.append(_summary(agent, settings, lifecycle, bool(glance.is_running), bool(glance.is_paused)))
@@ -93,8 +104,13 @@ def _summary(
 
 
 def status_of(tx: Tx, home: Home, pulse: Pulse | None, clock: Clock = system_clock) -> dict[str, Any]:
-    agent, now = agents.load(tx), int(clock())
-    settings, settings_problem = settings_of(home, agent)
+    agent = agents.load(tx)
+    return _status(tx, agent, *settings_of(home, agent), home, pulse, int(clock()))
+
+
+def _status(
+    tx: Tx, agent: AgentRow, settings: Settings, settings_problem: str | None, home: Home, pulse: Pulse | None, now: int
+) -> dict[str, Any]:
     report = _report_of(agent, settings, pulse)
     status = {
         **_summary(agent, settings, lifecycle_of(agent, settings), bool(report.get("running")), agents.is_paused(tx)),

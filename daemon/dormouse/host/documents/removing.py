@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 
 from dormouse.base.errors import NotFoundError, UsageError
 from dormouse.host.documents import files
 from dormouse.host.registry import Registry
 from dormouse.store import agents, traces, word_index
-from dormouse.store.connection import connect, storage_errors
+from dormouse.store.write_ahead_log import empty_log
 from dormouse.work import documents
 from dormouse.work.documents import Document
 from dormouse.work.skills import skill_runs
@@ -16,8 +15,6 @@ from dormouse.work.skills import skill_runs
 # After each transaction, for a daemon that waits for the database.
 PAUSE_SECONDS = 0.02
 LEAST_WEIGHT = 10  # in passages: a document costs some time, however short it is
-# Emptying the log holds up the daemon's writes while it waits for readers.
-CHECKPOINT_WAIT_MS = 2000
 
 
 def remove(registry: Registry, agent: str, names: Sequence[str]) -> list[Document]:
@@ -59,10 +56,7 @@ def erase(registry: Registry, agent: str, removed: Sequence[Document]) -> None:
         if removed:
             traces.erase_for_document(tx, public=any(each.public for each in removed))
             agents.erase_from_snapshots(tx, "documents")  # no person's words, but the list is among the work
-    path = registry.home.database
-    with closing(connect(path)) as db, storage_errors(path):
-        db.execute(f"PRAGMA busy_timeout = {CHECKPOINT_WAIT_MS}")
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    empty_log(registry.home.database)
 
 
 def in_turns(many: Sequence[Document]) -> Iterator[list[Document]]:
