@@ -205,7 +205,7 @@ class Agent(ManagedAgent):
                 searcher=mind.searcher,
             )
         if request is DueGoals:
-            return Beats(identity, store, lambda: mind.faculties.thinkers)
+            return Beats(identity, store, lambda: mind.faculties.thinkers, mind.lessons)
         if request in (Thanks, TooLong, Notice):
             return Canned(identity.settings)
         from dormouse.work.handlers.calls import HandlerCalls

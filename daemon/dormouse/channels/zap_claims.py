@@ -26,6 +26,10 @@ def add(tx: Tx, claim: Claim) -> None:
     tx.insert("zaps", asdict(claim), on_conflict="IGNORE")
 
 
+def has_any(tx: Tx) -> bool:
+    return bool(tx.value("SELECT 1 FROM zaps WHERE agent = :agent LIMIT 1"))
+
+
 def take_paid(tx: Tx, signers: Collection[str]) -> list[Claim]:
     """Removes and returns the claims by these signers whose payment is in the ledger."""
     rows = tx.rows(

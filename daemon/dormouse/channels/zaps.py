@@ -127,6 +127,7 @@ class Signers:
         self._lnurl = lnurl
         self._is_in_profile = is_in_profile
         self._routine = Routine(self._look, tasks, is_upkeep=True)
+        self._retrying = Routine(self._look, tasks)  # no upkeep, since nothing would do it for an agent that is away
         self._failures = 0
         self.known: frozenset[str] | None = None
         """None until the address has answered."""
@@ -146,12 +147,14 @@ class Signers:
         except DormouseError as error:
             self._failures += 1
             self._report(f"{address} does not answer: {error}")
-            self._routine.wake_in(retry_seconds(self._failures, first=2, longest=15 * MINUTE))
+            routine = self._retrying if self._is_in_profile else self._routine
+            routine.wake_in(retry_seconds(self._failures, first=2, longest=15 * MINUTE))
             return
         self._failures = 0
         self._report(None if signer else f"{address} takes payments, but its server makes no zap receipts.")
         self.known = frozenset({me, *await self._store.write(_remember_signer, str(address), signer)})
-        self._store.emit(WalletHint())  # receipts may have been waiting for this
+        if await self._store.read(zap_claims.has_any):  # they may have been waiting for this
+            self._store.emit(WalletHint())
         self._routine.wake_in(SIGNER_FRESH_SECONDS)
 
     def _report(self, problem: str | None) -> None:

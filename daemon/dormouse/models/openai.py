@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import anyio
@@ -24,6 +24,7 @@ from dormouse.models.base import (
     ToolSpec,
     UnknownCostError,
 )
+from dormouse.models.lessons import Lessons
 from dormouse.models.markup import without_answer_tags, without_control_words
 from dormouse.models.openai_faults import Fault, find_fault, hides_its_list, may_be_picture, tools_at_fault
 from dormouse.models.openai_wire import Dialect, listed_instead, read_completion, write_request
@@ -83,6 +84,13 @@ def _adapt(dialect: Dialect, fault: Fault, request: Mapping[str, Any], reply: Re
     return dialect
 
 
+@dataclass(slots=True)
+class Habits:
+    dialect: Dialect = field(default_factory=Dialect)
+    server_shows_reasoning: bool = False
+    template_opens_reasoning: bool | None = None
+
+
 class ChatModel(ABC):
     """The conversation, apart from how a request is sent and paid for. `timeout_seconds` includes retries."""
 
@@ -96,19 +104,21 @@ class ChatModel(ABC):
         self._name = name.strip()
         self._timeout_seconds = timeout_seconds
         self._options = options or {}
-        self._dialect = Dialect()
-        self._server_shows_reasoning = False
-        self._template_opens_reasoning: bool | None = None
+        self.lessons = Lessons()
+
+    @property
+    def _habits(self) -> Habits:
+        return self.lessons.habits.setdefault((self._url, self._name), Habits())
 
     @property
     def supports_tools(self) -> bool:
         """True until the server refuses them. From then on it is offered none."""
-        return self._dialect.has_tools
+        return self._habits.dialect.has_tools
 
     @property
     def refused_tools(self) -> frozenset[str]:
         """Those whose schemas the server has refused. They are offered no more."""
-        return self._dialect.refused_tools
+        return self._habits.dialect.refused_tools
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
         deadline = anyio.current_time() + self._timeout_seconds
@@ -144,7 +154,7 @@ class ChatModel(ABC):
     async def _attempt(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int, deadline: float
     ) -> Completion:
-        dialect, has_pictures = self._dialect, bool(pictures_in(messages))
+        dialect, has_pictures = self._habits.dialect, bool(pictures_in(messages))
         while True:  # ends, because a dialect only ever changes one way
             request = write_request(self._name, messages, tools, max_tokens, dialect, self._options)
             try:
@@ -165,29 +175,29 @@ class ChatModel(ABC):
         return completion
 
     def _learn(self, dialect: Dialect) -> None:
-        known, name = self._dialect, self._name
+        known, name = self._habits.dialect, self._name
         if known.has_tools and not dialect.has_tools:
             log.warning("The model %r has no tool support, so it can only talk.", name)
         if known.reasons_with_tools and not dialect.reasons_with_tools:
             log.info("The model %r takes tools only with reasoning_effort none, so that is sent with them.", name)
         for tool in sorted(dialect.refused_tools - known.refused_tools):
             log.warning("The model %r refuses the schema of the tool %s, so it is not offered.", name, tool)
-        self._dialect = replace(dialect, takes_earlier_calls=True)  # that was about one conversation
+        self._habits.dialect = replace(dialect, takes_earlier_calls=True)  # that was about one conversation
 
     def _with_answer_alone(self, completion: Completion, messages: Sequence[Message]) -> Completion:
         cut_off, prompt = completion.cut_off, "\n".join(message.content for message in messages)
         answer, has_reasoning, began_inside = separate(completion.text, cut_off=cut_off)
-        self._server_shows_reasoning |= completion.reasons
+        self._habits.server_shows_reasoning |= completion.reasons
         # A template that opens the reasoning does so every time, so one whole answer without it settles the matter.
         if answer and not cut_off and not has_reasoning_marks(completion.text):
-            self._template_opens_reasoning = False
-        elif began_inside and self._template_opens_reasoning is None and not has_reasoning_marks(prompt):
-            self._template_opens_reasoning = True
-        if cut_off and self._template_opens_reasoning and not (has_reasoning or completion.reasons):
+            self._habits.template_opens_reasoning = False
+        elif began_inside and self._habits.template_opens_reasoning is None and not has_reasoning_marks(prompt):
+            self._habits.template_opens_reasoning = True
+        if cut_off and self._habits.template_opens_reasoning and not (has_reasoning or completion.reasons):
             answer = ""
         words, call = (without_unfinished_call(answer), "") if cut_off else split_at_call(answer)
         text = "\n".join(filter(None, [without_answer_tags(without_control_words(words), prompt), call]))
-        reasons = self._server_shows_reasoning or has_reasoning or (cut_off and not text)
+        reasons = self._habits.server_shows_reasoning or has_reasoning or (cut_off and not text)
         return replace(completion, text=text, reasons=reasons)
 
     def _refusal(self, fault: Fault, reply: Reply) -> ModelError:

@@ -11,6 +11,8 @@ from dormouse.books.prepaid import Prepaid
 from dormouse.channels.replies import Replies
 from dormouse.config.identity import Identity
 from dormouse.jobs.outages import Outages
+from dormouse.models.base import Model
+from dormouse.models.lessons import Lessons
 from dormouse.plugins.kinds.missing import MissingModel
 from dormouse.relays.client import RelayClient
 from dormouse.relays.directory import Directory
@@ -55,11 +57,12 @@ class Mind:
         self._wallet, self._payer, settings = wallet, payer, identity.settings
         model, policy = adapters.search_model(identity), identity.settings.network.policy
         self.searcher = Searcher(store, Indexer(store, model, policy, tasks, identity.log) if model else None)
+        self.lessons = Lessons()
         self.nodes = self._open_nodes(tasks, on_leaving_node)
         if self.nodes:
             self.model, self.frugal_model = (self.nodes.chosen[0].models[frugal][1] for frugal in (False, True))
         else:
-            open_model = partial(adapters.model, identity, prepaid_key=lambda: None)
+            open_model = partial(self._open_model, identity, prepaid_key=lambda: None)
             self.model = open_model(settings.model.name)
             self.frugal_model = open_model(settings.low_balance.model) if settings.low_balance.model else self.model
         self.mcp = mcp = adapters.mcp(identity)
@@ -95,9 +98,15 @@ class Mind:
             buyer=self.buyer,
         )
 
+    def _open_model(self, identity: Identity, name: str | None, prepaid_key: Callable[[], str | None]) -> Model:
+        model = self._adapters.model(identity, name, prepaid_key)
+        if hasattr(model, "lessons"):
+            model.lessons = self.lessons
+        return model
+
     def _open_nodes(self, tasks: Tasks, on_leaving: Callable[[], None]) -> Nodes | None:
         chosen = [
-            open_node(at_node(self._identity, url, model), prepaid, self._adapters.model)
+            open_node(at_node(self._identity, url, model), prepaid, self._open_model)
             for url, model in self._identity.settings.model.nodes
             if (prepaid := self.open_prepaid(url))
         ]

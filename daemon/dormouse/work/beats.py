@@ -18,6 +18,7 @@ from dormouse.jobs.journal import Journal
 from dormouse.jobs.rights import PUBLIC_ACTS, READING_ACTS, Act
 from dormouse.jobs.seams import Outcome, Work
 from dormouse.lifecycle import LifecycleState
+from dormouse.models.lessons import Lessons
 from dormouse.store import agents
 from dormouse.store.connection import Effect, Tx
 from dormouse.store.database import AgentStore
@@ -34,11 +35,13 @@ DONE_CHARS = 200  # of each public act's arguments, as a later tick of the same 
 
 
 class Beats(Work[DueGoals]):
-    def __init__(self, identity: Identity, store: AgentStore, thinkers: Callable[[], Thinkers]) -> None:
+    def __init__(
+        self, identity: Identity, store: AgentStore, thinkers: Callable[[], Thinkers], lessons: Lessons
+    ) -> None:
         self._identity = identity
         self._store = store
         self._thinkers = thinkers
-        self._without_tools: tuple[str, ...] = ()  # models with which a heartbeat costs a tick and can do nothing
+        self._lessons = lessons
 
     async def prepare(self, job: Job, request: DueGoals, journal: Journal) -> Outcome | None:
         if not journal.recorded:
@@ -79,7 +82,7 @@ class Beats(Work[DueGoals]):
             return None, []
         if not (due := agenda.due(tx, agent, self._identity.settings, self._store.now())):
             return Outcome("idle", "no goal is due"), []
-        if self._thinkers().model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._without_tools:
+        if self._thinkers().model_name(frugal=agent.state is LifecycleState.LOW_BALANCE) in self._lessons.without_tools:
             return Outcome("skipped", "the model cannot use tools"), []
         if self._is_spent(tx, request.goal):
             return self._used_up(request.goal), []
@@ -112,7 +115,7 @@ class Beats(Work[DueGoals]):
     def _end(self, thinker: Thinker, request: DueGoals, thought: Thought) -> Effect:
         if thought.lacks_tools:  # its goals stay due for a model that can work on them
             name = self._thinkers().model_name(frugal=thinker.is_frugal)
-            self._without_tools += (name,)
+            self._lessons.without_tools += (name,)
             text = f"My model, {name}, cannot use tools, so I can talk but not work on my goals. Choose one that can."
             topic = "model without tools"
             return lambda tx: notices.tell_owner_once(tx, self._identity, topic, name, text, self._store.now())

@@ -26,6 +26,7 @@ LEAST_SATS = 20  # or each small zap would be swept, for a fee as large as itsel
 LEAST_PART_SATS = 1000
 AFTER_FAILURE_SECONDS = 15 * MINUTE
 CALM_SECONDS = 1
+PART_KEY = "sweep_part_sats"  # after a failure: an address, a mint or a route may have a limit
 
 
 def excess_sats(tx: Tx, settings: Settings, now: int) -> int:
@@ -53,7 +54,6 @@ class Sweeper:
         self._routine = Routine(self.look, tasks)
         self._looking = Lock()
         self._rest_until = -math.inf
-        self._part_sats: int | None = None  # after a failure: an address, a mint or a route may have a limit
         self.problem: str | None = None
         for news in (Standing, HealthChanged):
             store.subscribe(news, lambda _: self._routine.wake_within(CALM_SECONDS))
@@ -65,7 +65,8 @@ class Sweeper:
                 return
             if not (excess := await store.read(excess_sats, settings, store.now())):
                 return
-            sats = min(excess, self._part_sats or excess)
+            part_sats = await store.read(agents.get_value, PART_KEY)
+            sats = min(excess, part_sats or excess)
             purchase = Purchase(f"sweep-{secrets.token_hex(8)}", Purpose.SWEEP)
             try:
                 intent = await self._payees.pay(purchase, read_target(settings.wallet.sweep_to or ""), sats)
@@ -76,7 +77,7 @@ class Sweeper:
                 self._identity.log.warning("The excess was not swept: %s", error)
                 self.problem, self._rest_until = str(error), anyio.current_time() + AFTER_FAILURE_SECONDS
             if self.problem:
-                self._part_sats = max(LEAST_PART_SATS, sats // 2)
-            elif sats == excess:
-                self._part_sats = None
+                await store.write(agents.set_value, PART_KEY, max(LEAST_PART_SATS, sats // 2))
+            elif part_sats and sats == excess:
+                await store.write(agents.set_value, PART_KEY, None)
             store.emit(HealthChanged())
