@@ -4,14 +4,21 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dormouse.models.openai import Habits
+    from dormouse.models.openai_wire import Dialect
+
+
+@dataclass(slots=True)
+class Habits:
+    dialect: "Dialect"
+    server_shows_reasoning: bool = False
+    template_opens_reasoning: bool | None = None
 
 
 @dataclass(slots=True)
 class Lessons:
     """They outlast an agent that is put away, which would otherwise pay for each of them at every load."""
 
-    habits: dict[tuple[str, str], "Habits"] = field(default_factory=dict)
+    habits: dict[tuple[str, str], Habits] = field(default_factory=dict)
     """By the server's address and the model's name."""
     without_tools: tuple[str, ...] = ()
     """Models with which a heartbeat costs a tick and can do nothing."""
