@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -24,7 +24,7 @@ from dormouse.models.base import (
     ToolSpec,
     UnknownCostError,
 )
-from dormouse.models.lessons import Lessons
+from dormouse.models.lessons import Habits, Lessons
 from dormouse.models.markup import without_answer_tags, without_control_words
 from dormouse.models.openai_faults import Fault, find_fault, hides_its_list, may_be_picture, tools_at_fault
 from dormouse.models.openai_wire import Dialect, listed_instead, read_completion, write_request
@@ -84,13 +84,6 @@ def _adapt(dialect: Dialect, fault: Fault, request: Mapping[str, Any], reply: Re
     return dialect
 
 
-@dataclass(slots=True)
-class Habits:
-    dialect: Dialect = field(default_factory=Dialect)
-    server_shows_reasoning: bool = False
-    template_opens_reasoning: bool | None = None
-
-
 class ChatModel(ABC):
     """The conversation, apart from how a request is sent and paid for. `timeout_seconds` includes retries."""
 
@@ -108,7 +101,7 @@ class ChatModel(ABC):
 
     @property
     def _habits(self) -> Habits:
-        return self.lessons.habits.setdefault((self._url, self._name), Habits())
+        return self.lessons.habits.setdefault((self._url, self._name), Habits(Dialect()))
 
     @property
     def supports_tools(self) -> bool:
