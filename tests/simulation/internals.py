@@ -19,6 +19,7 @@ from dormouse.config.schedules import parse_schedule
 from dormouse.host import reporting
 from dormouse.host.plugins import load_plugins
 from dormouse.host.registry import Registry
+from dormouse.host.room import Room
 from dormouse.host.storefront import HostStorefront
 from dormouse.jobs import inbox
 from dormouse.managed import PAUSED_KEY
@@ -99,6 +100,10 @@ def set_clock(machine, clock):
     machine.clock, machine.registry = clock, Registry(machine.home, clock)
 
 
+def put_away_after(machine, seconds):
+    machine.room = Room(few=0, idle_seconds=seconds)
+
+
 def wake(machine):
     if machine.host:
         machine.host.look_now()
@@ -173,6 +178,7 @@ CREDIT_OF = "SELECT total(msat) FROM credits WHERE pubkey = ?"
 PAYMENTS = "SELECT payment_hash, state FROM payments"
 TOKENS_MADE = "SELECT reference FROM cashu_tokens"
 DAY_OF_OPEN_PAYMENT = "SELECT max(day) FROM payments WHERE payment_hash = ? AND state = 'open'"
+IS_AWAY = "SELECT count(*) FROM away"
 PUBKEY = "SELECT pubkey FROM agents"
 CLAIMED = "SELECT payment_hash FROM claims JOIN payments USING (id)"
 POSITION = "SELECT epoch, writer, number FROM agents"

@@ -118,6 +118,8 @@ class Lives:
         self._own_copies = set()
         self.crash = None
         self.disk_is_full = False
+        self.idle_seconds = None  # after which the agent is put away, as one of a fleet is
+        self._is_away = False
         self._fate = None
 
     @property
@@ -168,6 +170,8 @@ class Lives:
             life = self.current
             sim.note(f"life {life.number} starts")
             life.runs.append([anyio.current_time(), math.inf])
+            if self.idle_seconds:
+                internals.put_away_after(life.machine, self.idle_seconds)
             life.machine.around_commit = self._around_commit
             life.machine.will_lose_power = self._will_lose_power
             life.machine.start()
@@ -233,6 +237,7 @@ class Lives:
         if life.value(internals.IS_PAUSED):
             life.paused_at.append(anyio.current_time())
         if life.has_changed():
+            self._read_away(life)
             self._read_outbox(life)
             self._read_parked(life)
             self._read_history(life)
@@ -247,6 +252,12 @@ class Lives:
         self._sim.note(f"crash {when}, at step {self.steps}")
         self._sim.count(f"crashes {when}")
         self.kill(crash.fate)
+
+    def _read_away(self, life):
+        was_away, self._is_away = self._is_away, life.value(internals.IS_AWAY)
+        if self._is_away and not was_away:
+            self._sim.note("it is put away")
+            self._sim.count("times put away")
 
     def _read_parked(self, life):
         before, life.parked = life.parked, {message_id for (message_id,) in life.rows(internals.PARKED)}

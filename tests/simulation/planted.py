@@ -90,12 +90,12 @@ def no_deduplication(patch):
     patch.setattr(inbox, "mark_seen", lambda tx, job_id, created_at: inbox.get(tx, job_id) is None)
 
 
-@fault("unanswered", "pay", crash=(KEPT, 53))
+@fault("unanswered", "pay", crash=(KEPT, 51))
 def reply_queued_after_the_ending_transaction(patch):
     _end_in_two_commits(patch, reply_first=False)
 
 
-@fault("answered twice", "pay", crash=(KEPT, 53))
+@fault("answered twice", "pay", crash=(KEPT, 51))
 def reply_queued_before_the_ending_transaction(patch):
     _end_in_two_commits(patch, reply_first=True)
 
@@ -117,7 +117,7 @@ def _end_in_two_commits(patch, *, reply_first):
     patch.setattr(AgentStore, "write", split)
 
 
-@fault("unanswered", "weather", crash=(KEPT, 18))
+@fault("unanswered", "weather", crash=(KEPT, 17))
 def cursor_moved_before_storing(patch):
     take = listener.Listener.take
 
@@ -143,7 +143,7 @@ def only_urgent_changes_saved(patch):
     patch.setattr(StateManager, "_note_change", lambda self: None)
 
 
-@fault("answered twice", "talk", crash=(CUT, 44))
+@fault("answered twice", "talk", crash=(CUT, 43))
 def nothing_synced(patch):
     patch.setattr(AgentStore, "write", AgentStore.write_unsynced)
 
@@ -318,7 +318,7 @@ def only_the_last_call_of_a_run_booked(patch):
     patch.setattr(reservations, "spend", afresh)
 
 
-@fault("asked twice", "sell", crash=(KEPT, 53))
+@fault("asked twice", "sell", crash=(KEPT, 49))
 def a_skills_steps_not_replayed(patch):
     patch.setattr(journal, "load", lambda tx, job_id: {})
 
@@ -342,8 +342,8 @@ def orders_dropped_while_they_wait_for_payment(patch):
 
 @fault("credit", "sell")
 def a_failed_run_keeps_its_price(patch):
-    close = sales.close
-    patch.setattr(sales, "close", lambda *arguments, delivered: close(*arguments, delivered=True))
+    close, anyway = sales.close, sales.Delivered("dm", "write")
+    patch.setattr(sales, "close", lambda *arguments, delivered: close(*arguments, delivered=delivered or anyway))
 
 
 @fault("wrong answer", "sell")
@@ -407,7 +407,7 @@ def provider_credit_bought_for_each_call(patch):
     patch.setattr(Prepaid, "covering", buy_first)
 
 
-@fault("provider credit", "think", pricing=PREPAID, crash=(KEPT, 31))
+@fault("provider credit", "think", pricing=PREPAID, crash=(KEPT, 30))
 def books_never_set_to_the_providers_figure(patch):
     async def trust_the_books(self, **options):
         self._is_reconciled = True

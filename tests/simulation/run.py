@@ -31,6 +31,7 @@ from tests.support.world import FaultyWorld
 MEMORY_DISK = "/dev/shm"
 SEEDS_TO_A_PLUGIN = 4  # shares no factor with the number of pricings, so it meets each
 SEEDS_TO_A_WATCH = 2
+IDLE_SECONDS = (None, None, 1, 3, 60)  # by the seed; five, so that each meets all of the above
 KEPT, CUT, LOST, STALE = DISKS = ("kept", "cut", "lost", "stale")
 LIGHTNING, CASHU = WALLETS = ("lightning", "cashu")
 
@@ -103,6 +104,7 @@ async def _run(case, folder, report):
             stack.enter_context(internals.watching_snapshots((market or sim.lives).note_snapshot))
             for each in agents:
                 stack.enter_context(closing(each.lives))
+                each.lives.idle_seconds = IDLE_SECONDS[case.seed % len(IDLE_SECONDS)]
             _listen_to_log(sim, report.note, stack)
             live = _trade if market else _live_on_ecash if case.wallet == CASHU else _live_on_lightning
             with sim.scope:
