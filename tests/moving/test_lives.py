@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from dormouse.base.network import NetworkPolicy
+from dormouse.host import census, handover
 from dormouse.host.home_backup import scratch, unpack_home, write_home
 from dormouse.host.moving.choosing import Wanted
 from dormouse.host.moving.move import move
@@ -14,6 +15,9 @@ from dormouse.host.restoring import Choices, Restoring
 from dormouse.relays.pool import RelayPool
 from dormouse.state import contents
 from dormouse.state.fetching import find_snapshot
+from dormouse.store.connection import transaction
+from tests.fleet.aids import Fleet
+from tests.fleet.test_away import away, wrap
 from tests.mind.aids import SHOP, code_in, do, live, paid, say
 from tests.moving.aids import fleet
 from tests.state.aids import memories, remember, state_refused
@@ -67,6 +71,35 @@ async def test_a_moved_agent_answers_once_and_its_snapshots_go_on(world):
     assert memories(revived) == memories(new)
     assert "moved or revived since" in (await restore(world)).skipped[NAME]
     assert (await restore(world, take_over=True)).names == [NAME]
+
+
+@pytest.mark.parametrize("daemon", ["runs", "has stopped"])
+@in_world
+async def test_an_agent_that_is_put_away_moves_and_answers_once(world, daemon):
+    many, (name, _) = await away(world, 2)
+    alice, old, new = world.person(), world.machine, world.new_machine()
+    wrap(many, alice, name, "one")
+    await anyio.sleep(400)  # it stays until it has saved
+    with transaction(old.home.database, write=False) as db:
+        assert len(census.unedited(db, old.home)) == 2
+    if daemon == "runs":  # the command's first step, since its waiting would hold up this world's clock
+        with old.registry.changing(name) as tx:
+            handover.set_stage(tx, handover.Stage.STOPPING, str(new.home.path.resolve()))
+        await anyio.sleep(20)
+        assert handover.was_the_reason(old.registry.get(name).stood_down)
+    else:
+        await old.stop()
+    wrap(many, alice, name, "two")
+    await anyio.sleep(20)
+    assert len(many.answers(alice)) == 1
+
+    move(old.home, new.home, Wanted([name]))
+
+    world.machine = new
+    Fleet(world).wallets = many.wallets
+    await go_on_in(world, new)
+    await anyio.sleep(60)
+    assert len(many.answers(alice)) == 2
 
 
 @pytest.mark.parametrize("how", ["later snapshot", "no later snapshot", "offline"])
