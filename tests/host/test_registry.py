@@ -84,6 +84,8 @@ def test_someone_elses_home_is_refused_with_the_command_to_run(registry, monkeyp
         Home.open(path)
 
     assert str(raised.value).endswith(f"env DORMOUSE_HOME={path} dormouse goal add pip 'two words'")
+    with pytest.raises(UsageError, match="Give --to a home of the same user"):
+        Home.open(path, option="--to")
     assert not registry.home.database.exists()
 
 

@@ -72,10 +72,7 @@ def move(
             note(f"Moved {done:,} of {total:,}")
 
     refuse_overlap(source, Home.locate(to))
-    try:
-        target = Home.open(to)
-    except UsageError as error:
-        raise UsageError(str(error).replace("with --home", "with --to")) from None
+    target = Home.open(to, option="--to")
     moved = moving.move(source, target, Wanted(agents or (), count), without_plugins=without_plugins, progress=progress)
     _tell_of_skipped(moved.skipped)
     value = {

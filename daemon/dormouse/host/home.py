@@ -38,15 +38,16 @@ class Home:
         return cls(Path(chosen).expanduser().absolute())
 
     @classmethod
-    def open(cls, path: str | Path | None = None) -> Self:
-        """The home that `locate` gives, made if need be."""
+    def open(cls, path: str | Path | None = None, *, option: str = "--home") -> Self:
+        """The home that `locate` gives, made if need be. A command names a second home by another `option`."""
         home = cls.locate(path)
         try:
-            home._refuse_if_foreign()
+            home._refuse_if_foreign(option)
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             home.agents.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise UsageError(f"Cannot use {home.path} as the home: {error.strerror}. Choose one with --home.") from None
+            advice = f"Choose one with {option}."
+            raise UsageError(f"Cannot use {home.path} as the home: {error.strerror}. {advice}") from None
         return home
 
     @property
@@ -71,7 +72,7 @@ class Home:
     def secrets_file(self, name: str) -> Path:
         return self.agents / name / "secrets.json"
 
-    def _refuse_if_foreign(self) -> None:
+    def _refuse_if_foreign(self, option: str) -> None:
         """Files made here by another user, root above all, would lock the service out of its own home."""
         if not self.path.exists():
             return
@@ -84,5 +85,7 @@ class Home:
             user = pwd.getpwuid(owner).pw_name
         except KeyError:
             user = f"#{owner}"
+        if option != "--home":
+            raise UsageError(f"{self.path} belongs to {user}. Give {option} a home of the same user as this one.")
         command = shlex.join(["sudo", "-u", user, "env", f"DORMOUSE_HOME={self.path}", *sys.argv])
         raise UsageError(f"{self.path} belongs to {user}. Run the command as that user:\n  {command}")
