@@ -19,9 +19,8 @@ from dormouse.state.contents import Line, Totals
 from dormouse.state.format import Head, Position, encode, pack_lines
 from dormouse.state.packing import FULL_ROOM, Packer, StateTooLargeError, shorten_list
 from dormouse.state.snapshots import Outline, Pack, StoredHead
-from dormouse.store import agents, format_2
+from dormouse.store import agents
 from dormouse.store.connection import Tx
-from dormouse.store.format_4 import shop
 from dormouse.store.saved_rows import TABLES, Group
 
 NEW_MEMORY_PACKS = 4  # the most that a head waits behind; further turns go with later snapshots
@@ -138,6 +137,9 @@ def stand_alone(keys: Keys, snapshot: Snapshot) -> list[Draft]:
 
 def restore(tx: Tx, snapshot: Snapshot, highest_epoch: int, now: int) -> None:
     """Fills a new agent, and begins a life that outranks every earlier one."""
+    from dormouse.store import format_2
+    from dormouse.store.format_4 import shop
+
     try:
         records = [(table, row) for table, row in map(json.loads, snapshot.lines)]
         if snapshot.version == 1:

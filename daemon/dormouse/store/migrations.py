@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from dormouse.base.errors import StorageError
-from dormouse.store import format_2, format_3, format_4
 from dormouse.store.schema import AGENT, run
 
 _FORMAT_1 = f"""
@@ -271,7 +271,13 @@ CREATE TABLE heads (
 
 Step = str | Callable[[sqlite3.Connection], None]
 
-STEPS: tuple[Step, ...] = (_FORMAT_1, format_2.migrate, format_3.migrate, format_4.migrate)
+
+def _step_in(module: str) -> Step:
+    """It is imported only for a database that needs it."""
+    return lambda db: import_module(f"dormouse.store.{module}").migrate(db)
+
+
+STEPS: tuple[Step, ...] = (_FORMAT_1, _step_in("format_2"), _step_in("format_3"), _step_in("format_4"))
 
 
 def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:

@@ -3,6 +3,8 @@
 import sqlite3
 
 AGENT = "agent INTEGER NOT NULL REFERENCES agents ON DELETE CASCADE"
+PRIVATE_ROWS = 2**48
+"""Added to a private passage's id in the word index, so that a search can pass over them all at once."""
 
 
 def run(db: sqlite3.Connection, statements: str) -> None:

@@ -6,10 +6,7 @@ A word index keeps its own copy of each row's terms, so a row can be deleted wit
 import sqlite3
 
 from dormouse.store import functions
-from dormouse.store.schema import AGENT, run
-
-PRIVATE_ROWS = 2**48
-"""Added to a private passage's id in the word index, so that a search can pass over them all at once."""
+from dormouse.store.schema import AGENT, PRIVATE_ROWS, run
 
 _WORDS = """USING fts5 (terms, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'")"""
 _NOTE_ID = "note_id(person, public, goal, at, untrusted, expires_at, text)"

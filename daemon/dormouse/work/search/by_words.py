@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from dormouse.base.words import Query
 from dormouse.store.connection import Tx
-from dormouse.store.format_3.memory import PRIVATE_ROWS
 from dormouse.store.functions import terms
+from dormouse.store.schema import PRIVATE_ROWS
 from dormouse.work.search.shelves import Shelf
 
 MAX_WORDS = 32

@@ -8,7 +8,6 @@ import anyio
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.network import HttpClients, NetworkPolicy
-from dormouse.base.threads import in_thread
 from dormouse.work.search import model_files
 from dormouse.work.search.model_files import SearchModelError
 
@@ -70,6 +69,8 @@ class SearchModel:
         return await self._compute(load)
 
     async def _compute(self, work: Callable[[], T]) -> T:
+        from dormouse.base.threads import in_thread
+
         try:
             with anyio.CancelScope(shield=True):  # a process that ends while onnxruntime works is aborted
                 result = await in_thread(work, "search model")

@@ -14,7 +14,6 @@ import anyio
 from dormouse.base.errors import DormouseError
 from dormouse.base.files import write_atomically
 from dormouse.base.network import HttpClients, NetworkPolicy
-from dormouse.base.threads import in_thread
 from dormouse.config.search import DEFAULT_MODEL
 
 HUB = "https://huggingface.co"
@@ -70,6 +69,8 @@ async def _download_first(
 ) -> None:
     for name in names:
         if (body := await _get(base_url + name, http, policy)) is not None:
+            from dormouse.base.threads import in_thread
+
             sha256 = DEFAULT_SHA256[name] if model == DEFAULT_MODEL else None
             return await in_thread(partial(_keep, folder / name, body, sha256), "search model")
     raise SearchModelError(f"the hub has no {names[0]} for {model}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dormouse.store.connection import Tx
-from dormouse.store.format_3.memory import PRIVATE_ROWS
+from dormouse.store.schema import PRIVATE_ROWS
 
 MOST_PASSAGES_SCORED = 3000
 
