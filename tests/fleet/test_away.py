@@ -18,7 +18,10 @@ from dormouse.host.services import Services
 from dormouse.lifecycle import LifecycleState
 from dormouse.nostr import kinds
 from dormouse.nostr.dm import write_dm
-from dormouse.relays.sharing import keeping
+from dormouse.relays.sharing import batches, keeping
+from dormouse.relays.slots import Room as SocketRoom
+from dormouse.relays.slots import SubscriptionLimit, Traffic
+from dormouse.relays.subscription_table import SubscriptionTable
 from dormouse.testing.machine import Machine
 from dormouse.work.mind import goals
 from tests.fleet.aids import Fleet
@@ -348,3 +351,55 @@ async def test_one_that_is_kept_apart_stays_loaded(world):
     [name] = fleet.spawn(1, {"network.apart": True})
     await anyio.sleep(5 * MINUTE)
     assert loaded(world) == [name]
+
+
+@in_world
+async def test_one_that_fails_starts_again_and_is_put_away_again(world):
+    fleet, (name,) = await away(world, 1)
+    async with world.machine.host.loaded(name):
+        world.machine.host.supervisor_of(name).note_failure(RuntimeError("planted"))
+    await anyio.sleep(MINUTE)
+    assert world.machine.host.supervisors == {}
+    fleet.dm(alice := world.person(), name, "/ping")
+    await anyio.sleep(1)
+    assert fleet.answers(alice) == [(name, "pong")]
+
+
+@in_world
+async def test_a_reminder_has_it_loaded_on_time_also_after_a_restart(world):
+    owner = world.person()
+    fleet, (_, name) = await away(world, 2, {"owner.npub": owner.keys.npub})
+    fleet.dm(owner, name, "/remind in 20 minutes feed the cat")
+    await anyio.sleep(10 * MINUTE)
+    await world.machine.stop()
+    await fleet.start(9 * MINUTE)
+    before = len(fleet.answers(owner))
+    assert loaded(world) == []
+    await anyio.sleep(MINUTE + 2)
+    assert len(fleet.answers(owner)) == before + 1
+
+
+@pytest.mark.slow
+@in_world
+async def test_a_fleet_restarts_within_strfrys_limits_and_on_a_relay_that_searches_ten_keys(world, loads, monkeypatch):
+    monkeypatch.setattr(keeping, "MAX_KEYS", 12)
+    monkeypatch.setattr(batches, "MAX_KEYS", 12)
+    faults = world.relay.faults
+    faults.max_subscriptions, faults.max_filter_values, faults.max_searched_tags = 20, 2047, 10
+    fleet, (herald, *_, last) = await away(world, 60)
+    await world.machine.stop()
+    fleet.dm(alice := world.person(), last, "/ping")
+    loads.clear()
+    await fleet.start(10)
+    assert (fleet.answers(alice), loads) == ([(last, "pong")], [herald, last])
+    assert {each["relays"][0]["state"] for each in world.machine.host.reports().values()} == {"listening"}
+
+
+def test_a_socket_takes_no_more_filters_than_a_relay_may_hold_for_it():
+    async def main():
+        table = SubscriptionTable(SubscriptionLimit(stated=200), lambda _: None, lambda: None)
+        while table.room(Traffic.FOLLOW) is SocketRoom.NOW:
+            table.open({"#p": ["0" * 64] * batches.MAX_KEYS}, Traffic.FOLLOW)
+        assert (len(table), table.room(Traffic.QUERY)) == (18, SocketRoom.NOW)
+
+    anyio.run(main)

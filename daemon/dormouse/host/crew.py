@@ -16,7 +16,7 @@ class Crew:
         self.files = FileMarks(services.home)
         self.lookout = Lookout()
         self.supervisors: dict[int, Supervisor] = {}
-        self.on_failure: Callable[[Exception], None] = lambda _: None
+        self.on_news: Callable[[Supervisor], None] = lambda _: None
 
     def add(self, agent_id: int, name: str, returning: Return | None = None) -> Supervisor:
         on_news = partial(self._note_news, agent_id)
@@ -30,5 +30,5 @@ class Crew:
 
     def _note_news(self, agent_id: int) -> None:
         self.lookout.note_news(agent_id)
-        if (supervisor := self.supervisors.get(agent_id)) and supervisor.failure:
-            self.on_failure(supervisor.failure)
+        if supervisor := self.supervisors.get(agent_id):
+            self.on_news(supervisor)

@@ -30,6 +30,7 @@ from dormouse.store import agents
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.wiring.resting import Resumed
 
+RETURN_SECONDS = 10  # by then the followers of an agent that was loaded have their seats
 STABLE_SECONDS = 5 * MINUTE  # a life this long makes the next failure a first one
 
 
@@ -51,6 +52,8 @@ class Return(Protocol):
     def hand_seats(self, agent: Agent) -> None: ...
 
     def hand_line(self, agent: Agent) -> WalletLine | None: ...
+
+    def hold_places(self, files: int) -> bool: ...
 
     def end(self) -> None: ...
 
@@ -198,7 +201,7 @@ class Supervisor:
             if row.stood_down:
                 raise StoodDownError(row.stood_down)
             returning = self.returning if taken_up is not None else None
-            identity = await self._prepare(row, is_resumed=returning is not None)
+            identity = await self._prepare(row, files, is_resumed=returning is not None)
             resumed = returning.resumed(row) if returning else None
             agent = self._services.agent(row.id, identity, self._group, once=self._once, resumed=resumed)
             if returning:
@@ -218,6 +221,8 @@ class Supervisor:
         self._changes.notify()
         agent.store.subscribe(HealthChanged, lambda _: self._note_news())
         self._note_news()
+        if self.returning:
+            self._tasks.call_later(RETURN_SECONDS, self._end_return)
         if taken_up is None:
             money = ", on play money" if identity.settings.play_money else ""
             self.log.info("Started as %s (%s%s)", identity.keys.npub, row.state.label, money)
@@ -235,13 +240,14 @@ class Supervisor:
             agents.update(tx, leaving=False)
         return agents.load(tx) if row.leaving else row, taken_up
 
-    async def _prepare(self, row: agents.AgentRow, *, is_resumed: bool) -> Identity:
+    async def _prepare(self, row: agents.AgentRow, files: int, *, is_resumed: bool) -> Identity:
         if self.returning and is_resumed:
             self.identity = self.returning.identity(row)
             return self.identity
         if self.returning:
             self.identity = self.returning.last_good(row)
-            self._end_return()
+            if not self.returning.hold_places(files):
+                self._end_return()
         identity = self._load(row)
         await self.store.write(agents.update, settings=json.dumps(identity.written))
         return identity

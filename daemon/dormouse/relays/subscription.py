@@ -44,7 +44,7 @@ class Subscription:
         self.rank = rank
         """How many others were open on the socket when it was sent."""
         self.sent_at = anyio.current_time()
-        self.frames = 0
+        self.frames = self.chars = 0
         self.is_live = False
         """EOSE has come."""
         self.proved_at: float | None = None

@@ -14,6 +14,9 @@ from dormouse.relays.subscription import StaleSubscriptionError, Subscription
 
 # Bounds the CLOSE frames that a relay can draw from us with EOSEs for subscriptions that are gone.
 MAX_ABANDONED = 256
+# Of all the filters that are open on a socket. rust-nostr's relay refuses more than 1 MiB, however few they are.
+FOLLOWED_CHARS = 300_000
+MAX_CHARS = 800_000
 
 
 class SubscriptionTable:
@@ -23,7 +26,7 @@ class SubscriptionTable:
         self._on_room = on_room
         self._numbers = count(1)
         self._open: dict[str, Subscription] = {}
-        self._follows = 0
+        self._follows = self._chars = 0
         # Closed before their EOSE. nostr-relay-core opens a subscription only then, missing such a CLOSE.
         self._abandoned: dict[str, None] = {}
         self.unsettled: set[str] = set()
@@ -38,12 +41,17 @@ class SubscriptionTable:
 
     def room(self, use: Traffic) -> Room:
         queries = len(self._open) - self._follows + len(self.unsettled)
-        return self._limit.room(use, follows=self._follows, queries=queries)
+        if use is Traffic.FOLLOW and self._chars > FOLLOWED_CHARS:
+            return Room.NONE
+        room = self._limit.room(use, follows=self._follows, queries=queries)
+        return Room.SOON if (use, room) == (Traffic.QUERY, Room.NOW) and self._chars > MAX_CHARS else room
 
     def open(self, wanted: Filter, use: Traffic) -> Subscription:
         subscription = Subscription(str(next(self._numbers)), wanted, use, rank=len(self._open))
         asked = past_caches(wanted, subscription.sent_at) if use is Traffic.QUERY else wanted  # it keeps only `wanted`
-        self._send(json.dumps(["REQ", subscription.id, asked], separators=(",", ":")))
+        self._send(text := json.dumps(["REQ", subscription.id, asked], separators=(",", ":")))
+        subscription.chars = len(text)
+        self._chars += subscription.chars
         self._open[subscription.id] = subscription
         self._follows += use is Traffic.FOLLOW
         return subscription
@@ -110,6 +118,7 @@ class SubscriptionTable:
 
     def _end(self, subscription: Subscription, error: RelayError) -> None:
         del self._open[subscription.id]
+        self._chars -= subscription.chars
         self._follows -= subscription.use is Traffic.FOLLOW
         subscription.end(error)
         self._on_room()

@@ -1,5 +1,6 @@
 """Keeps one relay holding the agent's announcements and its latest snapshot, sending only what it lacks."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
@@ -125,14 +126,20 @@ class Mirror:
         """It has done what it can for now: the relay has everything, or has refused, or is down."""
         if not (self._is_started and self.is_checked):
             return True
-        return self.tried == self._wanted() and not self._taking_over and self._audit_at > self._watched_until
+        return self.tried == self._wanted() and self._audit_at > 0
+
+    @property
+    def recheck_at(self) -> float:
+        """The loop's time of the audit that follows a takeover, while that is still to come."""
+        return self._audit_at if 0 < self._audit_at <= self._watched_until else math.inf
 
     @property
     def is_up_to_date(self) -> bool:
         if not self._is_started:
             return not self.was_doubted
         wanted = self._wanted()
-        return bool(wanted and wanted.outline and self.holds == wanted.outline and self.is_settled and not self.problem)
+        is_held = wanted is not None and wanted.outline is not None and self.holds == wanted.outline
+        return is_held and self.is_settled and not self.problem and self.recheck_at == math.inf
 
     def keeping(self, before: Keeping | None) -> Keeping:
         if not self.is_up_to_date:

@@ -30,7 +30,7 @@ class Door:
         self._called: dict[Stay, None] = {}  # the longest here first
         self._visiting: set[Stay] = set()
         self._upkeep_at = -math.inf
-        self._is_open = True
+        self.is_open = True
 
     @property
     def counted(self) -> list[Stay]:
@@ -65,15 +65,8 @@ class Door:
             stay.is_visit = False
             self.count(stay)
 
-    def close(self) -> None:
-        self._is_open = False
-
-    def open(self) -> None:
-        self._is_open = True
-        self._routine.wake()
-
     async def _let_in(self) -> None:
-        while self._is_open:
+        while self.is_open:
             room = self._limits.called - len(self._called)
             if not self._load_first(Reason.CALLED, min(room, LOADS_AT_ONCE)):
                 room = self._limits.visiting - len(self._visiting)
@@ -81,7 +74,7 @@ class Door:
                     self._let_upkeep_in(room)
                     break
             await anyio.sleep(0.001)
-        if self._is_open and (self._make_room() or any(self._lines.values())):
+        if self.is_open and (self._make_room() or any(self._lines.values())):
             self._routine.wake_in(SETTLING_SECONDS)
 
     def _let_upkeep_in(self, room: int) -> None:

@@ -52,7 +52,7 @@ class Fleet:
         self._changes = Changes()
         self._writes = 0
         self._has_met_twin = False
-        crew.on_failure = self._note_failure
+        crew.on_news = self._note_supervisor
         for supervisor in crew.supervisors.values():
             self._begin_stay(supervisor, is_visit=False)
 
@@ -65,14 +65,13 @@ class Fleet:
             for absent in everyone:
                 self.want(absent, Reason.DUE if len(new) <= self._room.visiting else Reason.UPKEEP)
             return
-        self._door.close()
+        herald = None
         for first in range(0, len(everyone), RESTORED_AT_ONCE):
-            await self._restore(everyone[first : first + RESTORED_AT_ONCE])
-        # A copy of the whole disk looks the same as this home. One agent saves, so that such a twin is met.
-        if herald := next((each for each in everyone if not each.is_stale), None):
-            herald.is_stale = True
-            self.want(herald, Reason.DUE)
-        self._door.open()
+            await self._restore(some := everyone[first : first + RESTORED_AT_ONCE])
+            # A copy of the whole disk looks the same as this home. One agent saves, so that such a twin is met.
+            if herald is None and (herald := next((each for each in some if not each.is_stale), None)):
+                herald.is_stale = True
+                self.want(herald, Reason.DUE)
 
     def remove(self, agent_id: int) -> None:
         if absent := self.absent.pop(agent_id, None):
@@ -117,9 +116,11 @@ class Fleet:
         elif reason is Reason.CALLED and (stay := self._stays.get(absent.id)):  # it is being loaded
             stay.note_use()
 
-    def _note_failure(self, failure: Exception) -> None:
-        """If another copy of this home runs, each agent must save, so that one of its two lives stands down."""
-        if isinstance(failure, TwinError) and not self._has_met_twin:
+    def _note_supervisor(self, supervisor: Supervisor) -> None:
+        if stay := self._stays.get(supervisor.store.agent_id):
+            stay.note_news()
+        # Another copy of this home runs. Each agent must save, so that one of its two lives stands down.
+        if isinstance(supervisor.failure, TwinError) and not self._has_met_twin:
             self._has_met_twin = True
             for absent in self.absent.values():
                 absent.is_stale = True
@@ -129,7 +130,7 @@ class Fleet:
     async def keeping(self, agent_id: int) -> AsyncIterator[None]:
         """Within, the agent is not put away. It has been loaded, unless there was no room in time."""
         with anyio.move_on_after(LOAD_PATIENCE_SECONDS):
-            while absent := self.absent.get(agent_id):
+            while self._door.is_open and (absent := self.absent.get(agent_id)):
                 self.want(absent, Reason.CALLED)
                 await self._changes.wait()
         if (stay := self._stays.get(agent_id)) is None:
@@ -160,7 +161,8 @@ class Fleet:
 
     async def stop(self, seconds: float) -> None:
         """Loads no more, and puts away those that can be, so that the next start need not load them."""
-        self._door.close()
+        self._door.is_open = False
+        self._changes.notify()
         for stay in self._door.counted:
             stay.is_stopping = True
             stay.hurry()
@@ -193,6 +195,8 @@ class Fleet:
         found, cursors, horizons = await self._services.database.run(read, sync=False)
         unstarted, with_wallets = Unstarted(self._services, self._stand_ins, cursors), []
         for absent in some:
+            if self.absent.get(absent.id) is not absent:  # a request has had it loaded meanwhile
+                continue
             row = found.get(absent.id)
             absent.files = self._crew.files.of(absent.name)
             self.note_news(absent.id)

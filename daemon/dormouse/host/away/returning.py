@@ -88,5 +88,17 @@ class Returning:
         watch.close()
         return line
 
+    def hold_places(self, files: int) -> bool:
+        """For a start from the beginning. Returns whether its key stays in the shared filters meanwhile.
+
+        That spares the relay new subscriptions. After an edit it does not, since the agent may now be kept apart.
+        """
+        if self.absent.wallet:
+            self.absent.wallet.close()
+            self.absent.wallet = None
+        for seat in self.absent.seats:
+            seat.spend()
+        return files == self.absent.files
+
     def end(self) -> None:
         self.absent.release()

@@ -73,6 +73,12 @@ class Stay:
         if change.sender != NOBODY:  # whose next job comes at a date that is known
             self.note_use()
 
+    def note_news(self) -> None:
+        if self.supervisor.must_stay == self.is_counted or not (
+            self.is_counted or self._heard is self.supervisor.agent
+        ):
+            self._routine.wake()
+
     def hurry(self) -> bool:
         """Others need the room. Returns whether it can be expected to leave."""
         agent = self.supervisor.steady_agent
@@ -96,7 +102,8 @@ class Stay:
         return [timer for tasks in self._tasks_of(agent) for timer in tasks.timers]
 
     def next_due_at(self, agent: Agent) -> float:
-        return min((timer.due_at for timer in self._timers_of(agent)), default=math.inf)
+        rechecks = [mirror.recheck_at for mirror in agent.activity.state.mirrors if mirror.is_checked]
+        return min([math.inf, *rechecks, *(timer.due_at for timer in self._timers_of(agent))])
 
     async def _look(self) -> None:
         supervisor, agent = self.supervisor, self.supervisor.steady_agent
@@ -106,6 +113,8 @@ class Stay:
         if supervisor.must_stay == self.is_counted:
             self.is_counted, self._hurried_at = not self.is_counted, None
             self._door.count(self)
+        if not (self.is_counted or supervisor.agent):  # `note_news` tells when it runs again
+            return
         if not self.is_counted:
             seconds = max(self._idle_seconds, MINUTE)
         elif (seconds := self._seconds_left(agent) if agent else self._backing_off()) <= 0:

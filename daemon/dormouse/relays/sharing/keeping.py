@@ -127,7 +127,7 @@ class KeptSeat:
     def end(self, error: RelayError) -> None:
         if self.stand_in.is_closed:
             return
-        was_listening, self.group, self.mark = self.mark is not None, None, None
+        was_listening, self.group, self.mark = self.mark is not None and not self.is_spent, None, None
         self.stand_in.mend(self, error)
         if was_listening:
             self.owner.note_listening(self)
@@ -162,7 +162,10 @@ class StandIn:
 
     @property
     def is_catching_up(self) -> bool:
-        return self._routine.is_running
+        """Also between two tries at a relay that is connected."""
+        return self._routine.is_running or (
+            0 < self._failures <= 3 and self._is_resting and self.sharing.relay.is_connected
+        )
 
     def keep(self, owner: Owner, terms: Keeping, live: tuple[Group, ClockMark, int] | None = None) -> KeptSeat:
         """`live` is where a follower that has taken everything sits at this moment, and its `since`."""
