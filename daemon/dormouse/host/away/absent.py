@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from dormouse.books.treasury import UNREAD
 from dormouse.host.away.rows import Cursor
 from dormouse.host.away.wallet_watch import WalletWatch
+from dormouse.models.lessons import Lessons
 from dormouse.relays.sharing.keeping import KeptSeat
 from dormouse.wiring.resting import Rates
 
@@ -41,6 +42,7 @@ class Absent:
         "is_doubted",
         "is_stale",
         "keeper",
+        "lessons",
         "listening",
         "must_prune",
         "name",
@@ -62,6 +64,7 @@ class Absent:
         self.round_at = 0
         self.wallet: WalletWatch | None = None
         self.rates: Rates | None = None
+        self.lessons: Lessons | None = None
         self.listening: tuple[str, ...] = ()  # the relays of which the log says so
         self.is_stale = True
         """It cannot go on from where it was, and starts as after a restart."""

@@ -11,7 +11,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from dormouse.agent import Agent
-from dormouse.base.errors import DormouseError, UsageError
+from dormouse.base.errors import UsageError
 from dormouse.base.scheduler import Tasks
 from dormouse.base.waiting import Changes
 from dormouse.config.settings import Settings
@@ -200,16 +200,16 @@ class Fleet:
             row = found.get(absent.id)
             absent.files = self._crew.files.of(absent.name)
             self.note_news(absent.id)
-            if row is None or absent.id not in horizons or row.files != absent.files:  # it may want a proxy now
+            if row is None or absent.id not in horizons or (row.files, row.setup) != (absent.files, self._setup):
                 if absent.id in horizons:
                     unstarted.listen_for(absent, horizons[absent.id])
                 self.want(absent, Reason.UPKEEP)
                 continue
             leaving.remember(absent, row)
             absent.seats = self._stand_ins.restore(absent, row, cursors)
-            if (row.revision, row.setup) != (absent.revision, self._setup):
+            if row.revision != absent.revision:
                 absent.is_stale = True
-                self.want(absent, Reason.DUE if row.setup == self._setup else Reason.UPKEEP)
+                self.want(absent, Reason.DUE)
                 continue
             self._dates.add(absent)
             if row.has_wallet:
@@ -224,8 +224,9 @@ class Fleet:
                 row = await crew.services.store_of(absent.id).read(agents.load)
                 if self.absent.get(absent.id) is absent:
                     identity = stored_identity(crew.services.home, row, crew.supplied)
-                    absent.wallet = WalletWatch(absent, identity, crew.services, self._group)
-            except DormouseError as error:
+                    had_problem = bool(absent.report().get("wallet_problem"))
+                    absent.wallet = WalletWatch(absent, identity, crew.services, self._group, had_problem=had_problem)
+            except Exception as error:  # whatever it is, the other agents go on
                 absent.note_failure(error)
 
     def _load(self, absent: Absent, reason: Reason) -> None:
@@ -278,7 +279,7 @@ class Fleet:
             store = self._services.store_of(absent.id)
             absent.due_at = (await store.write_unsynced(rows.add, row, settings, may_retry=may_retry)).due_at
             self._dates.add(absent)
-        except DormouseError as error:
+        except Exception as error:  # whatever it is, the other agents go on
             absent.note_failure(error)
         finally:
             self._writes -= 1

@@ -62,6 +62,7 @@ def remember_moment(absent: Absent, stay: Stay, agent: Agent) -> None:
     """What no restart keeps."""
     urls = agent.identity.settings.nostr.relays
     absent.listening = tuple(sys.intern(url) for url in urls if agent.relays.health(url).state == "listening")
+    absent.lessons = agent.mind.lessons or None
     if anyio.current_time() < stay.used_at + MINUTE:
         absent.rates = agent.activity.rates
 

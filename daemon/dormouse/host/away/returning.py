@@ -75,6 +75,8 @@ class Returning:
         """Before it is started."""
         assert self._row
         agent.relays.taken.restore(self._row.taken)
+        if self.absent.lessons:
+            agent.mind.lessons.take_up(self.absent.lessons)
         agent.relays.kept = list(self.absent.seats)
 
     def hand_line(self, agent: Agent) -> WalletLine | None:

@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 
 from dormouse.base.clock import HOUR, MINUTE
-from dormouse.base.errors import DormouseError, RelayError, StorageError
+from dormouse.base.errors import RelayError, StorageError
 from dormouse.host.away import rows
 from dormouse.host.away.absent import Absent, Reason
 from dormouse.host.services import Services
@@ -95,6 +95,6 @@ async def _prune(services: Services, absent: Absent) -> None:
         await store.write_unsynced(prune_quietly, store.now())
     except StorageError:
         pass
-    except (_NeedsAgentError, DormouseError):
+    except Exception:  # also one that the agent will meet itself, and that must not end the others
         absent.must_prune = True
         absent.keeper.want(absent, Reason.UPKEEP)

@@ -108,7 +108,8 @@ def _beat_at(tx: Tx, agent: AgentRow, settings: Settings, now: int) -> int | Non
     if agents.is_paused(tx) or not (agent.state.is_awake or agent.state is LifecycleState.SPAWNING):
         return None
     is_frugal = agent.state is LifecycleState.LOW_BALANCE and settings.low_balance.drop_low_priority_goals
-    dates = [goal.due_at for goal in goals.active(tx) if not (is_frugal and goal.priority == Priority.LOW)]
+    kept = [goal for goal in goals.active(tx) if not (is_frugal and goal.priority == Priority.LOW)]
+    dates = [goal.due_at for goal in kept if goal.is_due(goal.due_at)]
     return beat_for(min(dates), agent.next_beat_at or now, settings.schedule.heartbeat_seconds) if dates else None
 
 
@@ -127,5 +128,10 @@ def _dates(tx: Tx, agent: AgentRow, settings: Settings, now: int, *, may_retry: 
         yield max(told.given.get(agent.state, 0) + DAY, retry_at)
     if agent.state is LifecycleState.LOW_BALANCE and settings.low_balance.appeal and not agents.is_paused(tx):
         yield max((agents.get_value(tx, APPEALED_KEY) or 0) + settings.low_balance.appeal_seconds, now + MINUTE)
+    if settings.wallet.max_sats and settings.wallet.sweep_to and not settings.play_money:
+        from dormouse.work.sweeping import excess_sats
+
+        if excess_sats(tx, settings, retry_at):
+            yield retry_at
     if agent.balance_sats < settings.top_up.below_sats and not agents.is_paused(tx):
         yield now + (MINUTE if top_ups.is_arriving(tx, now) else RETRY_SECONDS)

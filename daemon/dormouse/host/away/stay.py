@@ -18,6 +18,7 @@ LEAST_SECONDS = 1  # after its last use, however much the room is needed
 SOON_SECONDS = 2  # a timer as near as this is a part of what the agent is doing
 WAITS_FOR_DATE = 5  # idle times; staying for longer would cost more than a load
 WAITS_FOR_RETRY_SECONDS = HOUR  # a load would begin the pauses between tries afresh
+STUCK_SECONDS = 2 * MINUTE  # of a task with no new job, after which the agent no longer takes the room of others
 SAVE_PATIENCE_SECONDS = 30  # a relay that limits the rate must not keep the others waiting for room
 
 
@@ -50,6 +51,7 @@ class Stay:
         self.is_stopping = False
         self._hurried_at: float | None = None
         self._saving_since: float | None = None
+        self._quiet_at = anyio.current_time()
         self._idle_seconds = idle_seconds
         self._put_away = put_away
         self._door = door
@@ -58,6 +60,11 @@ class Stay:
         self._heard: Agent | None = None
         self._gap_seconds = SETTLING_SECONDS
         self._routine.wake_in(min(SETTLING_SECONDS, idle_seconds))
+
+    @property
+    def _must_stay(self) -> bool:
+        idle_at = max(self._quiet_at, self.used_at + self._idle_seconds)
+        return self.supervisor.must_stay or anyio.current_time() > idle_at + STUCK_SECONDS
 
     @property
     def _is_hurried(self) -> bool:
@@ -74,9 +81,7 @@ class Stay:
             self.note_use()
 
     def note_news(self) -> None:
-        if self.supervisor.must_stay == self.is_counted or not (
-            self.is_counted or self._heard is self.supervisor.agent
-        ):
+        if self._must_stay == self.is_counted or not (self.is_counted or self._heard is self.supervisor.agent):
             self._routine.wake()
 
     def hurry(self) -> bool:
@@ -110,10 +115,12 @@ class Stay:
         if supervisor.agent and supervisor.agent is not self._heard:
             self._heard = supervisor.agent
             self._heard.store.subscribe(InboxChanged, self._note_job)
-        if supervisor.must_stay == self.is_counted:
+        if agent and self._is_quiet(agent):
+            self._quiet_at = anyio.current_time()
+        if self._must_stay == self.is_counted:
             self.is_counted, self._hurried_at = not self.is_counted, None
             self._door.count(self)
-        if not (self.is_counted or supervisor.agent):  # `note_news` tells when it runs again
+        if supervisor.failure and not (self.is_counted or supervisor.agent):  # `note_news` tells when it runs again
             return
         if not self.is_counted:
             seconds = max(self._idle_seconds, MINUTE)

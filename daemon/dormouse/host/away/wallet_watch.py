@@ -70,7 +70,14 @@ class WalletWatch:
     __slots__ = ("_had_problem", "_owner", "_tasks", "identity", "line", "treasury")
 
     def __init__(
-        self, owner: Owner, identity: Identity, services: Services, group: TaskGroup, left: WalletLine | None = None
+        self,
+        owner: Owner,
+        identity: Identity,
+        services: Services,
+        group: TaskGroup,
+        left: WalletLine | None = None,
+        *,
+        had_problem: bool = False,
     ) -> None:
         """It goes on from the line that the agent has `left`, if any. Raises UsageError if a secret is missing."""
         store = services.store_of(owner.id)
@@ -84,7 +91,7 @@ class WalletWatch:
             treasury.resume(None, left.treasury)
         else:
             treasury.start()
-        self._had_problem = treasury.problem.value not in (None, UNREAD)
+        self._had_problem = had_problem or treasury.problem.value not in (None, UNREAD)
         treasury.problem.observe(self._note_problem)
         if line:
             line.treasury, line.on_failure = treasury, owner.note_failure
