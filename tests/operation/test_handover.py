@@ -94,6 +94,7 @@ async def test_a_single_round_passes_over_it_unless_there_is_no_other(world):
     fleet, alice, machine = Fleet(world), world.person(), world.machine
     gone, stays = fleet.spawn(2)
     with machine.registry.changing(gone) as tx:
+        handover.ask(tx, is_running=True)
         handover.conclude(tx, saved=True)
 
     async def error_of_round():

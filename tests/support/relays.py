@@ -68,6 +68,10 @@ class Faults:
     information: dict = field(default_factory=dict)
 
 
+def _tag_values(wanted):
+    return sum(len(values) for name, values in wanted.items() if name.startswith("#"))
+
+
 class FaultyNetwork(MemoryNetwork):
     def add(self, url, **faults):
         url = normalize_relay_url(url)
@@ -296,7 +300,7 @@ class FaultySocket(MemorySocket):
             self._refuse("CLOSED", name, "invalid: the filter is too large")
         elif faults.max_subscriptions is not None and len(self.subscriptions) >= faults.max_subscriptions:
             self._refuse("CLOSED", name, "error: too many subscriptions")
-        elif faults.max_searched_tags and any(len(each.get("#p", ())) > faults.max_searched_tags for each in filters):
+        elif faults.max_searched_tags and max(map(_tag_values, filters)) > faults.max_searched_tags:
             notice = [json.dumps(["NOTICE", "too many tag values"])] if faults.refuse_by_notice else []
             self._listen(name, filters, [*notice, json.dumps(["EOSE", name])])
         else:
