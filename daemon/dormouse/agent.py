@@ -77,8 +77,8 @@ if TYPE_CHECKING:
     from dormouse.channels.ecash.desk import EcashDesk
     from dormouse.channels.watching.watcher import Watcher
     from dormouse.work.handlers.calls import Runner
-    from dormouse.work.market.selling import Seller
-    from dormouse.work.refunds import Refunds
+    from dormouse.work.node_refunds import Refunds
+    from dormouse.work.selling.seller import Seller
     from dormouse.work.skills.trials import Trial
     from dormouse.work.tracing.recorder import Recorder
 
@@ -226,7 +226,7 @@ class Agent(ManagedAgent):
         """Only for an agent that can take tokens, and has or had a Routstr node."""
         ecash = as_ecash(self.wallet)
         if ecash and (self.mind.nodes is not None or await self.store.read(node_credit.has_any)):
-            from dormouse.work.refunds import Refunds
+            from dormouse.work.node_refunds import Refunds
 
             self._refunds = Refunds(
                 self.identity,
@@ -306,10 +306,10 @@ class Agent(ManagedAgent):
         return self.seller
 
     def _wire_seller(self) -> "Seller":
-        from dormouse.work.market.checking import Checks
-        from dormouse.work.market.running import ProgramCalls
-        from dormouse.work.market.selling import Seller
-        from dormouse.work.market.till import Till
+        from dormouse.work.selling.checking import Checks
+        from dormouse.work.selling.running import ProgramCalls
+        from dormouse.work.selling.seller import Seller
+        from dormouse.work.selling.till import Till
 
         identity, store, runner, treasury = self.identity, self.store, self.mind.faculties.skill_runner, self.treasury
         self._works[ProgramCall] = work = ProgramCalls(identity, store, runner, self.relays)

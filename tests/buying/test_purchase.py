@@ -8,8 +8,8 @@ import pytest
 
 from dormouse.base.clock import DAY
 from dormouse.work.buying.buyer import FAILING_SECONDS, WORKING_SECONDS
-from dormouse.work.market import tickets
 from dormouse.work.pruning import prune
+from dormouse.work.selling import tickets
 from tests.agent.aids import agent_of, restart
 from tests.buying.paywall import BUY, SELLER, URL, live_by_a_shop, open_shop, page, revive
 from tests.mind.aids import SHOP, calls, code_in, do, goals_of, obedient, paid, say, text_of

@@ -11,8 +11,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from dormouse.host import home_backup, sealed_file
 from dormouse.host.home import Home
+from dormouse.host.home_backup import archive, sealed_file
 from dormouse.host.moving import arriving
 from dormouse.nostr import nip49
 from tests.moving.aids import fleet, query
@@ -87,7 +87,7 @@ def test_an_entry_that_no_backup_has_is_refused_unread(name, kind, size, elsewhe
     entry = tarfile.TarInfo(name)
     entry.type, entry.size = kind, size
     with (tmp_path / "forged").open("wb") as file:
-        header = {"format": home_backup.FORMAT, "version": 1, "database": 1, "made_at": 0}
+        header = {"format": archive.FORMAT, "version": 1, "database": 1, "made_at": 0}
         sealed = sealed_file.Writer(file, header, None)
         sealed.write(gzip.compress(entry.tobuf() + bytes(size + 1024), 1))
         sealed.finish()
@@ -95,8 +95,8 @@ def test_an_entry_that_no_backup_has_is_refused_unread(name, kind, size, elsewhe
     folder.mkdir(parents=True)
     tracemalloc.start()
     try:
-        with pytest.raises(home_backup.UsageError, match="not a whole backup"):
-            home_backup.unpack_home(tmp_path / "forged", folder, lambda: None)
+        with pytest.raises(archive.UsageError, match="not a whole backup"):
+            archive.unpack_home(tmp_path / "forged", folder, lambda: None)
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()
@@ -118,7 +118,7 @@ def test_a_backup_follows_no_loop_and_passes_over_no_agent(dormouse, tmp_path, m
     (dormouse.home / "agents/pip/up").symlink_to(dormouse.home)
     dormouse.run("backup", tmp_path / "backup", "--no-password")
     (tmp_path / "unpacked").mkdir()
-    unpacked, _ = home_backup.unpack_home(tmp_path / "backup", tmp_path / "unpacked", lambda: None)
+    unpacked, _ = archive.unpack_home(tmp_path / "backup", tmp_path / "unpacked", lambda: None)
     assert sorted(os.listdir(unpacked.agents / "pip")) == ["agent.toml", "secrets.json"]
 
     def scandir(path, real=os.scandir):  # root, who may run this, could read it whatever its mode

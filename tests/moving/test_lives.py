@@ -7,11 +7,11 @@ import pytest
 
 from dormouse.base.network import NetworkPolicy
 from dormouse.host import census, handover
-from dormouse.host.home_backup import scratch, unpack_home, write_home
+from dormouse.host.home_backup.archive import scratch, unpack_home, write_home
+from dormouse.host.home_backup.restoring import Choices, Restoring
 from dormouse.host.moving.choosing import Wanted
 from dormouse.host.moving.move import move
 from dormouse.host.registry import Registry
-from dormouse.host.restoring import Choices, Restoring
 from dormouse.relays.pool import RelayPool
 from dormouse.state import contents
 from dormouse.state.fetching import find_snapshot

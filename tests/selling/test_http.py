@@ -11,7 +11,7 @@ from dormouse.books.periods import Period
 from dormouse.books.report import report_of
 from dormouse.host.pulse import hold_home
 from dormouse.host.status import every_status
-from dormouse.work.market import calls, running
+from dormouse.work.selling import calls, running
 from tests.agent.aids import restart, skip_ahead
 from tests.nutzaps.aids import live_on_mint
 from tests.selling.aids import SIX_BY_THREE, TWO, Challenge, Program, open_shop, owed_sats, revive, together

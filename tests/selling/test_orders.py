@@ -4,9 +4,9 @@ import anyio
 import pytest
 
 from dormouse.jobs.job import Channel
-from dormouse.work.market import calls
-from dormouse.work.market.calls import State
-from dormouse.work.market.refusing import NotSoldError, Reason
+from dormouse.work.selling import calls
+from dormouse.work.selling.calls import State
+from dormouse.work.selling.refusing import NotSoldError, Reason
 from tests.selling.aids import SIX_BY_THREE, open_shop, owed_sats, revive, together
 from tests.skills.graphs import block, divide, install, skill, through
 from tests.skills.test_in_agent import reply

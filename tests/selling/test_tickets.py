@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from dormouse.lightning import macaroons
 from dormouse.nostr.keys import Keys
-from dormouse.work.market import tickets
+from dormouse.work.selling import tickets
 
 KEYS = Keys(bytes([1]) * 32)
 TICKET = tickets.Ticket("00" * 32, tickets.stand_in(KEYS, "x"), tickets.digest("split", {}), 21_000, 1, "lnbc" * 100)

@@ -100,7 +100,7 @@ def backup(
     agent, see `export`. The JSON has `file`, `agents`, `bytes` and `has_password`.
     """
     from dormouse.cli.asking import PASSWORD_VARIABLE, ask_password
-    from dormouse.host.home_backup import write_home
+    from dormouse.host.home_backup.archive import write_home
 
     source, file = _existing(home), file.expanduser()
     if (name := str(file).lower()) in os.listdir(source.agents):
@@ -143,8 +143,8 @@ def restore(
     """
     from dormouse.cli.asking import ask_password
     from dormouse.host.home import Home
+    from dormouse.host.home_backup.restoring import Choices, restore_home
     from dormouse.host.moving.obstacles import listed
-    from dormouse.host.restoring import Choices, restore_home
 
     target = Home.open(home)
     choices = Choices(take_over, offline, without_plugins)

@@ -1,4 +1,4 @@
-"""What every agent has to do about programs' calls. The rest is in `work/market/`, which only sellers import."""
+"""What every agent has to do about programs' calls. The rest is in `work/selling/`, which only sellers import."""
 
 from dormouse.store.connection import Tx
 

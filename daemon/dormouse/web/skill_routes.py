@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from dormouse.base.errors import StorageError
+from dormouse.base.token_buckets import Rates, TokenBuckets
 from dormouse.books import credit
 from dormouse.config.parsing import in_force
 from dormouse.config.settings import Settings
@@ -24,12 +25,11 @@ from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.web import bodies
 from dormouse.web.clients import client_of
-from dormouse.work.market import offers, tickets
-from dormouse.work.market.calls import Call, State
-from dormouse.work.market.checking import FORBIDDEN
-from dormouse.work.market.refusing import NotSoldError, Reason, too_many, unavailable
-from dormouse.work.market.tickets import Ticket
-from dormouse.work.market.turns import Rates, Turns
+from dormouse.work.selling import offers, tickets
+from dormouse.work.selling.calls import Call, State
+from dormouse.work.selling.checking import FORBIDDEN
+from dormouse.work.selling.refusing import NotSoldError, Reason, too_many, unavailable
+from dormouse.work.selling.tickets import Ticket
 from dormouse.work.skills import skills
 
 MAX_BODY_BYTES = 1024 * 1024  # the longest inputs, with every character escaped
@@ -56,7 +56,7 @@ class SkillRoutes:
     def __init__(self, host: Host, public_url: str | None) -> None:
         self._host = host
         self._public_url = public_url or ""
-        self._requests = Turns()
+        self._requests = TokenBuckets()
         self._waiting: Counter[tuple[bool, str]] = Counter()
 
     async def catalogue(self, request: Request) -> Response:

@@ -13,7 +13,7 @@ from dormouse.work.buying.buyer import Buyer
 from dormouse.work.buying.contextvm import open_contextvm
 from dormouse.work.buying.l402 import L402Seller
 from dormouse.work.buying.seam import Seller
-from dormouse.work.market import tickets
+from dormouse.work.selling import tickets
 
 
 def make_buyer(

@@ -5,9 +5,10 @@ from itertools import count
 
 from dormouse.books import goal_budgets, ledger, sales, seller_allowances, totals
 from dormouse.work.buying import buyer, claims
-from dormouse.work.market import calls, selling, tickets
 from dormouse.work.mind import policy
 from dormouse.work.mind.toolbox import Toolbox
+from dormouse.work.selling import calls, tickets
+from dormouse.work.selling.seller import Seller
 from tests.simulation.planted import Fault
 from tests.simulation.run import KEPT
 
@@ -75,12 +76,12 @@ def each_purchase_may_have_the_whole_daily_amount(patch):
 
 @fault("sold unpaid", "tricks")
 def a_token_pays_for_any_inputs(patch):
-    redeem = selling.Seller.redeem
+    redeem = Seller.redeem
 
     def for_these(self, channel, ticket, skill, inputs, *rest):
         return redeem(self, channel, replace(ticket, terms=tickets.digest(skill, inputs)), skill, inputs, *rest)
 
-    patch.setattr(selling.Seller, "redeem", for_these)
+    patch.setattr(Seller, "redeem", for_these)
 
 
 @fault("sold unpaid", "tricks")

@@ -9,8 +9,8 @@ from dormouse.nostr.contextvm.rpc import Body, Code, RequestId
 from dormouse.nostr.events import Event, compact_json, expiration_tags
 from dormouse.nostr.keys import Keys
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.work.market.calls import Call, State
-from dormouse.work.market.refusing import NotSoldError, Reason
+from dormouse.work.selling.calls import Call, State
+from dormouse.work.selling.refusing import NotSoldError, Reason
 
 LIFE_SECONDS = HOUR  # then the outbox gives it up: some relays refuse an ephemeral event that is a minute old
 MAX_AHEAD_SECONDS = MINUTE

@@ -12,7 +12,7 @@ from dormouse.nostr.contextvm import listings
 from dormouse.nostr.contextvm.rpc import Body, Code, RpcError
 from dormouse.nostr.events import Tags, clean_text, compact_json
 from dormouse.state.announcements import OURS, Draft, about_of
-from dormouse.work.market.offers import Offer
+from dormouse.work.selling.offers import Offer
 
 PAGE_BYTES = 32_000  # with its tags, which leaves room in a message for the rest
 ABOUT_CHARS = 1000

@@ -15,7 +15,7 @@ from dormouse.nostr.events import Event
 from dormouse.relays.client import RelayClient
 from dormouse.relays.relay_types import Keeping
 from dormouse.store.database import AgentStore
-from dormouse.work.market.calls import KEPT_SECONDS
+from dormouse.work.selling.calls import KEPT_SECONDS
 
 FRESH_SECONDS = 10 * MINUTE  # relays serve stored wraps again at each start, when nobody waits for them
 OLDEST_SECONDS = KEPT_SECONDS - DAY  # of a message in a new envelope, so that a replay finds its call and buys no other

@@ -12,8 +12,8 @@ from dormouse.base.clock import MINUTE
 from dormouse.nostr.contextvm.rpc import RequestId
 from dormouse.store import program_calls
 from dormouse.store.connection import Tx
-from dormouse.work.market import calls
-from dormouse.work.market.calls import Call
+from dormouse.work.selling import calls
+from dormouse.work.selling.calls import Call
 
 PATIENCE_SECONDS = 50  # MCP's clients give up after 60
 DOUBT_SECONDS = 5 * MINUTE

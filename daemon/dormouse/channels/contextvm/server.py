@@ -28,12 +28,12 @@ from dormouse.skills.graph import plain_name
 from dormouse.state.announcer import Announcer
 from dormouse.store.connection import HealthChanged, Tx
 from dormouse.store.database import AgentStore
-from dormouse.work.market.calls import Call, State
-from dormouse.work.market.checking import tidied
-from dormouse.work.market.offers import Offer
-from dormouse.work.market.refusing import NotSoldError, too_many
-from dormouse.work.market.selling import Seller
-from dormouse.work.market.tickets import digest
+from dormouse.work.selling.calls import Call, State
+from dormouse.work.selling.checking import tidied
+from dormouse.work.selling.offers import Offer
+from dormouse.work.selling.refusing import NotSoldError, too_many
+from dormouse.work.selling.seller import Seller
+from dormouse.work.selling.tickets import digest
 
 # Each is a minute's, for one key and for all.
 REQUESTS = 60, 300

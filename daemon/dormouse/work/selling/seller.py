@@ -28,14 +28,14 @@ from dormouse.skills.graph import plain_name
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.work.market import calls, offers, tickets
-from dormouse.work.market.calls import Call, CallChanged, State
-from dormouse.work.market.checking import Checked, Checks, tidied
-from dormouse.work.market.offers import Offer
-from dormouse.work.market.refusing import NotSoldError, Reason, too_many, unavailable
-from dormouse.work.market.running import Listener, ProgramCalls
-from dormouse.work.market.tickets import Ticket
-from dormouse.work.market.till import Till, proves
+from dormouse.work.selling import calls, offers, tickets
+from dormouse.work.selling.calls import Call, CallChanged, State
+from dormouse.work.selling.checking import Checked, Checks, tidied
+from dormouse.work.selling.offers import Offer
+from dormouse.work.selling.refusing import NotSoldError, Reason, too_many, unavailable
+from dormouse.work.selling.running import Listener, ProgramCalls
+from dormouse.work.selling.tickets import Ticket
+from dormouse.work.selling.till import Till, proves
 from dormouse.work.skills import skills
 
 PAYMENT_PATIENCE_SECONDS = 4  # a payer's wallet may know of a payment before ours does

@@ -13,11 +13,12 @@ import anyio
 from dormouse.base.errors import DormouseError, UsageError
 from dormouse.config.identity import Identity
 from dormouse.config.secrets import Secrets
-from dormouse.host import catching_up, handover, revival
+from dormouse.host import handover, revival
 from dormouse.host.app import open_services
 from dormouse.host.handover import Stage
 from dormouse.host.home import Home, clean_name
-from dormouse.host.home_backup import scratch, unpack_home
+from dormouse.host.home_backup import updating
+from dormouse.host.home_backup.archive import scratch, unpack_home
 from dormouse.host.identity import load_identity
 from dormouse.host.moving import move, obstacles
 from dormouse.host.moving.choosing import Mover, Wanted, everyone
@@ -111,15 +112,15 @@ class Restoring:
                 if is_unknown:
                     done.failed[name] = str(answer)
                     continue
-                if found and catching_up.has_left(agent, found.highest) and not self._choices.take_over:
+                if found and updating.has_left(agent, found.highest) and not self._choices.take_over:
                     done.skipped[name] = _ELSEWHERE
                     continue
-                if found and catching_up.is_behind(agent, found):
-                    catching_up.from_snapshot(registry, Tx(backed_up, agent.id), identity.keys, found)
+                if found and updating.is_behind(agent, found):
+                    updating.from_snapshot(registry, Tx(backed_up, agent.id), identity.keys, found)
                     done.caught_up.append(name)
                 else:
                     with registry.changing(name) as tx:
-                        catching_up.as_it_is(tx, found.highest if found else None, self._made_at, registry.now())
+                        updating.as_it_is(tx, found.highest if found else None, self._made_at, registry.now())
                 done.names.append(name)
                 done.silent_relays.update(found.silent if found else ())
 

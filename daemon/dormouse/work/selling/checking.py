@@ -23,8 +23,8 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.tools.base import ToolError
-from dormouse.work.market import offers
-from dormouse.work.market.refusing import NotSoldError, Reason, unavailable
+from dormouse.work.selling import offers
+from dormouse.work.selling.refusing import NotSoldError, Reason, unavailable
 from dormouse.work.skills import offering, skills
 from dormouse.work.skills.outside import OutsideTools
 

@@ -13,8 +13,8 @@ from dormouse.skills.graph import Skill
 from dormouse.skills.runs import Run, RunState
 from dormouse.store.connection import Effect, Tx, together
 from dormouse.store.database import AgentStore
-from dormouse.work.market import calls
-from dormouse.work.market.calls import Call, State
+from dormouse.work.selling import calls
+from dormouse.work.selling.calls import Call, State
 from dormouse.work.skills import offering
 from dormouse.work.skills.calls import SkillCalls
 from dormouse.work.skills.running import SkillRunner

@@ -12,7 +12,7 @@ Rates = Mapping[Hashable, int]
 """What a use counts against, and how many of each may come at once, and then in a minute."""
 
 
-class Turns:
+class TokenBuckets:
     """Only grants are kept, and only until they have been made up for."""
 
     def __init__(self) -> None:

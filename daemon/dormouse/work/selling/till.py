@@ -8,6 +8,7 @@ import anyio
 from dormouse.base.clock import MINUTE
 from dormouse.base.rates import PerMinuteEach
 from dormouse.base.scheduler import Scheduler
+from dormouse.base.token_buckets import Rates, TokenBuckets
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.treasury import Treasury
 from dormouse.config.identity import Identity
@@ -17,8 +18,7 @@ from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.wallets.base import Wallet, as_ecash
-from dormouse.work.market.refusing import too_many, unavailable
-from dormouse.work.market.turns import Rates, Turns
+from dormouse.work.selling.refusing import too_many, unavailable
 
 INVOICE_SECONDS = 10 * MINUTE  # a program pays at once
 # Of those that stay unpaid. Each leaves room under the one before, since many buyers can share an address.
@@ -54,7 +54,7 @@ class Till:
         self._wallet = wallet
         self._invoicer = invoicer
         self._treasury = treasury
-        self._invoices = Turns()
+        self._invoices = TokenBuckets()
         self._latest: dict[str, Rates] = {}  # what they counted against, by payment hash
         self._lookups = PerMinuteEach(LOOKUPS_PER_MINUTE_EACH)
         server, limit = (

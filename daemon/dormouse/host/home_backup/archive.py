@@ -14,8 +14,8 @@ from typing import Self
 
 from dormouse.base.errors import NotFoundError, StorageError, UsageError
 from dormouse.base.files import sync_folder
-from dormouse.host import sealed_file
 from dormouse.host.home import Home
+from dormouse.host.home_backup import sealed_file
 from dormouse.host.moving.arriving import leads_back
 from dormouse.host.moving.move import SCRATCH, hold_agents
 from dormouse.host.moving.obstacles import need_room
