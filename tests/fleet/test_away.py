@@ -48,6 +48,7 @@ def loads(monkeypatch):
 async def away(world, count=3, settings=None, *, funds=100_000, **room):
     """So many agents, all put away."""
     world.machine.room = Room(**{"few": 0, "idle_seconds": IDLE, **room})
+    world.machine.look_seconds = max(world.machine.look_seconds, 15)
     fleet = Fleet(world)
     names = fleet.spawn(count, settings, funds=funds)
     await fleet.start(20)
@@ -99,10 +100,10 @@ async def test_each_shows_as_running_and_listening_until_its_relay_goes(world):
 
     assert shown() == {(True, "listening")}
     world.relay.stop()
-    await anyio.sleep(5)
+    await anyio.sleep(20)
     assert shown() == {(True, "down")}
     world.relay.start()
-    await anyio.sleep(30)
+    await anyio.sleep(MINUTE)
     assert (shown(), loaded(world)) == ({(True, "listening")}, [])
 
 
@@ -110,6 +111,7 @@ def _report(row):
     return json.loads(row["report"])
 
 
+@pytest.mark.slow
 @in_world
 async def test_no_message_falls_into_a_hand_over(world):
     fleet, (name, _) = await away(world, 2, {"state.save_seconds": 0}, idle_seconds=1)
@@ -181,6 +183,7 @@ async def test_weeks_of_heartbeats_and_polls_load_nothing_and_its_cursors_and_ho
     assert min(each["at"] for each in world.machine.rows("cursors")) > world.clock() - 2 * HOUR
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_goal_is_worked_on_at_the_first_heartbeat_after_its_date(world, loads):
     for_days(world)
@@ -213,6 +216,7 @@ async def test_a_payment_wakes_a_dormant_one_and_a_withdrawal_is_told_to_its_own
     assert len(fleet.answers(owner)) == told + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["profile", "everything"])
 @in_world
 async def test_a_relay_that_loses_its_events_gets_them_again(world, loads, loss):
@@ -230,6 +234,7 @@ async def test_a_relay_that_loses_its_events_gets_them_again(world, loads, loss)
     assert (len(world.relay.query(wanted)), loads) == (len(lost), [name])
 
 
+@pytest.mark.slow
 @in_world
 async def test_it_is_put_away_while_a_relay_is_down_which_gets_its_state_when_it_is_back(world):
     other = world.network.add(OTHER)
@@ -260,6 +265,7 @@ async def test_a_later_life_elsewhere_makes_it_stand_down_before_it_answers(worl
     assert fleet.answers(alice) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_of_whole_disk", [False, True])
 @in_world
 async def test_of_two_copies_of_a_home_each_agent_goes_on_in_one(world, tmp_path, monkeypatch, is_of_whole_disk):
@@ -278,6 +284,7 @@ async def test_of_two_copies_of_a_home_each_agent_goes_on_in_one(world, tmp_path
         assert sum(not each.registry.get(name).stood_down for each in (world.machine, twin)) == 1
 
 
+@pytest.mark.slow
 @in_world
 async def test_strangers_who_write_to_all_have_only_so_many_loaded_and_get_round_no_limit(world):
     settings = {"limits.sender_messages_per_minute": 1}
@@ -294,6 +301,7 @@ async def test_strangers_who_write_to_all_have_only_so_many_loaded_and_get_round
     assert (most, len(fleet.answers(alice))) == (2, 16)
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_first_start_loads_a_few_at_a_time_and_answers_the_last_agent_at_once(world):
     world.machine.room = Room(few=0, visiting=2)
@@ -309,6 +317,7 @@ async def test_a_first_start_loads_a_few_at_a_time_and_answers_the_last_agent_at
     assert (most, len(world.relay.query({"kinds": [kinds.AGENT_STATE]}))) == (3, 8)
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_command_an_edit_and_a_request_each_load_it(world, caplog):
     fleet, (edited, broken, leaving, asked) = await away(world, 4)
@@ -328,6 +337,7 @@ async def test_a_command_an_edit_and_a_request_each_load_it(world, caplog):
     assert loaded(world) == [broken]
 
 
+@pytest.mark.slow
 @in_world
 async def test_where_dms_need_auth_each_is_loaded_to_sign_in_and_its_socket_then_listens_for_it(world, loads):
     fleet, names = await away(world)
@@ -365,6 +375,7 @@ async def test_one_that_fails_starts_again_and_is_put_away_again(world):
     assert fleet.answers(alice) == [(name, "pong")]
 
 
+@pytest.mark.slow
 @in_world
 async def test_a_reminder_has_it_loaded_on_time_also_after_a_restart(world):
     owner = world.person()

@@ -92,7 +92,10 @@ class Connection:
         return self._frames_owed > FRAMES_AT_ONCE and self._frames_owed_at(anyio.current_time()) > FRAMES_AT_ONCE
 
     def _frames_owed_at(self, now: float) -> int:
-        return max(0, self._frames_owed - int(now - self._sent_at) * FRAMES_FORGIVEN)
+        """A relay that lags sees less of a silence, so it counts only from the relay's answer."""
+        heard_at = self.heard_at or 0
+        silent_at = heard_at if heard_at > self._sent_at else self._sent_at + ANSWER_SECONDS
+        return max(0, self._frames_owed - max(0, int(now - silent_at)) * FRAMES_FORGIVEN)
 
     def room(self, use: Traffic) -> Room:
         room = self._subscriptions.room(use)

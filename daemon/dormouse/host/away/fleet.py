@@ -1,5 +1,6 @@
 """The agents of a large home, each of which is either absent or has a stay."""
 
+import gc
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
@@ -34,6 +35,9 @@ from dormouse.store import agents
 log = logging.getLogger(__name__)
 
 RESTORED_AT_ONCE = 1024
+# An agent's parts refer to each other, and left to itself the collector lets a thousand pile up.
+LEAST_UNCOLLECTED = 256
+UNCOLLECTED_PART = 40  # of the fleet, since each collection walks all of it
 LOAD_PATIENCE_SECONDS = 10
 LEAVE_PATIENCE_SECONDS = 2.5
 
@@ -50,7 +54,7 @@ class Fleet:
         self._door = Door(room, self._tasks, self._load, self._stand_ins.are_catching_up)
         self._dates = Dates(crew.services, self._tasks, self.absent)
         self._changes = Changes()
-        self._writes = 0
+        self._writes = self._uncollected = 0
         self._has_met_twin = False
         crew.on_news = self._note_supervisor
         for supervisor in crew.supervisors.values():
@@ -284,3 +288,7 @@ class Fleet:
         finally:
             self._writes -= 1
             self._changes.notify()
+        self._uncollected += 1
+        if self._door.is_open and self._uncollected >= max(LEAST_UNCOLLECTED, len(self.absent) // UNCOLLECTED_PART):
+            self._uncollected = 0
+            gc.collect()
