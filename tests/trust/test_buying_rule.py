@@ -15,7 +15,7 @@ from dormouse.work.mind.policy import Ruling, Situation, is_on_allowance, rule
 
 SMALL = 100_000
 KEY = "market.trusted_sellers"
-SELLER = Keys.generate()
+SELLER = Keys.parse("5e" * 32)
 CASES = [
     (Situation(rights, level, SMALL, tainted, repeat, tried_already=tried, in_skill=block, seller_left_msat=left), msat)
     for rights, level, left, msat, tainted, repeat, tried, block in itertools.product(
