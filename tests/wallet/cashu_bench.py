@@ -56,6 +56,8 @@ class Disk:
             on_commit()
         return result
 
+    read = run
+
 
 class Bench:
     """A step is a commit that changes something, or a request that the mint has answered."""
