@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks import released
 from benchmarks.copies import add_copies
 from benchmarks.fleet_traffic import busy_reply_seconds, first_reply_seconds, zap_seconds
-from benchmarks.homes import add_history, make_home
+from benchmarks.homes import add_history, make_home, mark_wallets_read
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, strict_stage
 from benchmarks.traffic import reply_seconds
 from dormouse.base.scheduler import CHORES_PER_SECOND
@@ -167,6 +167,8 @@ def measure(count: int, options: argparse.Namespace, *, is_release: bool = False
         else:
             everyone = make_home(at.home, made, at.agents_url, at.lnbits, dormant=dormant)
             add_history(at.home, options.history)
+            if at.lnbits:
+                mark_wallets_read(at.home)
         results = first_start(at, made)
         if made < count:
             everyone += add_copies(at.home, everyone[-1], count - made, at.url)

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from dormouse.config.parsing import apply, in_force
-from dormouse.config.secrets import FORMAT_VERSION
+from dormouse.config.secrets import FORMAT_VERSION, read_secrets
 from dormouse.config.settings_file import write_settings
 from dormouse.host import play_payments
 from dormouse.host.home import Home
@@ -65,6 +65,15 @@ def make_home(path: Path, count: int, relay_url: str, lnbits: Lnbits | None = No
                 secrets["lnbits_key"] = lnbits.new_wallet().admin_key
             home.secrets_file(name).write_text(json.dumps(secrets))
     return everyone
+
+
+def mark_wallets_read(path: Path) -> None:
+    """As in a fleet that has run for an hour. A wallet's very first reading is news, and has its agent loaded."""
+    home, now = Home(path), int(time.time())
+    with transaction(home.database) as db:
+        for agent in agents.every(db):
+            wallet_id = read_secrets(home.secrets_file(agent.name)).wallet_id(in_force(json.loads(agent.settings)))
+            agents.update(Tx(db, agent.id), wallet_id=wallet_id, wallet_read_at=now, wallet_listed_at=now)
 
 
 def add_history(path: Path, messages_each: int) -> None:

@@ -10,6 +10,7 @@ from dormouse.store import agents
 from dormouse.work.mind import goals
 from tests.fleet.aids import Fleet
 from tests.fleet.test_away import OTHER, away, for_days, loaded
+from tests.fleet.test_wallets import on_one_server
 from tests.mind.test_model_troubles import Server, refusing, saying
 from tests.support.fakes import Fault
 from tests.support.world import RELAY, in_world
@@ -142,3 +143,20 @@ async def test_an_address_that_answers_again_is_no_longer_shown_as_broken(world)
     world.web.lightning_address(ADDRESS, signer=world.person().keys.pubkey)
     await anyio.sleep(HOUR)
     assert (world.machine.host.report_of(agent_id)["zap_problem"], loaded(world)) == (None, [])
+
+
+@in_world
+async def test_a_heartbeat_with_no_goal_does_not_keep_it_for_its_wallets_turn(world, monkeypatch):
+    world.machine.room, (fleet, _) = Room(few=0, idle_seconds=5), on_one_server(world, monkeypatch)
+    *_, idle, working = fleet.spawn(16)
+    now = int(world.clock())
+    for name in (idle, working):
+        with world.machine.registry.changing(name) as tx:
+            agents.update(tx, next_beat_at=now - 1)
+            if name == working:
+                goals.add_written(tx, goals.NewGoal("Count sheep"), "UTC", now)
+    await fleet.start(15)
+    assert world.machine.registry.get(idle).wallet_read_at is None
+    assert {idle, working} & set(loaded(world)) == {working}
+    await anyio.sleep(2 * MINUTE)
+    assert world.machine.registry.get(working).tick_count == 1
