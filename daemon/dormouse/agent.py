@@ -67,6 +67,7 @@ from dormouse.work.beats import Beats
 from dormouse.work.canned import Canned
 from dormouse.work.commands import Commands
 from dormouse.work.handlers import records
+from dormouse.work.mind import goals
 from dormouse.work.payees import Payees
 from dormouse.work.pleasantries import Pleasantries
 from dormouse.work.pruning import DailyChores, prune
@@ -362,7 +363,7 @@ class Agent(ManagedAgent):
 
     def _wire_routines(self, adapters: Adapters) -> None:
         identity, store, work, settings = self.identity, self.store, self._work, self.identity.settings
-        self._heartbeat = Heartbeat(settings, store, work)
+        self._heartbeat = Heartbeat(settings, store, work, self._beat_can_wait)
         self._chores = DailyChores(settings, store, work, partial(self._dispatcher.open, Need.ALLOWANCE, Need.DAY))
         self._survival = Survival(
             identity,
@@ -634,7 +635,15 @@ class Agent(ManagedAgent):
     def _may_act(self) -> bool:
         return self._cleared.value and not self.treasury.problem.value
 
+    async def _beat_can_wait(self) -> bool:
+        """Its job would keep the agent loaded until the wallet's first reading, which in a fleet may be an hour off."""
+        problem, now = self.treasury.problem, self.store.now()
+        if problem.value != UNREAD or any(goal.is_due(now) for goal in await self.store.read(goals.active)):
+            return False
+        return problem.value == UNREAD  # still
+
     def _follow_conditions(self) -> None:
+        self._heartbeat.look_again()
         self._cleared.set(self._sole_writer.value and self._knows_replies.value)
         if not self.treasury.problem.value:
             self._dispatcher.open(Need.WALLET)

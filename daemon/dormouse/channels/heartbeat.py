@@ -1,5 +1,7 @@
 """Adds a job at fixed deadlines."""
 
+from collections.abc import Awaitable, Callable
+
 from dormouse.base.scheduler import Routine, Tasks
 from dormouse.config.senders import NOBODY
 from dormouse.config.settings import Settings
@@ -43,14 +45,18 @@ def beat_for(date: int, deadline: int, period: int) -> int:
 class Heartbeat:
     """The agents that have one period take turns, and all pass through within half of it."""
 
-    def __init__(self, settings: Settings, store: AgentStore, tasks: Tasks) -> None:
+    def __init__(
+        self, settings: Settings, store: AgentStore, tasks: Tasks, can_wait: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """A beat that `can_wait` is put off until `look_again`."""
+        self._can_wait = can_wait
         self._settings = settings
         self._store = store
         self._period = settings.schedule.heartbeat_seconds
         self._pacer = tasks.scheduler.pacer(("beats", self._period), 0, burst=BEATS_AT_ONCE)
         self._routine = Routine(self._beat_if_due, tasks, is_upkeep=True)
         self._tasks = tasks
-        self._has_had_turn = False
+        self._has_had_turn = self._is_put_off = False
         self._deadline = 0
 
     def start(self, deadline: int, *, has_had_turn: bool = False) -> None:
@@ -61,12 +67,20 @@ class Heartbeat:
         self._pacer.gap_seconds = min(LONGEST_GAP_SECONDS, self._period / 2 / self._pacer.members)
         self._routine.wake()
 
+    def look_again(self) -> None:
+        if self._is_put_off:
+            self._routine.wake()
+
     def _stop(self) -> None:
         self._pacer.members -= 1
 
     async def _beat_if_due(self) -> None:
         store = self._store
         if not 0 < self._deadline - store.now() <= self._period:
+            self._is_put_off = await self._can_wait()
+            if self._is_put_off:
+                self._routine.wake_in(self._period)  # a goal may be due by then
+                return
             if not (self._has_had_turn or self._routine.has_turn(self._pacer)):
                 return
             self._deadline = await store.write(beat, self._settings, store.now())
