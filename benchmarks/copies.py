@@ -1,14 +1,18 @@
 """A very large home as a daemon would have left it, without the first start that takes twenty minutes.
 
 One agent that a real daemon has put away is copied under new keys. Each copy's snapshot is made by the daemon's own
-code and put on the relay. Its five announcements are not, so it publishes them with its first save.
+code and put on the relay. Its five announcements are not, and a first save would publish them, so a benchmark
+should write only to agents that are not copies.
 """
 
 import json
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from websockets.sync.client import connect
 
@@ -30,16 +34,30 @@ TABLES = ("play_payments", "ledger", "memory", "cursors", "away")
 EVENTS_ON_A_SOCKET = 2000
 
 
+@contextmanager
+def folders_in_memory(path: Path) -> Iterator[None]:
+    """For a home with no agents yet. A disk takes minutes to make and delete so many folders. The database stays."""
+    with TemporaryDirectory(prefix="dormouse-bench-", dir="/dev/shm") as folder:
+        agents = Home.open(path).agents
+        agents.rmdir()
+        agents.symlink_to(folder)
+        yield
+
+
 def add_copies(path: Path, original: Keys, count: int, relay_url: str) -> list[Keys]:
     home = Home(path)
     everyone: list[Keys] = []
-    while len(everyone) < count:
-        some = [Keys.generate() for _ in range(min(EVENTS_ON_A_SOCKET, count - len(everyone)))]
-        with transaction(home.database) as db:
-            copier = _Copier(db, home, original)
-            heads = [copier.copy(keys) for keys in some]
-        _publish(relay_url, heads)
-        everyone += some
+    with ThreadPoolExecutor(1) as publisher:  # the relay takes as long to store a batch as the next takes to make
+        sendings = []
+        while len(everyone) < count:
+            some = [Keys.generate() for _ in range(min(EVENTS_ON_A_SOCKET, count - len(everyone)))]
+            with transaction(home.database) as db:
+                copier = _Copier(db, home, original)
+                heads = [copier.copy(keys) for keys in some]
+            sendings.append(publisher.submit(_publish, relay_url, heads))
+            everyone += some
+    for sending in sendings:
+        sending.result()
     return everyone
 
 

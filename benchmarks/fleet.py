@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import released
-from benchmarks.copies import add_copies
+from benchmarks.copies import add_copies, folders_in_memory
 from benchmarks.fleet_traffic import busy_reply_seconds, first_reply_seconds, zap_seconds
 from benchmarks.homes import add_history, make_home, mark_wallets_read
 from benchmarks.rig import DORMOUSE, Subject, descriptors, parser_for, positive, print_table, strict_stage
@@ -26,10 +26,12 @@ from dormouse.nostr.keys import Keys
 from tests.support.real.lnbits import Lnbits, Wallet
 
 COPIED_FROM = 20_000  # agents, past which most are copies
-ORIGINALS = 100
+SPARE_ORIGINALS = 100  # beside those that are kept busy
 CHORES_EACH = 2  # after a start, every agent that stays loaded takes a turn to save and one to prune
 AUDITS_EACH = 2  # a state with a history is read back in turn too, and again if the relay hung up
 LATE_SECONDS = 900
+QUIET_SECONDS = 5
+QUIET_SHARE = 0.04  # of a core; a daemon that waits for a slow relay takes little more
 AGENTS_PINGED = 5
 PINGS_EACH = 6
 FIRST_REPLIES = 11
@@ -81,6 +83,15 @@ def seconds_until(condition: Callable[[], object], every: float = 0.2) -> float:
     return time.perf_counter() - began
 
 
+def seconds_until_quiet(subject: Subject) -> float:
+    def is_quiet() -> bool:
+        before = subject.cpu_seconds()
+        time.sleep(QUIET_SECONDS)
+        return subject.cpu_seconds() - before < QUIET_SECONDS * QUIET_SHARE
+
+    return seconds_until(is_quiet, 0) - QUIET_SECONDS
+
+
 def settling_seconds(count: int, window_seconds: float, *, has_history: bool) -> float:
     """For agents that stay loaded: how long after a start the work is done that it leaves behind.
 
@@ -94,9 +105,7 @@ def settling_seconds(count: int, window_seconds: float, *, has_history: bool) ->
 
 def idle_share(at: Scene, subject: Subject, count: int) -> float:
     seconds = min(at.options.idle_seconds, max(10, count // 10))
-    if at.puts_away(count):
-        time.sleep(5 + count / 4000)  # for their reports to be written
-    else:
+    if not at.puts_away(count):
         time.sleep(settling_seconds(count, seconds, has_history=bool(at.options.history)))
     cpu_before = subject.cpu_seconds()
     time.sleep(seconds)
@@ -138,8 +147,8 @@ def payment_seconds(at: Scene, agent: Keys) -> float:
     return time.perf_counter() - began
 
 
-def replies(at: Scene, subject: Subject, funded: list[Keys], dormant: list[Keys]) -> dict[str, str]:
-    count, results = len(funded) + len(dormant), {}
+def replies(at: Scene, subject: Subject, count: int, funded: list[Keys], dormant: list[Keys]) -> dict[str, str]:
+    results = {}
     some = random.sample(funded, min(len(funded), FIRST_REPLIES))
     if at.puts_away(count):
         results["First reply, put away"] = median_ms([first_reply_seconds(at.url, keys.pubkey) for keys in some])
@@ -159,8 +168,8 @@ def replies(at: Scene, subject: Subject, funded: list[Keys], dormant: list[Keys]
 
 
 def measure(count: int, options: argparse.Namespace, *, is_release: bool = False) -> dict[str, str]:
-    with scene(options, is_release=is_release) as at:
-        made = ORIGINALS if count > COPIED_FROM else count
+    made = int(count * BUSY_SHARE) + SPARE_ORIGINALS if count > COPIED_FROM else count
+    with scene(options, is_release=is_release) as at, folders_in_memory(at.home) if made < count else nullcontext():
         dormant = min(DORMANT, made - 1)
         if is_release:
             everyone = released.make_home(at.home, made, at.agents_url, at.lnbits)
@@ -171,16 +180,19 @@ def measure(count: int, options: argparse.Namespace, *, is_release: bool = False
                 mark_wallets_read(at.home)
         results = first_start(at, made)
         if made < count:
-            everyone += add_copies(at.home, everyone[-1], count - made, at.url)
+            add_copies(at.home, everyone[-1], count - made, at.url)
             results = {}
         with at.daemon(count) as subject:
             results["Restart: all listening"] = f"{subject.start_seconds:.1f} s"
             results["Restart: CPU"] = f"{subject.cpu_seconds():.1f} s"
+            if at.puts_away(count):  # it goes on to compare their snapshots with the relay's, and to write reports
+                results["Restart: all checked"] = f"{subject.start_seconds + seconds_until_quiet(subject):.0f} s"
+                results["Restart: CPU until then"] = f"{subject.cpu_seconds():.1f} s"
             if not options.no_idle:
                 results["Idle: CPU"] = f"{idle_share(at, subject, count):.2%}"
             results["Idle: memory"] = f"{subject.resident_mib():.0f} MiB"
             results["Idle: file descriptors"] = f"{descriptors(subject.pid)}"
-            results |= replies(at, subject, everyone[dormant:], everyone[:dormant])
+            results |= replies(at, subject, count, everyone[dormant:], everyone[:dormant])
         return results | {"Stop": f"{subject.stop_seconds:.1f} s"}
 
 

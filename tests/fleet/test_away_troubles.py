@@ -6,6 +6,7 @@ import pytest
 from dormouse.base.clock import DAY, HOUR, MINUTE
 from dormouse.host.away import fleet as away_fleet
 from dormouse.host.room import Room
+from dormouse.relays.paging import Pager
 from dormouse.store import agents
 from dormouse.work.mind import goals
 from tests.fleet.aids import Fleet
@@ -160,3 +161,19 @@ async def test_a_heartbeat_with_no_goal_does_not_keep_it_for_its_wallets_turn(wo
     assert {idle, working} & set(loaded(world)) == {working}
     await anyio.sleep(2 * MINUTE)
     assert world.machine.registry.get(working).tick_count == 1
+
+
+@in_world
+async def test_catching_up_reads_each_head_once(world, monkeypatch):
+    _, names = await away(world, 6)
+    sent, feed = [], Pager.feed
+
+    def counting(self, page):
+        if "#d" in self.query:
+            sent.extend(page.events)
+        return feed(self, page)
+
+    monkeypatch.setattr(Pager, "feed", counting)
+    world.relay.hang_up()
+    await anyio.sleep(MINUTE)
+    assert (len(sent), loaded(world)) == (len(names), [])

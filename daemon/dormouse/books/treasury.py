@@ -45,7 +45,7 @@ def polls_of(wallet: WalletSection, scheduler: Scheduler) -> Pacer:
 
 
 class Treasury:
-    _takes_unbooked = True
+    _takes_unbooked = _is_durable = True
 
     def __init__(
         self,
@@ -58,6 +58,7 @@ class Treasury:
         """`on_booked` acts on what has come in, within the transaction that books each reading."""
         self._identity = identity
         self._store = store
+        self._write = store.write if self._is_durable else store.write_unsynced
         self._wallet = wallet
         self._on_booked = on_booked
         self._polls = polls_of(identity.settings.wallet, tasks.scheduler)
@@ -179,7 +180,7 @@ class Treasury:
                     await self._ask_after_invoices(before)
                 handed, self._unbooked = self._unbooked if self._takes_unbooked else None, None
                 reading = handed or await self._listings.read(wallet_id, before, is_capped=info.caps_balance)
-                if (reading.steady or not attempts_left) and (booked := await store.write(self._book, reading)):
+                if (reading.steady or not attempts_left) and (booked := await self._write(self._book, reading)):
                     agent, new = booked
                     self._listings.note_booked(reading)
                     self._served = self._served if handed else asked
@@ -196,7 +197,7 @@ class Treasury:
         if self.info is None or (self.info.limitations and anyio.current_time() > self._info_at + LIMITATIONS_SECONDS):
             info = await self._wallet.info()
             identity = None if self._identity.settings.play_money else info.id
-            if twins := await self._store.write(agents.set_wallet_identity, identity):
+            if twins := await self._write(agents.set_wallet_identity, identity):
                 self._identity.log.warning("%s", wording.shared_wallet(twins))
             self.info, self._info_at = info, anyio.current_time()
         return self.info

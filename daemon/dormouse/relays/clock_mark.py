@@ -15,9 +15,16 @@ class ClockMark:
         self._clock = clock
         self.made_at = anyio.current_time()
         self._offset = clock() - self.made_at
+        self._proof: tuple[float, int | None] | None = None
 
     def has_jumped(self) -> bool:
         return abs(self._clock() - anyio.current_time() - self._offset) > CLOCK_JUMP_SECONDS
 
     def date_of(self, loop_time: float) -> int:
         return int(min(loop_time + self._offset, self._clock()))
+
+    def proved_date(self, loop_time: float) -> int | None:
+        """None if the clock has jumped. Hundreds of seats share a mark, and ask about each proof one after another."""
+        if self._proof is None or self._proof[0] != loop_time:
+            self._proof = loop_time, None if self.has_jumped() else self.date_of(max(loop_time, self.made_at))
+        return self._proof[1]

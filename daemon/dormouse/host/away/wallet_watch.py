@@ -40,6 +40,7 @@ class _WatchingTreasury(Treasury):
     """It books a reading only if that changes nothing. Any other is undone, and left for the agent to book."""
 
     _takes_unbooked = False
+    _is_durable = False  # a power cut could undo only the time of a reading
 
     def __init__(self, identity: Identity, store: AgentStore, wallet: Wallet, tasks: Tasks, owner: Owner) -> None:
         super().__init__(identity, store, wallet, tasks, lambda *_: None)

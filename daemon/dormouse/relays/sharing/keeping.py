@@ -121,8 +121,8 @@ class KeptSeat:
         self.owner.note_event(is_stored=is_stored)
 
     def prove(self, loop_time: float) -> None:
-        if self.mark and self.stand_in.stream and not self.events and self.is_whole:
-            self.read_until = self.mark.date_of(max(loop_time, self.mark.made_at))
+        if self.mark and self.stand_in.stream and not (self.events or self.is_spent):
+            self.read_until = self.mark.proved_date(loop_time) or self.read_until
 
     def end(self, error: RelayError) -> None:
         if self.stand_in.is_closed:

@@ -96,6 +96,9 @@ class SharedReads:
                 pager = Pager(shape.for_keys(found) | since)
             if not found or chars.total() > MAX_CHARS:
                 return
+            # An answer holds the newest, so more pages would only bring these again. With no date, old ones are wanted.
+            if since and shape.is_one_each and all(found.values()):
+                pager.query = None
         if pager.query is None:
             for request in batch:
                 if (events := found.get(request.pubkey)) is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
+from dormouse.nostr.kinds import is_addressable
 
 _EPHEMERAL = range(20_000, 30_000)
 
@@ -21,6 +22,13 @@ class Shape:
     def is_ephemeral(self) -> bool:
         """Relays store none of its events."""
         return all(kind in _EPHEMERAL for kind in dict(self.rest).get("kinds", (0,)))
+
+    @property
+    def is_one_each(self) -> bool:
+        """It names one address of each key, at which a new event replaces the last."""
+        rest = dict(self.rest)
+        kinds, names = rest.get("kinds", ()), rest.get("#d", ())
+        return self.field == "authors" and len(kinds) == len(names) == 1 and is_addressable(kinds[0])
 
     def for_keys(self, pubkeys: Iterable[str]) -> Filter:
         return {**{name: list(values) for name, values in self.rest}, self.field: sorted(pubkeys)}
