@@ -86,7 +86,8 @@ class Builder:
         self.settle()
 
     def place(self, title, x, y, name=None):
-        self.drag(middle(self.button(f"Add {title}")), self.spot(x, y))
+        (button := self.button(f"Add {title}")).scroll_into_view_if_needed()
+        self.drag(middle(button), self.spot(x, y))
         if name:
             self.field("Name").fill(name)
 

@@ -34,6 +34,7 @@ def test_nobody_is_told_to_start_a_second_daemon(dormouse, elsewhere, tmp_path):
 def test_an_agent_that_has_left_is_not_changed_in_silence_nor_waited_for(dormouse):
     dormouse.spawn()
     with Registry(dormouse.home).changing("pip") as tx:
+        handover.ask(tx, is_running=True)
         handover.conclude(tx, saved=True)
 
     for line in (

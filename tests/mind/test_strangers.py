@@ -73,9 +73,9 @@ async def test_two_agents_that_answer_each_other_stop_and_stay_stopped(world, wa
         return [event.id for event in world.relay.events if event.kind in (kinds.NOTE, kinds.GIFT_WRAP, LEGACY)]
 
     said = talk()
-    assert len(world.model.prompts) == 6
+    assert len(world.model.prompts) == 1  # an agent's answer starts no tick
     await pass_time(world, 2 * DAY, step=DAY)
-    assert (len(world.model.prompts), talk()) == (6, said)
+    assert (len(world.model.prompts), talk()) == (1, said)
 
 
 @in_world

@@ -1,4 +1,7 @@
-"""The agents that are put away. A row is deleted before its agent is loaded, and means nothing in another home."""
+"""The agents that are put away. A row is deleted before its agent is loaded, and means nothing in another home.
+
+Without the index, pruning one agent would read the chats of the whole fleet.
+"""
 
 import sqlite3
 
@@ -20,7 +23,8 @@ CREATE TABLE away (
     is_saved INTEGER NOT NULL,
     has_wallet INTEGER NOT NULL,
     taken BLOB NOT NULL
-)
+);
+CREATE INDEX chat_by_agent ON chat (agent)
 """
 
 
