@@ -37,7 +37,7 @@ WANTED_SECONDS = 300
 MAX_SHARED_SOCKETS = 256
 # Enough for all that one core can sign.
 MAX_RELIEF_SOCKETS = 32
-# At a round trip of 100 ms this saves a thousand agents in six seconds.
+# At a round trip of 100 ms this saves a thousand agents in eight seconds.
 SLOW_LANE_PLACES = 12  # a first reply may wait behind them three times: to catch up, to look up and to send
 
 
