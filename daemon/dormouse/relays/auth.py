@@ -5,6 +5,7 @@ from collections.abc import Callable
 import anyio
 
 from dormouse.base.clock import MINUTE
+from dormouse.base.waiting import loop_time
 from dormouse.nostr.events import Event
 from dormouse.relays.connection import Connection
 from dormouse.relays.frames import (
@@ -88,11 +89,11 @@ class AuthRefusals:
         self._refusals: dict[str, tuple[str, float]] = {}
 
     def add(self, pubkey: str, words: str) -> None:
-        self._refusals[pubkey] = (words, anyio.current_time() + REFUSAL_SECONDS)
+        self._refusals[pubkey] = (words, loop_time() + REFUSAL_SECONDS)
 
     def words_for(self, pubkey: str) -> str | None:
         words, until = self._refusals.get(pubkey, (None, 0.0))
-        if words is not None and anyio.current_time() < until:
+        if words is not None and loop_time() < until:
             return words
         self._refusals.pop(pubkey, None)
         return None

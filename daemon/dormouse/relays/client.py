@@ -11,6 +11,7 @@ from anyio.lowlevel import checkpoint
 from dormouse.base.clock import Clock
 from dormouse.base.errors import RelayError, UsageError
 from dormouse.base.scheduler import Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
 from dormouse.nostr.keys import Keys
@@ -118,7 +119,7 @@ class RelayClient:
                     failures.append(str(error))
                     return
                 if len(answers) == 1:
-                    now = anyio.current_time()
+                    now = loop_time()
                     for other, wait in waits.items():
                         # One that was dialled just now, as all are at start-up, gets the same chance.
                         wait.deadline = (now if other.is_connected else other.dialled_at) + LOOKUP_GRACE_SECONDS

@@ -1,8 +1,7 @@
 """Notices when the wall clock does not stay put."""
 
-import anyio
-
 from dormouse.base.clock import Clock
+from dormouse.base.waiting import loop_time
 
 # Routine corrections are far smaller, and a follower's overlap is far larger.
 CLOCK_JUMP_SECONDS = 30
@@ -13,12 +12,12 @@ class ClockMark:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.made_at = anyio.current_time()
+        self.made_at = loop_time()
         self._offset = clock() - self.made_at
         self._proof: tuple[float, int | None] | None = None
 
     def has_jumped(self) -> bool:
-        return abs(self._clock() - anyio.current_time() - self._offset) > CLOCK_JUMP_SECONDS
+        return abs(self._clock() - loop_time() - self._offset) > CLOCK_JUMP_SECONDS
 
     def date_of(self, loop_time: float) -> int:
         return int(min(loop_time + self._offset, self._clock()))

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from dormouse.base.errors import RelayError
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.nostr.filters import Filter
 from dormouse.relays import frames
 from dormouse.relays.frames import DisconnectedError, NoAnswerError, RefusedError
@@ -60,7 +60,7 @@ class RelayRecord:
 class Connection:
     def __init__(self, socket: Socket, record: RelayRecord, on_change: Callable[["Connection"], None]) -> None:
         """`on_change` is called when the relay first speaks, and when the connection ends."""
-        self.opened_at = self.used_at = anyio.current_time()
+        self.opened_at = self.used_at = loop_time()
         """`used_at` is set by whoever hands the connection out, so probes do not count as use."""
         self.heard_at: float | None = None
         self.error: DisconnectedError | None = None
@@ -85,11 +85,11 @@ class Connection:
 
     @property
     def idle_seconds(self) -> float:
-        return 0 if self._subscriptions or self._receipts else anyio.current_time() - self.used_at
+        return 0 if self._subscriptions or self._receipts else loop_time() - self.used_at
 
     @property
     def is_overworked(self) -> bool:
-        return self._frames_owed > FRAMES_AT_ONCE and self._frames_owed_at(anyio.current_time()) > FRAMES_AT_ONCE
+        return self._frames_owed > FRAMES_AT_ONCE and self._frames_owed_at(loop_time()) > FRAMES_AT_ONCE
 
     def _frames_owed_at(self, now: float) -> int:
         """A relay that lags sees less of a silence, so it counts only from the relay's answer."""
@@ -133,7 +133,7 @@ class Connection:
         """Sends an EVENT or AUTH and returns the words of its OK. Raises RelayError for any other outcome."""
         if self.error:
             raise DisconnectedError(self.error)
-        sent_at = anyio.current_time()
+        sent_at = loop_time()
         receipt = self._receipts.expect(event_id)
         try:
             if receipt.waiters == 1:
@@ -204,7 +204,7 @@ class Connection:
                 await self._queued.until(lambda: self._outgoing)
                 with anyio.fail_after(ANSWER_SECONDS) as patience:
                     while self._outgoing:
-                        deadline = anyio.current_time() + ANSWER_SECONDS
+                        deadline = loop_time() + ANSWER_SECONDS
                         if deadline > patience.deadline + 1:  # each move costs a timer
                             patience.deadline = deadline
                         await self._socket.send(self._outgoing.popleft())
@@ -220,7 +220,7 @@ class Connection:
             if self.idle_seconds >= IDLE_SECONDS and not is_needed():
                 self.retire()
                 return
-            asked_at = anyio.current_time()
+            asked_at = loop_time()
             live = self._subscriptions.live
             if await self._probe() and asked_at >= proof_due:
                 proof_due = asked_at + PROOF_SECONDS
@@ -254,7 +254,7 @@ class Connection:
                 self._record.bad_frames += 1
                 continue
             self._frames_heard += 1
-            self.heard_at = anyio.current_time()
+            self.heard_at = loop_time()
             if self._frames_heard == 1:
                 self._on_change(self)
             self._dispatch(frame, len(text))
@@ -276,4 +276,4 @@ class Connection:
         if frames.is_about_identity(words):
             self._receipts.settle(frames.Ok("", accepted=False, words=words))
         self._record.words = self._notice = words
-        self._notice_at = anyio.current_time()
+        self._notice_at = loop_time()

@@ -10,7 +10,7 @@ import anyio
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.precedence import goes_first
-from dormouse.base.waiting import Lock
+from dormouse.base.waiting import Lock, loop_time
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.profiles import UNKNOWN, Profile, read_profile
@@ -60,12 +60,12 @@ class Directory:
 
     def doubt(self, pubkey: str) -> None:
         """Their relays failed us, so they may have moved."""
-        if (address := self._known.get(pubkey)) and anyio.current_time() - address.found_at > MINUTE:
+        if (address := self._known.get(pubkey)) and loop_time() - address.found_at > MINUTE:
             del self._known[pubkey]
 
     def _fresh(self, pubkey: str) -> Address | None:
         address = self._known.get(pubkey)
-        return address if address and address.is_fresh(anyio.current_time()) else None
+        return address if address and address.is_fresh(loop_time()) else None
 
     async def _look_up(self, pubkey: str) -> Address:
         """One lookup runs at a time in each lane, and serves those who began to wait during the one before."""
@@ -102,7 +102,7 @@ class Directory:
             reads=tuple(read_relays(general, MAX_RELAYS_TRIED)) if general else (),
             unasked=self._lookups.unasked_relays(general),
             profile=read_profile(newest(event for event in events if event.kind == kinds.PROFILE)),
-            found_at=anyio.current_time(),
+            found_at=loop_time(),
         )
 
     def _remember(self, pubkey: str, address: Address) -> None:

@@ -15,12 +15,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-import anyio
-
 from dormouse.base.clock import Clock
 from dormouse.base.errors import RelayError
 from dormouse.base.retry import STABLE_SECONDS, retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event
 from dormouse.nostr.filters import Filter
@@ -168,7 +167,7 @@ class Following:
     def _resume(self, kept: "KeptSeat") -> bool:
         if not (kept.is_whole and kept.group and kept.mark):
             return False
-        self._hears_from, self._live = kept.hears_from, (kept.mark, anyio.current_time())
+        self._hears_from, self._live = kept.hears_from, (kept.mark, loop_time())
         subscription = self._sit_in(kept.group)
         self._note_service()
         cast(KeptFollower, self._follower).resumed(kept.terms)
@@ -232,7 +231,7 @@ class Following:
         self._subscription, self.trouble = subscription, None
         self._note_service()
         await self._catch_up(subscription, wanted, mark)
-        self._live = mark, anyio.current_time()
+        self._live = mark, loop_time()
         subscription.on_news = self._news.wake
         if subscription.has_news:
             self._news.wake()
@@ -282,7 +281,7 @@ class Following:
             self._try_later(broken.cause)
             return
         if error:
-            if anyio.current_time() - live_at >= STABLE_SECONDS:
+            if loop_time() - live_at >= STABLE_SECONDS:
                 self._failures = 0
             self._try_later(error)
 

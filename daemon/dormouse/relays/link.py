@@ -9,6 +9,7 @@ import anyio
 from dormouse.base.clock import Clock
 from dormouse.base.errors import RelayError
 from dormouse.base.precedence import goes_first
+from dormouse.base.waiting import loop_time
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, sign_event
 from dormouse.nostr.filters import Filter
@@ -64,7 +65,7 @@ class Link:
             slowdown.book()
             if wait:
                 await anyio.sleep(wait)
-        sent_at, event_json = anyio.current_time(), event.to_json()
+        sent_at, event_json = loop_time(), event.to_json()
         try:
             words = await self._request(lambda to, _: to.submit("EVENT", event.id, event_json), Traffic.PUBLISH)
         except RelayError as error:
@@ -109,7 +110,7 @@ class Link:
         words = ""
         for _ in range(MAX_SENDS):
             connection, login = await relay.connect(pubkey, use, private=private)
-            rounds_seen, sent_at = login.rounds, anyio.current_time()
+            rounds_seen, sent_at = login.rounds, loop_time()
             try:
                 return await send(connection, login)
             except RefusedError as error:
@@ -118,7 +119,7 @@ class Link:
                     continue
                 if self._keys is None or not login.is_called_for(connection, words):
                     raise
-            login.round_trip_seconds = anyio.current_time() - sent_at
+            login.round_trip_seconds = loop_time() - sent_at
             if rounds_seen and login.is_confirmed and prefix_of(words) == "restricted":
                 # The relay knows us and denies this one request. Others may still need AUTH.
                 raise AuthRefusedError(words)

@@ -17,6 +17,7 @@ from dormouse.base.errors import RelayError
 from dormouse.base.network import ForbiddenAddressError, NetworkPolicy
 from dormouse.base.precedence import goes_first
 from dormouse.base.retry import STABLE_SECONDS, retry_seconds
+from dormouse.base.waiting import loop_time
 from dormouse.relays.auth import AuthRefusals, Login
 from dormouse.relays.connection import Connection, RelayRecord
 from dormouse.relays.frames import NO_ROOM, DisconnectedError, NoAnswerError, printable
@@ -53,7 +54,7 @@ class Relay:
         self.stranger_sockets: StrangerSockets | None = None
         """Set while no client counts this relay as its own."""
         self.is_forbidden = False
-        self.dialled_at = anyio.current_time()
+        self.dialled_at = loop_time()
         self._open_socket = partial(dialer.dial, url, policy, guarded=guarded)
         self._dial_seconds = PROXY_DIAL_SECONDS if policy.proxy_for(url) else DIAL_SECONDS
         self._tasks = tasks
@@ -68,7 +69,7 @@ class Relay:
         self._resting = False
         self._closed = False
         self._holders = 0
-        self._wanted_at = anyio.current_time()
+        self._wanted_at = loop_time()
         self._first_until = 0.0  # its dials go first while someone who does may be waiting
 
     @property
@@ -101,7 +102,7 @@ class Relay:
 
     async def connect(self, pubkey: str, use: Traffic, *, private: bool) -> tuple[Connection, Login]:
         """A socket that `pubkey` may use and that has room, or RelayError. Use it before any other wait."""
-        self._wanted_at = anyio.current_time()
+        self._wanted_at = loop_time()
         if goes_first.get():
             self._first_until = self._wanted_at + 2 * self._dial_seconds
         connection = self._choose(pubkey, use, private=private)
@@ -120,7 +121,7 @@ class Relay:
                     self._queues.pop(key, None)
         login = self._logins[connection]
         login.note_user(pubkey)
-        connection.used_at = anyio.current_time()
+        connection.used_at = loop_time()
         return connection, login
 
     def _choose(self, pubkey: str, use: Traffic, *, private: bool) -> Connection | Room:
@@ -230,10 +231,10 @@ class Relay:
             await connection.run(lambda: self._holders > 0 and len(self._logins) == 1, self.stretch)
 
     async def _take_place(self, stack: ExitStack) -> bool:
-        self.dialled_at = anyio.current_time()
+        self.dialled_at = loop_time()
         with anyio.move_on_after(self._dial_seconds):
             if places := self.stranger_sockets:
-                stack.callback(await places.acquire(lambda: anyio.current_time() < self._first_until))
+                stack.callback(await places.acquire(lambda: loop_time() < self._first_until))
             return True
         return False
 
@@ -294,7 +295,7 @@ class Relay:
         self._failures += 1
         await anyio.sleep(retry_seconds(self._failures))
         self._resting = False
-        is_wanted = self._holders or anyio.current_time() - self._wanted_at < WANTED_SECONDS
+        is_wanted = self._holders or loop_time() - self._wanted_at < WANTED_SECONDS
         if is_wanted and not self._logins:
             self.record.subscription_limit.refused_at = None  # it may return changed
             self._start_dial(None)

@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from dormouse.base.clock import HOUR, MINUTE
+from dormouse.base.waiting import loop_time
 from dormouse.relays.relay_types import DEFAULT_MAX_EVENT_BYTES, RelayLimits
 
 # A reply waits for this, once. The fetch goes on behind it.
@@ -48,7 +49,7 @@ class LimitsCache:
         self._settled = anyio.Event()
 
     async def get(self) -> RelayLimits:
-        if anyio.current_time() >= self._fresh_until:
+        if loop_time() >= self._fresh_until:
             self._fresh_until = math.inf
             self._tasks.start_soon(self._refresh)
         if not self._settled.is_set():
@@ -63,5 +64,5 @@ class LimitsCache:
             document = await self._fetch()
         if document:
             self.known = limits_from(document)
-        self._fresh_until = anyio.current_time() + (KEEP_SECONDS if document else KEEP_NOTHING_SECONDS)
+        self._fresh_until = loop_time() + (KEEP_SECONDS if document else KEEP_NOTHING_SECONDS)
         self._settled.set()

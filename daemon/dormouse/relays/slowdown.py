@@ -2,9 +2,8 @@
 
 import math
 
-import anyio
-
 from dormouse.base.pacing import Pacer
+from dormouse.base.waiting import loop_time
 
 FIRST_GAP_SECONDS = 1.0
 # The strictest common limit is about 40 events an hour.
@@ -26,10 +25,10 @@ class Slowdown(Pacer):
         self._refused_at = -math.inf
 
     def wait_seconds(self) -> float:
-        return max(self._next_at - anyio.current_time(), 0.0)
+        return max(self._next_at - loop_time(), 0.0)
 
     def book(self, turns: int = 1) -> float:
-        if anyio.current_time() > self._next_at + QUIET_GAPS * self.gap_seconds:
+        if loop_time() > self._next_at + QUIET_GAPS * self.gap_seconds:
             self.gap_seconds = 0.0
         return super().book(turns)
 
@@ -46,5 +45,5 @@ class Slowdown(Pacer):
         if is_ban or sent_at > self._refused_at:
             least = LONGEST_GAP_SECONDS if is_ban else FIRST_GAP_SECONDS
             self.gap_seconds = min(max(2 * self.gap_seconds, least), LONGEST_GAP_SECONDS)
-            self._refused_at = anyio.current_time()
+            self._refused_at = loop_time()
             self._next_at = max(self._next_at, self._refused_at + self.gap_seconds)

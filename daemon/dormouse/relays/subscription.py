@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
-import anyio
-
 from dormouse.base.errors import RelayError
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.nostr.events import Event, InvalidEventError, parse_event
 from dormouse.nostr.filters import Filter, matches
 from dormouse.relays.paging import CROWDED_SECOND_EVENTS, Page
@@ -43,7 +41,7 @@ class Subscription:
         self.use = use
         self.rank = rank
         """How many others were open on the socket when it was sent."""
-        self.sent_at = anyio.current_time()
+        self.sent_at = loop_time()
         self.frames = self.chars = 0
         self.is_live = False
         """EOSE has come."""

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError
+from dormouse.base.waiting import loop_time
 from dormouse.relays import frames
 from dormouse.relays.sharing.shapes import Shape
 
@@ -85,7 +86,7 @@ class KeyLimits:
 
     def of(self, shape: Shape) -> int:
         limit, until = self._lowered.get(shape, (MAX_KEYS, 0))
-        return limit if anyio.current_time() < until else MAX_KEYS
+        return limit if loop_time() < until else MAX_KEYS
 
     def learn(self, shape: Shape, keys: int, error: RelayError) -> None:
         """Lowers the limit after a refusal of so many keys. Raises the error again if it was no such refusal."""
@@ -94,4 +95,4 @@ class KeyLimits:
         if not (isinstance(error, frames.RefusedError) or drew_notice) or frames.is_about_rate(words):
             raise error
         limit = 1 if frames.is_about_identity(words) else max(1, keys // 2)
-        self._lowered[shape] = limit, anyio.current_time() + REFUSAL_SECONDS
+        self._lowered[shape] = limit, loop_time() + REFUSAL_SECONDS
