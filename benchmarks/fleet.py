@@ -23,6 +23,7 @@ from dormouse.host.home import Home
 from dormouse.host.room import Room
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
+from dormouse.wallets.lnbits import PING_SECONDS
 from tests.support.real.lnbits import Lnbits, Wallet
 
 COPIED_FROM = 20_000  # agents, past which most are copies
@@ -104,7 +105,8 @@ def settling_seconds(count: int, window_seconds: float, *, has_history: bool) ->
 
 
 def idle_share(at: Scene, subject: Subject, count: int) -> float:
-    seconds = min(at.options.idle_seconds, max(10, count // 10))
+    # Each wallet's socket is pinged once in that time, and a shorter one would leave the pings out.
+    seconds = PING_SECONDS if at.lnbits else min(at.options.idle_seconds, max(10, count // 10))
     if not at.puts_away(count):
         time.sleep(settling_seconds(count, seconds, has_history=bool(at.options.history)))
     cpu_before = subject.cpu_seconds()
