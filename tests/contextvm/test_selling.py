@@ -7,6 +7,7 @@ import pytest
 
 from dormouse.books import credit
 from dormouse.channels.contextvm import server
+from dormouse.host.retiring import retire
 from dormouse.host.room import Room
 from dormouse.nostr import kinds
 from dormouse.nostr.keys import Keys
@@ -68,6 +69,15 @@ async def test_the_announcement_follows_the_skills_and_is_withdrawn(world):
     await anyio.sleep(15)
     assert announced(world) == {}
     assert world.published(kinds.MCP_SERVER)[0].content == "{}"
+
+
+@in_world
+async def test_a_retired_seller_announces_no_tools(world):
+    await open_shop(world)
+    assert announced(world)
+    assert await retire(agent_of(world)) == []
+    assert announced(world) == {}
+    assert [(event.tags, event.content) for event in world.published(kinds.MCP_SERVER)] == [((), "{}")]
 
 
 @in_world

@@ -1,4 +1,4 @@
-"""Ends an agent's life on relays: nothing invites a message or a zap any more, and its snapshot is emptied.
+"""Ends an agent's life on relays: nothing invites a message, a zap or a purchase, and its snapshot is emptied.
 
 Each event is replaced, which every relay honours. A request to delete it (NIP-09) is one that a relay may ignore.
 """
@@ -15,6 +15,7 @@ from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, sign_event
 from dormouse.nostr.keys import Keys
 from dormouse.relays.relay_types import Verdict
+from dormouse.state import announcements
 from dormouse.state import format as state_format
 from dormouse.state.fetching import own_events
 from dormouse.store import agents
@@ -22,13 +23,14 @@ from dormouse.store import agents
 ABOUT = "Retired. This agent no longer answers or takes zaps."
 PATIENCE_SECONDS = 120  # for one relay, first to read and then to write
 
-_KINDS = [kinds.PROFILE, kinds.DM_RELAYS, kinds.AGENT_PROFILE, kinds.AGENT_SCHEDULE, kinds.NUTZAP_TERMS]
+_KINDS = [kind for kind in announcements.KINDS if kind != kinds.RELAY_LIST]  # by which its posts are still found
 _KEPT_FIELDS = ("name", "display_name", "picture", "bot")
 
 
 def replacement(keys: Keys, event: Event, now: int) -> Event | None:
     """None if it is retired already."""
-    tags, content = [tag for tag in event.tags if tag[:1] == ("d",)], ""
+    tags = [tag for tag in event.tags if tag[:1] == ("d",)]
+    content = announcements.NOTHING_FOR_SALE.get(event.kind, "")
     if event.kind in (kinds.PROFILE, kinds.AGENT_PROFILE):
         fields = json_object(event.content) or {}
         content = json.dumps({key: fields[key] for key in _KEPT_FIELDS if key in fields} | {"about": ABOUT})

@@ -25,6 +25,7 @@ KINDS = (
 MAX_INBOX_RELAYS = 3  # NIP-17
 PROFILE_VERSION = "1"
 PLAY_MONEY_NOTE = "Runs on play money."
+NOTHING_FOR_SALE: Mapping[int, str] = {kinds.MCP_SERVER: "{}", kinds.MCP_TOOLS: '{"tools":[]}'}
 
 _SHARED_FIELDS = ("display_name", "picture", "banner", "website", "nip05")  # a setting or another client may give them
 _SERVED_TAG = "served"
@@ -108,8 +109,8 @@ def withdrawn_terms(published: Event | None) -> list[Draft]:
 
 def withdrawn_tools(published: Mapping[int, Event]) -> list[Draft]:
     """The same for an agent that no longer sells over Nostr."""
-    empty = {kinds.MCP_SERVER: "{}", kinds.MCP_TOOLS: '{"tools":[]}'}
-    return [Draft(kind, (OURS,), empty[kind]) for kind in empty if kind in published and OURS in published[kind].tags]
+    ours = [kind for kind in NOTHING_FOR_SALE if kind in published and OURS in published[kind].tags]
+    return [Draft(kind, (OURS,), NOTHING_FOR_SALE[kind]) for kind in ours]
 
 
 def served_address(profile: Event | None, agent_profile: Event | None) -> str | None:
