@@ -34,7 +34,8 @@ def test_httpx_loads_its_command_line_unless_it_is_kept_from_that(before, is_loa
 async def test_a_tls_socket_gets_a_small_buffer(monkeypatch):
     def buffer_bytes():
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return len(SSLProtocol(asyncio.get_running_loop(), asyncio.Protocol(), context, None).get_buffer(-1))
+        loop = asyncio.get_running_loop()
+        return len(SSLProtocol(loop, asyncio.Protocol(), context, None, server_hostname="localhost").get_buffer(-1))
 
     monkeypatch.setattr(resource, "setrlimit", lambda *_: None)
     monkeypatch.setattr(SSLProtocol, "max_size", 256 * 1024)  # undone afterwards

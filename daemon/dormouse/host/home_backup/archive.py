@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self
 
 from dormouse.base.errors import NotFoundError, StorageError, UsageError
 from dormouse.base.files import sync_folder
@@ -109,13 +108,11 @@ def _add(archive: tarfile.TarFile, home: Home, path: str) -> None:
 
 
 class _Entry(tarfile.TarInfo):
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+    def _proc_member(self, archive: tarfile.TarFile) -> object:
         """Only files and long names. The library would read any other header into memory, whatever its size."""
-        entry = super().frombuf(buf, encoding, errors)
-        if entry.type != tarfile.REGTYPE and (entry.type != tarfile.GNUTYPE_LONGNAME or entry.size > _MAX_PATH_BYTES):
+        if self.type != tarfile.REGTYPE and (self.type != tarfile.GNUTYPE_LONGNAME or self.size > _MAX_PATH_BYTES):
             raise ValueError
-        return entry
+        return super()._proc_member(archive)  # type: ignore[misc]  # tarfile's hook for subclasses has no stub
 
 
 def unpack_home(path: Path, folder: Path, ask_password: Callable[[], str | None]) -> tuple[Home, int]:
