@@ -95,7 +95,7 @@ def test_wrong_inputs_are_refused(words):
 
 async def test_a_seller_who_takes_only_get_gets_the_inputs_in_the_query():
     seller, sent = seller_of(page(405), DEMAND, page(200, "ok"), url=f"{URL}?k=1")
-    offer = await seller.ask({"q": "a&b", "n": True})
+    offer = await seller.ask({"q": "a&b", "n": True}, "key")
     assert (await seller.collect({"q": "a&b", "n": True}, offer.claim, "ff")).text == "ok"
     assert [each.method for each in sent] == ["POST", "GET", "GET"]
     assert (sent[-1].url, sent[-1].headers["Authorization"]) == (f"{URL}?k=1&q=a%26b&n=true", "LSAT m:ff")
@@ -113,7 +113,7 @@ async def test_the_credential_and_the_inputs_stay_at_their_origin():
 async def test_no_other_seller_is_asked_for_a_price(location):
     seller, sent = seller_of(page(404), page(307, location=location), url=f"{SELLER}/skills/ann/x")
     with pytest.raises(SellerError, match="redirects"):
-        await seller.ask({"q": 1})
+        await seller.ask({"q": 1}, "key")
     assert len(sent) == 2
 
 
@@ -128,7 +128,7 @@ async def test_work_in_progress_is_asked_after_where_the_seller_says():
 async def test_a_catalogues_price_binds_the_seller():
     catalogue = page(200, {"skills": [{"name": "x", "price_sats": 3}]})
     seller, _ = seller_of(catalogue, DEMAND, url=f"{SELLER}/skills/ann/x")
-    assert (await seller.ask({})).stated_msat == 3000
+    assert (await seller.ask({}, "key")).stated_msat == 3000
 
 
 async def test_reading_a_page_behind_a_paywall_gives_its_price(http):

@@ -1,6 +1,7 @@
 """The agent buys from an MCP server on Nostr, and finds such servers."""
 
 import json
+import re
 
 import anyio
 import pytest
@@ -11,6 +12,7 @@ from dormouse.nostr.events import sign_event
 from tests.agent.aids import restart
 from tests.contextvm.aids import LIGHTNING, PLAIN, STORED, Peer
 from tests.mind.aids import do, live, paid, say
+from tests.money.aids import move_to_new_machine
 from tests.support.fakes import FakeWallet
 from tests.support.world import in_world
 
@@ -145,6 +147,43 @@ async def test_after_a_restart_it_sends_the_same_request_and_finds_a_stored_answ
         server.deliver()
     assert "17 g" in await told(world)
     assert paid(world) == [5]
+
+
+def keys_sent_to(server):
+    return [body["params"]["_meta"]["idempotencyKey"] for _, _, body in server.calls.values()]
+
+
+def work_on_credit(server):
+    """It sends no invoice, so the buyer stores nothing before the result."""
+    server.on_message = lambda envelope, event, body: server.calls.setdefault(event.id, (envelope, event, body))
+
+
+@in_world
+async def test_a_purchase_keeps_its_key_through_a_restart_and_the_next_has_another(world):
+    await begin(world)
+    work_on_credit(server := Server(world))
+    await order(world, server)
+    await world.machine.crash()
+    await restart(world)
+    await anyio.sleep(120)
+    world.owner.dm("/new")
+    await order(world, server)
+    first, again, next_one = keys_sent_to(server)
+    assert first == again != next_one
+
+
+@in_world
+async def test_a_purchase_that_is_approved_after_a_revival_keeps_its_key(world):
+    await begin(world)
+    work_on_credit(server := Server(world))
+    world.owner.dm(do("buy", target=server.target, inputs={"animal": "dormouse"}, max_sats=10))
+    await anyio.sleep(3)
+    await move_to_new_machine(world)
+    [code] = re.findall(r"/approve (\w+)", await told(world))
+    await anyio.sleep(60)
+    await say(world.owner, f"/approve {code}")
+    first, again = keys_sent_to(server)
+    assert first == again
 
 
 @in_world

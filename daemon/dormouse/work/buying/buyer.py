@@ -1,5 +1,6 @@
 """The one purchase of a service: ask the price, pay it once, and fetch the result, from wherever a crash left off."""
 
+import hmac
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -135,7 +136,9 @@ class Buyer:
     async def _buy_from(self, seller: Seller, order: Order, purchase: Purchase, fingerprint: str) -> Bought:
         schema = await seller.input_schema() if inputs.may_be_retyped(order.inputs) else None
         sent = inputs.checked(inputs.typed(order.inputs, schema))
-        offer = await seller.ask(sent)
+        # A seller may take the price from the agent's credit there, and then no claim shows that it has been asked.
+        asking = f"purchase {order.step or purchase.id} {fingerprint}".encode()
+        offer = await seller.ask(sent, hmac.digest(self._identity.keys.secret_bytes(), asking, "sha256")[:16].hex())
         if isinstance(offer, Delivery):
             return Bought(encodable(offer.text))
         invoice = checked_invoice(offer, order.max_sats)

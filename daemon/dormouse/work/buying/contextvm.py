@@ -38,7 +38,8 @@ SILENT = "The seller did not answer."
 class _Claim:
     """With the inputs, it gives the same request again."""
 
-    purchase: str
+    key: str
+    request_id: str
     date: int
     envelope: int
 
@@ -63,7 +64,6 @@ class _Server:
         self._line: Line | None = None
         self._announced: dict[int, Event | None] = {}
         self._terms: tuple[ListedTool | None, int] | None = None
-        self._purchase = secrets.token_hex(16)
         self._is_awaited = False  # the seller has the request, and answers once it sees the payment
         self._spent: set[str] = set()  # failures that have been reported
 
@@ -71,9 +71,9 @@ class _Server:
         tool, _ = await self._read_terms()
         return tool.input_schema if tool else None
 
-    async def ask(self, inputs: Inputs) -> Offer | Delivery:
+    async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
         tool, envelope = await self._read_terms()
-        claim = _Claim(self._purchase, self._now(), envelope)
+        claim = _Claim(key, secrets.token_hex(16), self._now(), envelope)
         replies = await self._send(
             self._call(claim, inputs),
             envelope,
@@ -120,8 +120,8 @@ class _Server:
 
     def _call(self, claim: _Claim, inputs: Inputs) -> Event:
         arguments = json.loads(json.dumps(dict(inputs), sort_keys=True))
-        params = {"name": self._service.tool, "arguments": arguments, "_meta": {rpc.PURCHASE_KEY: claim.purchase}}
-        return self._sign(rpc.request(claim.purchase, "tools/call", params), claim.date)
+        params = {"name": self._service.tool, "arguments": arguments, "_meta": {rpc.PURCHASE_KEY: claim.key}}
+        return self._sign(rpc.request(claim.request_id, "tools/call", params), claim.date)
 
     def _sign(self, body: rpc.Body, date: int) -> Event:
         try:

@@ -55,7 +55,8 @@ class L402Seller:
         schema = (await self._listed()).get("input_schema")
         return schema if isinstance(schema, dict) else None
 
-    async def ask(self, inputs: Inputs) -> Offer | Delivery:
+    async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
+        """L402 needs no key, since its buyer has no credit and each token is paid for."""
         listing = await self._listed()
         method, page = await self._call("POST" if inputs or listing else "GET", inputs)
         if page.status != 402:

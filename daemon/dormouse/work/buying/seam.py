@@ -59,8 +59,8 @@ class Seller(Protocol):
     async def input_schema(self) -> Mapping[str, Any] | None:
         """The JSON Schema of the inputs, or None if the seller does not say. Asked only if a text may be a number."""
 
-    async def ask(self, inputs: Inputs) -> Offer | Delivery:
-        """The first demand for payment, or the result if it is free."""
+    async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
+        """The first demand for payment, or the result if there is none. Each try at a purchase has the same `key`."""
 
     async def collect(self, inputs: Inputs, claim: str, preimage: str) -> Delivery:
         """After the payment: on the object that was asked, or after a restart on a new one. One attempt.

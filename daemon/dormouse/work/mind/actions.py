@@ -94,8 +94,8 @@ class Performer:
                 from dormouse.work.mind.buy_results import result_of
 
                 purchase = Purchase(key, Purpose.SERVICE, cause, on_reserve=on_reserve)
-                bought = await self._buyer().buy(Order(action.target, action.inputs, action.max_sats), purchase)
-                return result_of(bought, self._settings)
+                order = Order(action.target, action.inputs, action.max_sats, action.step)
+                return result_of(await self._buyer().buy(order, purchase), self._settings)
             case WriteGoal():
                 return action.performed(self._settings, self._now())
             case _:

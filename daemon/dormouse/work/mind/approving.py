@@ -1,5 +1,6 @@
 """Has an action done as the policy rules: at once, or one time when the owner has agreed."""
 
+import json
 import re
 import secrets
 from dataclasses import replace
@@ -41,7 +42,7 @@ class Approver:
         """Does it, asks the owner, or refuses, as the policy rules."""
         store, job, settings = self._store, tick.job, self._identity.settings
         if isinstance(action, Buy):
-            return await self._buy(tick, action, key)
+            return await self._buy(tick, action.model_copy(update={"step": key}), key)
         situation, tick_payments_msat = tick.situation, 0
         if isinstance(action, WriteGoal):
             situation = replace(situation, has_budget=await store.read(goal_budgets.left_msat, job.id) is not None)
@@ -137,7 +138,7 @@ class Approver:
             return _refusal("for a customer, only a trusted seller is paid, and within their daily amount")
         waiting = await self._store.read(approvals.waiting, now)
         told = "It has not happened. The owner is asked, and it will be done if they approve; do not ask again."
-        if any(approval.action == encoded for approval in waiting):
+        if any(_terms(approval.action) == _terms(encoded) for approval in waiting):
             return Result(told, outcome="needs approval")
         if len(waiting) >= (MAX_WAITING // 2 if is_watch(tick.job.sender) else MAX_WAITING):  # strangers cause those
             return _refusal("too many approvals are waiting already")
@@ -156,6 +157,11 @@ class Approver:
         send = await self._messenger.notify(reader, text) if reader else None
         self._identity.log.info("Approval %s waits for the owner", code)
         return Result(told, effect=together(lambda tx: approvals.add(tx, approval), send), outcome="needs approval")
+
+
+def _terms(encoded: str) -> object:
+    """Of an action, whichever step has asked for it."""
+    return json.loads(encoded) | {"step": ""}
 
 
 def _refusal(reason: str) -> Result:

@@ -23,6 +23,7 @@ class Buy(BaseAction):
     inputs: dict[str, JsonValue]
     max_sats: int
     goal: int = 0  # that gets the result, if it comes after an approval
+    step: str = ""  # of the job that asked
 
     @property
     def service(self) -> Service:
