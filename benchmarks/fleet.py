@@ -4,6 +4,7 @@ import argparse
 import random
 import sqlite3
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
@@ -72,7 +73,9 @@ def scene(options: argparse.Namespace, *, is_release: bool) -> Iterator[Scene]:
         strict_stage(auth=options.auth) as (folder, relay),
         Lnbits(folder / "lnbits") if options.lnbits else nullcontext() as lnbits,
     ):
-        yield Scene(folder, relay.url, relay.open_url, lnbits, options, is_release)
+        # Behind the limits, the release had a quarter of 10,000 agents listening after twelve minutes.
+        agents_url = relay.open_url if is_release and not options.auth else relay.url
+        yield Scene(folder, agents_url, relay.open_url, lnbits, options, is_release)
 
 
 def seconds_until(condition: Callable[[], object], every: float = 0.2) -> float:
@@ -215,9 +218,10 @@ def main() -> None:
         parser.error(f"above {COPIED_FROM:,} agents, --lnbits, --auth, --release and --history are not offered")
     columns = {}
     for count in options.agents:
-        columns[f"{count:,}"] = measure(count, options)
-        if options.release:
-            columns[f"{count:,} at {released.COMMIT}"] = measure(count, options, is_release=True)
+        for is_release in (False, True) if options.release else (False,):
+            name = f"{count:,} at {released.COMMIT}" if is_release else f"{count:,}"
+            columns[name] = measure(count, options, is_release=is_release)
+            print(f"{name}: {columns[name]}", file=sys.stderr, flush=True)  # a later column may take long, or fail
     print_table("Agents", columns)
 
 
