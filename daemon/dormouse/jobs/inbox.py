@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 from dormouse.base.clock import DAY
 from dormouse.books import limits, sales
-from dormouse.config.senders import NOBODY, is_stranger
+from dormouse.config.senders import NOBODY, WATCH_PREFIX, is_stranger
 from dormouse.config.settings import Settings
 from dormouse.jobs.job import MOVES, REQUESTS, Channel, Job, Line, Rank, Stage
 from dormouse.store import agents
@@ -26,7 +26,8 @@ _SELECT = (
     "stage, errors FROM inbox WHERE agent = :agent"
 )
 IN_LINE = "stage IN ('received', 'admitted', 'waiting') AND channel != 'skill run'"
-_OF_STRANGERS = "agent = :agent AND sender NOT IN ('', 'operator', :owner) AND channel != 'watch'"
+# A watch is told by its sender and not its channel, so that each new message is counted from an index alone.
+_OF_STRANGERS = f"agent = :agent AND sender NOT IN ('', 'operator', :owner) AND sender NOT GLOB '{WATCH_PREFIX}*'"
 _HAS_CREDIT = "sender IN (SELECT pubkey FROM credits WHERE agent = :agent AND msat > 0)"
 UNSTARTED = "stage IN ('received', 'parked') AND id NOT IN (SELECT job FROM sales WHERE agent = :agent)"
 """It holds no reservation, and nobody has been billed for it."""
