@@ -44,21 +44,18 @@ def folders_in_memory(path: Path) -> Iterator[None]:
         yield
 
 
-def add_copies(path: Path, original: Keys, count: int, relay_url: str) -> list[Keys]:
+def add_copies(path: Path, original: Keys, count: int, relay_url: str) -> None:
     home = Home(path)
-    everyone: list[Keys] = []
     with ThreadPoolExecutor(1) as publisher:  # the relay takes as long to store a batch as the next takes to make
         sendings = []
-        while len(everyone) < count:
-            some = [Keys.generate() for _ in range(min(EVENTS_ON_A_SOCKET, count - len(everyone)))]
+        for made in range(0, count, EVENTS_ON_A_SOCKET):
+            some = [Keys.generate() for _ in range(min(EVENTS_ON_A_SOCKET, count - made))]
             with transaction(home.database) as db:
                 copier = _Copier(db, home, original)
                 heads = [copier.copy(keys) for keys in some]
             sendings.append(publisher.submit(_publish, relay_url, heads))
-            everyone += some
     for sending in sendings:
         sending.result()
-    return everyone
 
 
 class _Copier:

@@ -88,12 +88,7 @@ def seconds_until(condition: Callable[[], object], every: float = 0.2) -> float:
 
 
 def seconds_until_quiet(subject: Subject) -> float:
-    def is_quiet() -> bool:
-        before = subject.cpu_seconds()
-        time.sleep(QUIET_SECONDS)
-        return subject.cpu_seconds() - before < QUIET_SECONDS * QUIET_SHARE
-
-    return seconds_until(is_quiet, 0) - QUIET_SECONDS
+    return seconds_until(lambda: subject.cpu_share(QUIET_SECONDS) < QUIET_SHARE, 0) - QUIET_SECONDS
 
 
 def settling_seconds(count: int, window_seconds: float, *, has_history: bool) -> float:
@@ -112,9 +107,7 @@ def idle_share(at: Scene, subject: Subject, count: int) -> float:
     seconds = PING_SECONDS if at.lnbits else min(at.options.idle_seconds, max(10, count // 10))
     if not at.puts_away(count):
         time.sleep(settling_seconds(count, seconds, has_history=bool(at.options.history)))
-    cpu_before = subject.cpu_seconds()
-    time.sleep(seconds)
-    return (subject.cpu_seconds() - cpu_before) / seconds
+    return subject.cpu_share(seconds)
 
 
 def peak_mib(subject: Subject) -> str:

@@ -118,11 +118,14 @@ class Subject:
         return statistics.median(seconds[1:])
 
     def wait_until_quiet(self) -> None:
-        while True:
-            before = self.cpu_seconds()
-            time.sleep(QUIET_SECONDS)
-            if self.cpu_seconds() - before < QUIET_SECONDS * QUIET_SHARE:
-                return
+        while self.cpu_share(QUIET_SECONDS) >= QUIET_SHARE:
+            pass
+
+    def cpu_share(self, seconds: float) -> float:
+        """Of one core, over the next so many seconds."""
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        return (self.cpu_seconds() - before) / seconds
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self.pid)
