@@ -7,9 +7,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import anyio
-
-from dormouse.base.waiting import Signal
+from dormouse.base.waiting import Signal, loop_time
 
 ROUNDING_SECONDS = 1e-6
 
@@ -28,7 +26,7 @@ class Pacer:
 
     def book(self, turns: int = 1) -> float:
         """The time of the next free turn, which is the caller's whether or not it is used."""
-        now = anyio.current_time()
+        now = loop_time()
         if not self.gap_seconds:
             return now
         turn_at = max(self._next_at, now - (self._burst - 1) * self.gap_seconds)
@@ -37,7 +35,7 @@ class Pacer:
 
     def wait_seconds(self) -> float:
         """Until a turn is free, for a caller that would rather refuse than wait."""
-        return max(0, self._next_at - anyio.current_time())
+        return max(0, self._next_at - loop_time())
 
     def give_back(self, turns: int = 1) -> None:
         """Turns that were booked and will not be used. Those booked since keep their times."""
@@ -48,7 +46,7 @@ class Pacer:
         return self.book() - self._slip_seconds
 
     def seconds_until(self, ticket: float) -> float:
-        return ticket + self._slip_seconds - anyio.current_time()
+        return ticket + self._slip_seconds - loop_time()
 
     async def turn(self, unless: Signal | None = None) -> None:
         """Waits for a turn, or until `unless` is set."""
@@ -60,11 +58,11 @@ class Pacer:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Later turns slip by twice the time spent within, so that heavy work leaves half of the loop to the rest."""
-        began = anyio.current_time()
+        began = loop_time()
         try:
             yield
         finally:
-            seconds = 2 * (anyio.current_time() - began)
+            seconds = 2 * (loop_time() - began)
             if seconds > self.gap_seconds:
                 self._slip_seconds += seconds
                 self._next_at = max(self._next_at, began) + seconds

@@ -1,6 +1,6 @@
 """Says when long work is worth a line in the log. Short work gets none, and it needs no timer."""
 
-import anyio
+from dormouse.base.waiting import loop_time
 
 SECONDS_APART = 3
 ITEMS_APART = 50
@@ -15,7 +15,7 @@ class Progress:
 
     def advance(self, items: int = 1) -> bool:
         """Whether to tell of it now."""
-        now = anyio.current_time()
+        now = loop_time()
         self.done += items
         if self._told_at is None:
             self._told_at = now

@@ -13,7 +13,7 @@ from dormouse.base.clock import MINUTE, Clock, system_clock
 from dormouse.base.errors import first_error
 from dormouse.base.pacing import ROUNDING_SECONDS, Pacer
 from dormouse.base.retry import FIRST_SECONDS, LONGEST_SECONDS, retry_seconds
-from dormouse.base.waiting import Changes, owned_tasks
+from dormouse.base.waiting import Changes, loop_time, owned_tasks
 
 CLOCK_CHECK_SECONDS = MINUTE  # the loop's timers stand still while the machine is suspended
 JUMP_SECONDS = 1
@@ -246,7 +246,7 @@ class Routine:
 
     def wake_within(self, seconds: float) -> None:
         """A time that is set already stands, if it is sooner."""
-        if self._timer is None or self._timer.due_at > anyio.current_time() + seconds:
+        if self._timer is None or self._timer.due_at > loop_time() + seconds:
             self.wake_in(seconds)
 
     def wake_at(self, date: float) -> None:

@@ -3,10 +3,9 @@
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.pacing import Pacer
+from dormouse.base.waiting import loop_time
 
 Rates = Mapping[Hashable, int]
 """What a use counts against, and how many of each may come at once, and then in a minute."""
@@ -20,7 +19,7 @@ class TokenBuckets:
 
     def take_or_wait_seconds(self, rates: Rates) -> float:
         """0 if granted, else the seconds until it would be."""
-        now, pacers = anyio.current_time(), self._pacers
+        now, pacers = loop_time(), self._pacers
         while pacers and next(iter(pacers.values()))[1] < now - MINUTE:
             pacers.popitem(last=False)
         if seconds := max((pacers[key][0].wait_seconds() for key in rates if key in pacers), default=0):

@@ -2,12 +2,11 @@
 
 from enum import Enum, auto
 
-import anyio
-
 from dormouse.base.clock import DAY
 from dormouse.base.errors import WalletError
 from dormouse.base.precedence import goes_first
 from dormouse.base.rates import Throttle
+from dormouse.base.waiting import loop_time
 from dormouse.config.identity import Identity
 from dormouse.config.senders import is_stranger
 from dormouse.lightning import memos
@@ -41,7 +40,7 @@ class Invoicer:
             return await self._create(amount_sats, f"{memos.FUNDS} {identity.name}", INVOICE_SECONDS)
         use = InvoiceFor.CUSTOMER if goes_first.get() else use
         rate = self._rates.setdefault(use, Throttle(each=INVOICES_PER_MINUTE_EACH, in_all=INVOICES_PER_MINUTE))
-        if use is not InvoiceFor.NOTICE and rate.take_or_wait_seconds(payer, anyio.current_time()):
+        if use is not InvoiceFor.NOTICE and rate.take_or_wait_seconds(payer, loop_time()):
             return None
         return await self.for_credit(amount_sats, payer, INVOICE_SECONDS)
 

@@ -3,13 +3,11 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Lock, Observable
+from dormouse.base.waiting import Lock, Observable, loop_time
 from dormouse.books import payments, purchases, readings, wording
 from dormouse.books.payments import FAILED, OPEN, SERVICES, SETTLED, Intent, Purpose
 from dormouse.books.purchases import PaymentRefusedError, Purchase
@@ -149,7 +147,7 @@ class Payer:
         """Returns whether any is still unknown."""
         store = self._store
         unknown = False
-        still_open, now = await store.read(payments.still_open), anyio.current_time()
+        still_open, now = await store.read(payments.still_open), loop_time()
         self._first_asked = asked = {intent.id: self._first_asked.get(intent.id, now) for intent in still_open}
         for intent in still_open:
             if intent.id not in self._sending:

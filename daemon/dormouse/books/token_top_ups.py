@@ -7,10 +7,9 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import anyio
-
 from dormouse.base.clock import HOUR
 from dormouse.base.errors import WalletError
+from dormouse.base.waiting import loop_time
 from dormouse.books import ledger, node_credit, payments
 from dormouse.books.node_credit import TOKEN_MADE, TOKEN_RECALLED
 from dormouse.books.payments import FAILED, SETTLED, Intent
@@ -42,7 +41,7 @@ class TokenTopUps:
         self._refused_at = -math.inf
 
     async def are_taken(self) -> bool:
-        is_rested = anyio.current_time() >= self._refused_at + LIGHTNING_SECONDS
+        is_rested = loop_time() >= self._refused_at + LIGHTNING_SECONDS
         return is_rested and await self._node.takes_mint(self._wallet.mint_url)
 
     async def hand_over(self, intent: Intent, key: str | None, *, is_wanted: bool) -> str | None:
@@ -58,7 +57,7 @@ class TokenTopUps:
                 try:
                     return await self._node.deposit(plain_text(token), key)
                 except ModelError:
-                    self._refused_at = anyio.current_time()
+                    self._refused_at = loop_time()
             taking = await self._wallet.take_back(intent.payment_hash, memos.BACK_FROM_NODE)
         except WalletError:
             return None

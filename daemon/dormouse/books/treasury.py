@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 
-import anyio
-
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.pacing import Pacer
 from dormouse.base.rates import PerMinute
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Scheduler, Tasks
-from dormouse.base.waiting import Lock, Observable
+from dormouse.base.waiting import Lock, Observable, loop_time
 from dormouse.books import invoices, readings, wording
 from dormouse.books.listings import Listings
 from dormouse.books.readings import Reading
@@ -109,10 +107,10 @@ class Treasury:
         elif self._unbooked:
             self._routine.wake()
         else:
-            self._routine.wake_in(self._poll_at - anyio.current_time())
+            self._routine.wake_in(self._poll_at - loop_time())
 
     def _give_back_turn(self) -> None:
-        if self._turn_at and self._turn_at > anyio.current_time():
+        if self._turn_at and self._turn_at > loop_time():
             self._polls.give_back(self._turns)
 
     def hint(self) -> None:
@@ -132,10 +130,10 @@ class Treasury:
             if not self._is_hinted:
                 self._routine.wake_in(seconds)
                 return
-        now = anyio.current_time()
+        now = loop_time()
         if self._turn_at is None and not self._is_hinted:
             self._turn_at, self._turns = self._polls.book(), 1
-        seconds = self._rate.wait_seconds(now) if self._is_hinted else (self._turn_at or now) - anyio.current_time()
+        seconds = self._rate.wait_seconds(now) if self._is_hinted else (self._turn_at or now) - loop_time()
         if seconds <= 0:
             if self._is_hinted:
                 self._rate.take(now)
@@ -143,7 +141,7 @@ class Treasury:
                 self._turn_at = None
             self._is_hinted = False
             seconds = await self.refresh()
-        self._poll_at = anyio.current_time() + seconds
+        self._poll_at = loop_time() + seconds
         self._routine.wake_in(seconds)
 
     async def refresh(self) -> float:
@@ -194,12 +192,12 @@ class Treasury:
         return before
 
     async def _get_acquainted(self) -> WalletInfo:
-        if self.info is None or (self.info.limitations and anyio.current_time() > self._info_at + LIMITATIONS_SECONDS):
+        if self.info is None or (self.info.limitations and loop_time() > self._info_at + LIMITATIONS_SECONDS):
             info = await self._wallet.info()
             identity = None if self._identity.settings.play_money else info.id
             if twins := await self._write(agents.set_wallet_identity, identity):
                 self._identity.log.warning("%s", wording.shared_wallet(twins))
-            self.info, self._info_at = info, anyio.current_time()
+            self.info, self._info_at = info, loop_time()
         return self.info
 
     async def _ask_after_invoices(self, agent: AgentRow) -> None:

@@ -2,11 +2,9 @@
 
 import math
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError
-from dormouse.base.waiting import Lock
+from dormouse.base.waiting import Lock, loop_time
 from dormouse.config.identity import Identity
 from dormouse.config.senders import is_stranger, is_watch
 from dormouse.config.settings import Settings
@@ -75,7 +73,7 @@ class Access:
             return settled
         async with self._reading:
             fresh_seconds = FOLLOWS_FRESH_SECONDS if self._is_followed(sender) else FOLLOWS_DOUBTED_SECONDS
-            if anyio.current_time() - self._read_at > fresh_seconds:
+            if loop_time() - self._read_at > fresh_seconds:
                 await self._read_follows()
         if self._failure and not self._is_followed(sender):
             raise RelayError(self._failure)
@@ -95,4 +93,4 @@ class Access:
             # While the relay with the latest list is away, an older copy must not undo an unfollow.
             if found and found.created_at >= self._lists.get(author, (0,))[0]:
                 self._lists[author] = found.created_at, frozenset(found.tag_values("p"))
-        self._failure, self._read_at = failure, anyio.current_time()
+        self._failure, self._read_at = failure, loop_time()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import anyio
 
 from dormouse.base.errors import DormouseError, UsageError
+from dormouse.base.waiting import loop_time
 from dormouse.channels.ecash import written
 from dormouse.config.parsing import in_force
 from dormouse.config.senders import OPERATOR
@@ -78,10 +79,10 @@ async def answers_to(registry: Registry, agent: str, said: Said, *, patient: boo
             is_behind = progress == "waiting" and first and inbox.progress_of(tx, first.id) == "begun"
             return lines, "behind" if is_behind else progress
 
-    began = last_busy = anyio.current_time()
+    began = last_busy = loop_time()
     while True:
         lines, progress = await anyio.to_thread.run_sync(look)
-        now = anyio.current_time()
+        now = loop_time()
         if progress in ("done", "skipped"):
             return lines
         if progress == "parked":

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import anyio
 
-from dormouse.base.waiting import owned_tasks
+from dormouse.base.waiting import loop_time, owned_tasks
 from dormouse.host.host import Host
 from dormouse.host.pulse import DaemonLock
 from dormouse.store.database import Database
@@ -27,10 +27,10 @@ async def serve(host: Host, database: Database, lock: DaemonLock, *, once: bool)
 
     def on_pulse() -> None:
         nonlocal last_pulse
-        if last_pulse is None or anyio.current_time() - last_pulse >= PULSE_SECONDS:
+        if last_pulse is None or loop_time() - last_pulse >= PULSE_SECONDS:
             lock.beat(str(database.failure) if database.failure else None)
             notify_systemd("READY=1" if last_pulse is None else "WATCHDOG=1")
-            last_pulse = anyio.current_time()
+            last_pulse = loop_time()
 
     async def stop_on_signal() -> None:
         await anext(signals)

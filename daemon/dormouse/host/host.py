@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 
 from dormouse.agent import Agent
 from dormouse.base.errors import DormouseError, StorageError, UsageError
-from dormouse.base.waiting import Signal, owned_tasks
+from dormouse.base.waiting import Signal, loop_time, owned_tasks
 from dormouse.config.parsing import in_force
 from dormouse.config.secrets import Secrets
 from dormouse.config.settings import Settings
@@ -151,7 +151,7 @@ class Host:
     async def _stop_in_waves(self, stopped: anyio.Event) -> None:
         """If all saved at once, a fleet too large for the time allowed would save nothing."""
         await self._stop_asked.wait()
-        deadline = anyio.current_time() + self._shutdown_seconds
+        deadline = loop_time() + self._shutdown_seconds
         if self._fleet:
             await self._fleet.stop(self._shutdown_seconds)
         stopped.set()
@@ -160,7 +160,7 @@ class Host:
                 supervisor.stop(self._shutdown_seconds)
         unsaved: list[Supervisor] = []
         for number, wave in enumerate(_waves([each for each in self.supervisors.values() if each.agent])):
-            seconds = deadline - anyio.current_time() if number or self._fleet else self._shutdown_seconds
+            seconds = deadline - loop_time() if number or self._fleet else self._shutdown_seconds
             if number and seconds < WAVE_PATIENCE_SECONDS:
                 unsaved += wave
                 continue

@@ -4,12 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-import anyio
-
 from dormouse.agent import Agent
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import NotFoundError, WalletError
 from dormouse.base.rates import PerMinute, Throttle
+from dormouse.base.waiting import loop_time
 from dormouse.books import invoices
 from dormouse.books.invoices import Issued
 from dormouse.host.host import Host
@@ -48,7 +47,7 @@ class HostStorefront:
         self, name: str, amount_msat: int, hashed_description: str, zap: ZapRequest | None, *, comment: str = ""
     ) -> Invoice:
         self._store_of(name)
-        if self._invoices.take_or_wait_seconds(name, anyio.current_time()):
+        if self._invoices.take_or_wait_seconds(name, loop_time()):
             raise BusyError
         async with self._agent_named(name) as agent:
             return await self._invoice(agent, amount_msat, hashed_description, zap, comment)
@@ -82,7 +81,7 @@ class HostStorefront:
         issued = await self._store_of(name).read(invoices.get, payment_hash)
         if issued is None:
             return None
-        if not self._lookups.take(anyio.current_time()):  # the books are at most one poll behind
+        if not self._lookups.take(loop_time()):  # the books are at most one poll behind
             return Settlement(issued.bolt11, bool(issued.paid), None)
         async with self._agent_named(name) as agent:
             preimage = await agent.wallet.received_preimage(payment_hash)

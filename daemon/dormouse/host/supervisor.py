@@ -17,7 +17,7 @@ from dormouse.base.clock import MINUTE
 from dormouse.base.errors import DormouseError, NotFoundError, StorageError, UsageError, describe, first_error
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.config.identity import Identity
 from dormouse.config.secrets import Secrets
 from dormouse.host import handover
@@ -188,13 +188,13 @@ class Supervisor:
         if self.failure is None:
             self._routine.wake()
         elif not isinstance(self.failure, UsageError | StoodDownError | NotFoundError):  # only the operator mends these
-            self._failures = 1 if anyio.current_time() - self._started_at > STABLE_SECONDS else self._failures + 1
+            self._failures = 1 if loop_time() - self._started_at > STABLE_SECONDS else self._failures + 1
             longest = 15 if isinstance(self.failure, StorageError) else 5 * MINUTE
             self._routine.wake_in(retry_seconds(self._failures, longest=longest))
 
     async def _start(self) -> None:
         assert self._group
-        self.failure, self._leaving, self._started_at = None, False, anyio.current_time()
+        self.failure, self._leaving, self._started_at = None, False, loop_time()
         agent, files = None, self._files.of(self.name)
         try:
             row, taken_up = await self.store.write_unsynced(self._begin, files)

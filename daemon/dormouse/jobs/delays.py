@@ -1,9 +1,8 @@
 """Tells the history why jobs wait that have not been refused: for a rate, the outbox or a relay."""
 
-import anyio
-
 from dormouse.base.rates import PerMinuteEach
 from dormouse.base.scheduler import Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.config.senders import NOBODY
 from dormouse.jobs import inbox
 from dormouse.jobs.job import Job
@@ -34,14 +33,12 @@ class Delays:
     async def of_sender(self, sender: str, reason: str) -> None:
         """If they have a job that waits."""
         store = self._store
-        if not self._noted.wait_seconds(sender, anyio.current_time()) and (
-            job := await store.read(inbox.next_from, sender)
-        ):
-            self._noted.take(sender, anyio.current_time())
+        if not self._noted.wait_seconds(sender, loop_time()) and (job := await store.read(inbox.next_from, sender)):
+            self._noted.take(sender, loop_time())
             await store.write_unsynced(note, job, reason, store.now())
 
     def of_strangers(self, reason: str) -> None:
-        if not self._noted.wait_seconds(reason, anyio.current_time()):
-            self._noted.take(reason, anyio.current_time())
+        if not self._noted.wait_seconds(reason, loop_time()):
+            self._noted.take(reason, loop_time())
             line = HistoryEntry(self._store.now(), "inbox", NOBODY, "delayed", reason)
             self._tasks.start(self._store.write_unsynced, history.add_refusal, line)

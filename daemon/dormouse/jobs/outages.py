@@ -6,10 +6,9 @@ failures in a row, it is an outage for that rank and those below, so strangers c
 
 from dataclasses import dataclass
 
-import anyio
-
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.retry import retry_seconds
+from dormouse.base.waiting import loop_time
 from dormouse.books.prepaid import AwaitingCreditError, NoCreditError
 from dormouse.config.identity import Identity
 from dormouse.jobs import inbox, notices
@@ -51,11 +50,11 @@ class Outages:
 
     def seconds_left(self, rank: Rank) -> float:
         """Until a job of this rank may try the model."""
-        return max(0, self._retry_at[rank] - anyio.current_time()) if rank in self._retry_at else 0
+        return max(0, self._retry_at[rank] - loop_time()) if rank in self._retry_at else 0
 
     def wait_of(self, job: Job, rank: Rank) -> Wait:
         suspect = self._suspects.get(job.id)
-        if suspect and (seconds := suspect.retry_at - anyio.current_time()) > 0:
+        if suspect and (seconds := suspect.retry_at - loop_time()) > 0:
             return Wait(Need.TIME, seconds)
         return Wait(Need.MODEL, self.seconds_left(rank) or 1)
 
@@ -63,7 +62,7 @@ class Outages:
         return job.id in self._suspects and self._suspects[job.id].lone_failures >= MAX_LONE_FAILURES
 
     async def failed(self, job: Job, error: ModelError) -> None:
-        store, now = self._store, anyio.current_time()
+        store, now = self._store, loop_time()
         suspect = self._suspect(job, error)
         if error.may_be_prompt:
             suspect.retry_at = now + _seconds_after(suspect.failures)

@@ -3,12 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Mapping
 
-import anyio
-
 from dormouse.base.clock import DAY, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.rates import PerMinute
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.books import credit, limits, sales, wording
 from dormouse.books.invoicing import InvoiceFor, Invoicer
 from dormouse.books.limits import Refusal
@@ -105,7 +104,7 @@ class Refusals:
                 self._untold.popitem(last=False)
             self._telling.wake_within(await self._store.read(_seconds_to_turn, self._store.clock()))
         if is_due and job.sender == self._settings.owner.pubkey and refusal.needs_funds:
-            is_due = self._to_owner.take(anyio.current_time())
+            is_due = self._to_owner.take(loop_time())
         if is_news or is_due:
             tell = await self._notice(job, rank, refusal) if is_due else None
             await self._store.write(self._record, job, refusal, tell, current_trace_id() or "")

@@ -13,6 +13,7 @@ from dormouse.base.clock import HOUR
 from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key, retry_after_seconds
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.retry import retry_seconds
+from dormouse.base.waiting import loop_time
 from dormouse.models import ollama
 from dormouse.models.base import (
     CannotSeeError,
@@ -114,10 +115,10 @@ class ChatModel(ABC):
         return self._habits.dialect.refused_tools
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[ToolSpec], max_tokens: int) -> Completion:
-        deadline = anyio.current_time() + self._timeout_seconds
+        deadline = loop_time() + self._timeout_seconds
 
         def give_up(state: RetryCallState) -> bool:
-            longest_wait = min(MAX_RETRY_SECONDS, deadline - anyio.current_time())
+            longest_wait = min(MAX_RETRY_SECONDS, deadline - loop_time())
             return state.attempt_number >= self._max_attempts or state.upcoming_sleep > longest_wait
 
         retrying = AsyncRetrying(
@@ -151,7 +152,7 @@ class ChatModel(ABC):
         while True:  # ends, because a dialect only ever changes one way
             request = write_request(self._name, messages, tools, max_tokens, dialect, self._options)
             try:
-                reply = await self._post(request, deadline - anyio.current_time())
+                reply = await self._post(request, deadline - loop_time())
             except NoReplyError as error:
                 raise self._no_reply(error) from None
             fault = find_fault(reply, messages, request)

@@ -12,13 +12,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from urllib.parse import quote
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.endpoint import Endpoint, NoReplyError, Reply, clean_base_url, clean_key, retry_after_seconds
 from dormouse.base.errors import DormouseError, UsageError
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.text import is_token
+from dormouse.base.waiting import loop_time
 from dormouse.config.nodes import root_of
 from dormouse.lightning.invoices import MAX_AMOUNT_MSAT, Invoice, parse_invoice
 from dormouse.models.base import (
@@ -163,11 +162,11 @@ class RoutstrNode:
         return (await self.price(model)).max_cost_msat(messages, tools, max_tokens)
 
     async def price(self, model: str) -> Price:
-        if anyio.current_time() >= self._prices_expire or find_price(self._prices, model) is None:
+        if loop_time() >= self._prices_expire or find_price(self._prices, model) is None:
             match await self._ask("/v1/models", "its prices"):
                 case {"data": list(models)}:
                     self._prices = read_prices(models)
-                    self._prices_expire = anyio.current_time() + PRICE_SECONDS
+                    self._prices_expire = loop_time() + PRICE_SECONDS
                 case _:
                     raise self._not_routstr()
         price = find_price(self._prices, model)

@@ -19,11 +19,11 @@ class ClockMark:
     def has_jumped(self) -> bool:
         return abs(self._clock() - loop_time() - self._offset) > CLOCK_JUMP_SECONDS
 
-    def date_of(self, loop_time: float) -> int:
-        return int(min(loop_time + self._offset, self._clock()))
+    def date_of(self, loop_seconds: float) -> int:
+        return int(min(loop_seconds + self._offset, self._clock()))
 
-    def proved_date(self, loop_time: float) -> int | None:
+    def proved_date(self, loop_seconds: float) -> int | None:
         """None if the clock has jumped. Hundreds of seats share a mark, and ask about each proof one after another."""
-        if self._proof is None or self._proof[0] != loop_time:
-            self._proof = loop_time, None if self.has_jumped() else self.date_of(max(loop_time, self.made_at))
+        if self._proof is None or self._proof[0] != loop_seconds:
+            self._proof = loop_seconds, None if self.has_jumped() else self.date_of(max(loop_seconds, self.made_at))
         return self._proof[1]

@@ -295,7 +295,7 @@ class Following:
             await self._follower.take(events, stored=False)
             self._taken.add(events)
 
-    async def _vouch(self, mark: ClockMark, loop_time: float) -> None:
+    async def _vouch(self, mark: ClockMark, loop_seconds: float) -> None:
         if mark.has_jumped():
             raise _BrokenError(StaleSubscriptionError("the clock jumped"))
-        await self._follower.caught_up(mark.date_of(loop_time))
+        await self._follower.caught_up(mark.date_of(loop_seconds))

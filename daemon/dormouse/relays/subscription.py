@@ -30,7 +30,7 @@ class Heir(Protocol):
 
     def put(self, event: Event, chars: int) -> None: ...
 
-    def prove(self, loop_time: float) -> None: ...
+    def prove(self, loop_seconds: float) -> None: ...
 
     def end(self, error: RelayError) -> None: ...
 
@@ -121,11 +121,11 @@ class Subscription:
         self.is_live = True
         self.changes.notify()
 
-    def prove(self, loop_time: float) -> None:
+    def prove(self, loop_seconds: float) -> None:
         if self._heir:
-            self._heir.prove(loop_time)
+            self._heir.prove(loop_seconds)
         elif self.error is None:
-            self.proved_at = loop_time
+            self.proved_at = loop_seconds
             self._tell()
 
     def end(self, error: RelayError) -> None:

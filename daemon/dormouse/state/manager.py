@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Changes, Lock, Observable
+from dormouse.base.waiting import Changes, Lock, Observable, loop_time
 from dormouse.config.identity import Identity
 from dormouse.config.secrets import Secrets
 from dormouse.relays.client import RelayClient
@@ -87,7 +87,7 @@ class StateManager:
         """Before anything else, for an agent that was put away. It saves only what its relays lack."""
         self._is_resumed, self._is_changed, self._is_urgent = True, not is_saved, not is_saved
         age_seconds = abs(self._store.now() - (saved_at or 0))
-        self._routine_at = anyio.current_time() + self._identity.settings.state.save_seconds - age_seconds
+        self._routine_at = loop_time() + self._identity.settings.state.save_seconds - age_seconds
 
     def hurry(self) -> None:
         """What has changed is saved now, so that the agent can be put away."""
@@ -139,11 +139,11 @@ class StateManager:
         if not (self._is_changed and self._sole_writer.value):
             return
         is_first = self._wanted is None and not self._is_resumed
-        if (seconds := (self._urgent_at if self._is_urgent else self._routine_at) - anyio.current_time()) > 0:
+        if (seconds := (self._urgent_at if self._is_urgent else self._routine_at) - loop_time()) > 0:
             self._routine.wake_in(seconds)
         elif self._is_urgent or await (self._has_first_turn() if is_first else self._has_turn()):
             await self._save(urgent=self._is_urgent or is_first)
-            self._urgent_at = anyio.current_time() + (0 if is_first else URGENT_GAP_SECONDS)
+            self._urgent_at = loop_time() + (0 if is_first else URGENT_GAP_SECONDS)
 
     async def _has_first_turn(self) -> bool:
         """A fleet that starts together saves by turns. A revived agent must tell any twin at once."""
@@ -224,7 +224,7 @@ class StateManager:
                 raise
             if wanted != self._wanted:
                 self._wanted = wanted
-                self._routine_at = max(self._routine_at, anyio.current_time() + pause_seconds)
+                self._routine_at = max(self._routine_at, loop_time() + pause_seconds)
                 for mirror in self.mirrors:
                     mirror.update(hurry=urgent)
 
@@ -238,7 +238,7 @@ class StateManager:
         if not self.problem:
             self._identity.log.error("%s", error)
         self.problem = str(error)
-        self._routine_at = anyio.current_time() + TOO_LARGE_RETRY_SECONDS
+        self._routine_at = loop_time() + TOO_LARGE_RETRY_SECONDS
         self._note_change()
         for mirror in self.mirrors:
             mirror.learned_max_chars = None  # it may have been a passing refusal

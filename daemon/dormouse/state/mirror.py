@@ -6,13 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
-import anyio
-
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Observable
+from dormouse.base.waiting import Observable, loop_time
 from dormouse.config.identity import Identity
 from dormouse.nostr import kinds
 from dormouse.nostr.events import Event, sign_event
@@ -168,7 +166,7 @@ class Mirror:
         self.update()
 
     async def _bring_up_to_date(self) -> None:
-        now = anyio.current_time()
+        now = loop_time()
         if not (self.is_checked and self._sole_writer.value):
             return
         if now < self._rest_until:
@@ -193,17 +191,17 @@ class Mirror:
         self.tried = wanted
         self._failures = self._failures + 1 if failure else 0
         if failure is None:
-            self._routine.wake_in(self._audit_at - anyio.current_time())
+            self._routine.wake_in(self._audit_at - loop_time())
         elif failure.verdict is Verdict.RATE_LIMITED:
             seconds = retry_seconds(self._failures, first=15, longest=15 * MINUTE)
-            self._rest_until = 0 if self._is_urgent else anyio.current_time() + seconds
+            self._rest_until = 0 if self._is_urgent else loop_time() + seconds
             self._routine.wake_in(seconds)
         else:
             self._routine.wake_in(retry_seconds(self._failures, first=5, longest=30 * MINUTE))
         self._store.emit(HealthChanged())
 
     async def _audit(self) -> None:
-        self._audit_at = anyio.current_time() + AUDIT_SECONDS  # first, so that a doubt raised meanwhile stands
+        self._audit_at = loop_time() + AUDIT_SECONDS  # first, so that a doubt raised meanwhile stands
         found_slots: set[int] = set()
         latest: dict[tuple[int, str], tuple[tuple[int, str], _Held]] = {}
         async for event in own_events(self._relays, self.url, self._identity.keys.pubkey, announcements.KINDS):
@@ -258,7 +256,7 @@ class Mirror:
             self._store.emit(HealthChanged())
         if self._taking_over:
             self._taking_over = False
-            self._watched_until = anyio.current_time() + TAKEOVER_AUDIT_SECONDS
+            self._watched_until = loop_time() + TAKEOVER_AUDIT_SECONDS
             self._audit_at = min(self._audit_at, self._watched_until)
         # Slots that are no longer used are emptied, because what they held may have been forgotten on request.
         for slot in sorted(self._filled_slots() - outline.slots):

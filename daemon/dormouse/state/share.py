@@ -2,10 +2,9 @@
 
 import math
 
-import anyio
-
 from dormouse.base.clock import HOUR
 from dormouse.base.pacing import ROUNDING_SECONDS, Pacer
+from dormouse.base.waiting import loop_time
 
 LONGEST_GAP_SECONDS = 180  # half of the strictest common limit, which is 40 events an hour
 BURST = 3  # a pack, the head and a cleared slot
@@ -27,15 +26,15 @@ class Share:
     def wait_seconds(self) -> float:
         """Until the next turn, which is taken if this is zero. Turns come at half of that rate."""
         turn_at = self._pacer.book() if self._turn_at is None else self._turn_at
-        seconds = turn_at - anyio.current_time()
+        seconds = turn_at - loop_time()
         self._turn_at = turn_at if seconds > ROUNDING_SECONDS else None
         return 0 if self._turn_at is None else seconds
 
     def note_refused(self) -> None:
-        self._shut_at = min(self._shut_at, anyio.current_time())
+        self._shut_at = min(self._shut_at, loop_time())
 
     def note_accepted(self) -> None:
-        now, pacer = anyio.current_time(), self._pacer
+        now, pacer = loop_time(), self._pacer
         if self._shut_at <= now:
             shown_seconds = (now - self._shut_at) / max(self._accepted, 1)
             pacer.gap_seconds = min(max(2 * shown_seconds, pacer.gap_seconds), LONGEST_GAP_SECONDS)

@@ -15,6 +15,7 @@ from typing import TypeVar, TypeVarTuple
 import anyio
 
 from dormouse.base import threads
+from dormouse.base.waiting import loop_time
 
 START = 1_800_000_000
 RESOLUTION_SECONDS = 1e-6  # after some months, a float can no longer tell asyncio's nanosecond apart
@@ -114,7 +115,7 @@ class VirtualClock:
         self.skew = skew
 
     def __call__(self) -> float:
-        return self.start + self.skew + anyio.current_time()
+        return self.start + self.skew + loop_time()
 
     def jump(self, seconds: float) -> None:
         """Moves the date but not loop time, as setting the clock or suspending the machine does."""

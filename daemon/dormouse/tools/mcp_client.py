@@ -6,12 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import anyio
-
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.retry import STABLE_SECONDS
 from dormouse.base.scheduler import Tasks, keep_connected
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.config.mcp import McpServer
 from dormouse.tools.base import OutsideTool, ToolError
 from dormouse.tools.mcp_catalog import Catalog, Listed, catalog_of, merged
@@ -108,13 +106,13 @@ class _Link:
 
         def offer(listed: list[Listed]) -> None:
             if self._session is None:
-                self._session, self._connected_at = session, anyio.current_time()
+                self._session, self._connected_at = session, loop_time()
             self._show(catalog_of(self._server, listed, self._call))
 
         self._connected_at = math.inf
         fault = await session.run(offer, self._withdraw)
         self._show(Catalog([], [f"The MCP server {self._server.name} {fault}."]))
-        return anyio.current_time() - self._connected_at >= STABLE_SECONDS
+        return loop_time() - self._connected_at >= STABLE_SECONDS
 
     def _withdraw(self) -> None:
         """At once, since stopping a server can take seconds."""

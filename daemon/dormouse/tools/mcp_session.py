@@ -18,7 +18,7 @@ from socksio import SOCKSError
 from dormouse.base.errors import describe, first_error
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.text import shortened
-from dormouse.base.waiting import Signal
+from dormouse.base.waiting import Signal, loop_time
 from dormouse.config.mcp import McpServer
 from dormouse.tools.base import MAX_RESULT_CHARS, ToolError
 from dormouse.tools.mcp_catalog import Listed
@@ -57,7 +57,7 @@ class Session:
         """Reports each list of tools. Returns why the connection failed, to follow the server's name."""
         seconds = max(ANSWER_SECONDS, self._server.timeout_seconds)
         try:
-            with anyio.CancelScope(deadline=anyio.current_time() + seconds) as patience:
+            with anyio.CancelScope(deadline=loop_time() + seconds) as patience:
                 async with self._client, anyio.create_task_group() as tasks:
                     tasks.start_soon(self._listen)
                     try:
@@ -66,7 +66,7 @@ class Session:
                             patience.deadline = math.inf
                             await anyio.sleep(RELIST_GAP_SECONDS)
                             await self._stale.wait(RELIST_SECONDS)
-                            patience.deadline = anyio.current_time() + seconds
+                            patience.deadline = loop_time() + seconds
                     finally:
                         on_end()
         except Exception as error:  # the SDK passes on whatever its transports raise

@@ -16,6 +16,7 @@ from dormouse.base.errors import WalletError
 from dormouse.base.network import HttpClients, NetworkPolicy
 from dormouse.base.pacing import Pacer
 from dormouse.base.scheduler import Tasks, keep_connected
+from dormouse.base.waiting import loop_time
 from dormouse.lightning.invoices import MAX_AMOUNT_MSAT, Invoice, network_of
 from dormouse.wallets import limitations
 from dormouse.wallets.base import PROBE_MSAT, Outcome, Payment, PayState, WalletInfo
@@ -140,7 +141,7 @@ class LnbitsWallet:
         check_invoice_request(amount_msat, expiry_seconds)
         request = {"out": False, "amount": sats, "memo": cut_memo(memo), "expiry": expiry_seconds}
         if hashed_description is not None:
-            if anyio.current_time() < self._no_hash_until:
+            if loop_time() < self._no_hash_until:
                 raise NoDescriptionHashError(self._name)
             # Some nodes insist on hashing the text themselves. LNbits keeps it only if it is among the extras.
             request["unhashed_description"] = hashed_description.encode().hex()
@@ -150,7 +151,7 @@ class LnbitsWallet:
                 try:
                     return check_made_invoice(self._name, bolt11, amount_msat, hashed_description)
                 except NoDescriptionHashError:
-                    self._no_hash_until = anyio.current_time() + NO_HASH_SECONDS
+                    self._no_hash_until = loop_time() + NO_HASH_SECONDS
                     raise
         raise self._strange_reply()
 
@@ -216,9 +217,9 @@ class LnbitsWallet:
         """Frames are not read: LNbits repeats them, lets others write them, and accepts a wrong key."""
 
         async def connect() -> bool:
-            began = anyio.current_time()
+            began = loop_time()
             await self._listen(on_change)
-            return anyio.current_time() - began >= MAX_RECONNECT_SECONDS
+            return loop_time() - began >= MAX_RECONNECT_SECONDS
 
         keep_connected(tasks, connect, first=FIRST_RECONNECT_SECONDS, longest=MAX_RECONNECT_SECONDS)
 
@@ -242,7 +243,7 @@ class LnbitsWallet:
             return
         try:
             # When a server comes back all its wallets reconnect, and must not all be read at once.
-            if (seconds := self._polls.book() - anyio.current_time()) > 0:
+            if (seconds := self._polls.book() - loop_time()) > 0:
                 with anyio.move_on_after(seconds):
                     await socket.recv(decode=False)
             while True:

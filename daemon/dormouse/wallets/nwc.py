@@ -12,6 +12,7 @@ from dormouse.base.clock import HOUR, MINUTE, Clock
 from dormouse.base.errors import WalletError
 from dormouse.base.network import NetworkPolicy
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.lightning.invoices import Invoice
 from dormouse.lightning.nwc_uri import NwcUri
 from dormouse.relays.pool import RelayPool
@@ -305,7 +306,7 @@ class NwcWallet:
         """Callers who come at once share one request, and its failure."""
         waited = self._profiling.locked()
         async with self._profiling:
-            if not self._profile or anyio.current_time() >= self._profile_due:
+            if not self._profile or loop_time() >= self._profile_due:
                 if waited and self._profile_trouble:
                     raise WalletError(self._profile_trouble)
                 self._profile_trouble = ""
@@ -314,7 +315,7 @@ class NwcWallet:
                 except WalletError as error:
                     self._profile_trouble = str(error)
                     raise
-                self._profile_due = anyio.current_time() + PROFILE_SECONDS
+                self._profile_due = loop_time() + PROFILE_SECONDS
             return self._profile
 
     async def _ask_for_profile(self) -> _Profile:

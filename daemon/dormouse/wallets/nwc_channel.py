@@ -15,7 +15,7 @@ from dormouse.base.clock import HOUR, MINUTE, Clock
 from dormouse.base.errors import RelayError, WalletError
 from dormouse.base.network import NetworkPolicy
 from dormouse.base.scheduler import Tasks, open_tasks
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.lightning.nwc_uri import NwcUri
 from dormouse.nostr.events import Event
 from dormouse.nostr.relay_lists import newest
@@ -112,7 +112,7 @@ class NwcChannel:
 
     def wallet_now(self) -> int:
         """The date by the wallet's clock, as its last response showed it."""
-        return int(self._clock() if self._wallet_epoch is None else self._wallet_epoch + anyio.current_time())
+        return int(self._clock() if self._wallet_epoch is None else self._wallet_epoch + loop_time())
 
     async def announced_methods(self) -> frozenset[str] | None:
         await self._read_announcement()
@@ -150,7 +150,7 @@ class NwcChannel:
             listen(url)
 
     async def _read_announcement(self) -> None:
-        if anyio.current_time() < self._announcement_due:
+        if loop_time() < self._announcement_due:
             return
         waited = self._announcing.locked()
         async with self._announcing:
@@ -161,13 +161,13 @@ class NwcChannel:
                 found = newest(await self._client.lookup(self._uri.relays, wanted))
             except RelayError:
                 return  # the request itself will meet the trouble, and name it
-            self._announcement_due = anyio.current_time() + ANNOUNCEMENT_SECONDS
+            self._announcement_due = loop_time() + ANNOUNCEMENT_SECONDS
             if found and found != self._announcement:
                 self._announcement, self._encryption = found, wire.announced_encryption(found)
 
     async def _call_in(self, encryption: Encryption, method: str, params: Fields, private: tuple[str, ...]) -> Fields:
         event = await self._ask(encryption, method, params)
-        self._wallet_epoch = event.created_at - anyio.current_time()
+        self._wallet_epoch = event.created_at - loop_time()
         response = wire.read_message(self._uri, event) or {}
         error = wire.read_error(response)
         if error is None or error[0] != "UNSUPPORTED_ENCRYPTION":

@@ -8,10 +8,9 @@ import logging
 import math
 from collections.abc import Awaitable, Callable
 
-import anyio
-
 from dormouse.base.clock import HOUR
 from dormouse.base.errors import WalletError
+from dormouse.base.waiting import loop_time
 from dormouse.wallets.nwc_channel import SilentWalletError, strange_answer
 from dormouse.wallets.nwc_habits import Habits
 from dormouse.wallets.nwc_wire import Fields, Transaction, read_transaction, row_identity
@@ -54,7 +53,7 @@ class NwcHistory:
         raise WalletError(f"The NWC wallet lists more than {len(seen):,} payments in that time. Ask for a shorter one.")
 
     async def _page(self, params: Fields) -> list[object]:
-        if anyio.current_time() > self._shrunk_at + SMALL_PAGES_SECONDS:
+        if loop_time() > self._shrunk_at + SMALL_PAGES_SECONDS:
             self._page_rows = PAGE_ROWS[0]
         limit = self._page_rows
         while True:
@@ -67,7 +66,7 @@ class NwcHistory:
                 limit = PAGE_ROWS[PAGE_ROWS.index(limit) + 1]
         if limit < self._page_rows:
             log.info("The NWC wallet's lists come through only in pages of %d", limit)
-            self._page_rows, self._shrunk_at = limit, anyio.current_time()
+            self._page_rows, self._shrunk_at = limit, loop_time()
         if "transactions" not in result or not isinstance(rows := result["transactions"] or [], list):
             raise strange_answer("list_transactions")
         return rows

@@ -7,8 +7,7 @@ description, of any length. Primal and Electrum never put a hash in an invoice.
 import math
 from collections.abc import Awaitable, Callable
 
-import anyio
-
+from dormouse.base.waiting import loop_time
 from dormouse.lightning.invoices import Invoice
 from dormouse.wallets.checks import MAX_MEMO_BYTES, NO_HASH_SECONDS, NoDescriptionHashError, check_made_invoice, hash_of
 from dormouse.wallets.nwc_channel import RefusedRequestError
@@ -25,7 +24,7 @@ class HashedInvoices:
         self._hopeless_until = -math.inf
 
     async def make(self, amount_msat: int, expiry_seconds: int, text: str) -> Invoice:
-        if anyio.current_time() < self._hopeless_until:
+        if loop_time() < self._hopeless_until:
             raise NoDescriptionHashError(WALLET_NAME)
         # With the text if it fits, so that the wallet's own history shows what was paid for.
         first = len(text.encode()) <= MAX_MEMO_BYTES if self._with_text is None else self._with_text
@@ -47,5 +46,5 @@ class HashedInvoices:
         if len(refusals) == 2:
             raise refusals[0]
         if not refusals and self._with_text is None:  # else this text may be the cause, and a stranger chose it
-            self._hopeless_until = anyio.current_time() + NO_HASH_SECONDS
+            self._hopeless_until = loop_time() + NO_HASH_SECONDS
         raise NoDescriptionHashError(WALLET_NAME)

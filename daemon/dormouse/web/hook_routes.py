@@ -2,13 +2,13 @@
 
 import math
 
-import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from dormouse.base.errors import StorageError
 from dormouse.base.rates import PerMinuteEach
+from dormouse.base.waiting import loop_time
 from dormouse.channels.watching import hooks
 from dormouse.channels.watching.hooks import Taken
 from dormouse.host.host import Host
@@ -52,7 +52,7 @@ class HookRoutes:
 
     async def _note(self, store: AgentStore, hook: Watch, refusal: HTTPException) -> None:
         """In the history, but each reason only once a minute, since anyone can cause one."""
-        key, now = f"{store.agent_id} {hook.id} {refusal.detail}", anyio.current_time()
+        key, now = f"{store.agent_id} {hook.id} {refusal.detail}", loop_time()
         if not self._noted.wait_seconds(key, now):
             self._noted.take(key, now)
             detail = f"{hook.label}, HTTP {refusal.status_code}: {refusal.detail}"
@@ -69,7 +69,7 @@ class HookRoutes:
                 "The token is wrong or missing. Send it as: Authorization: Bearer TOKEN",
                 {"WWW-Authenticate": "Bearer"},
             )
-        sender, now = f"{name} {hook.id}", anyio.current_time()
+        sender, now = f"{name} {hook.id}", loop_time()
         if seconds := self._posts.wait_seconds(sender, now):
             wait = {"Retry-After": str(math.ceil(seconds))}
             raise HTTPException(429, f"A hook takes {POSTS_PER_MINUTE} POSTs a minute.", wait)

@@ -7,7 +7,6 @@ import math
 import re
 from urllib.parse import parse_qs
 
-import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -15,6 +14,7 @@ from starlette.routing import Route
 
 from dormouse.base.clock import Clock
 from dormouse.base.rates import Throttle
+from dormouse.base.waiting import loop_time
 from dormouse.channels.zaps import tidy_comment
 from dormouse.host.storefront_types import Payee, Storefront
 from dormouse.lightning.lnurl_links import lightning_address
@@ -142,5 +142,5 @@ def _comment(text: str) -> str:
 
 def _admit(throttle: Throttle, request: Request) -> None:
     client = client_of(request.client.host if request.client else "", request.headers.getlist("x-forwarded-for"))
-    if wait := math.ceil(throttle.take_or_wait_seconds(client, anyio.current_time())):
+    if wait := math.ceil(throttle.take_or_wait_seconds(client, loop_time())):
         raise HTTPException(429, f"Too many requests. Try again in {wait} seconds.", {"Retry-After": str(wait)})

@@ -4,12 +4,10 @@ import math
 import secrets
 from collections.abc import Callable
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import DormouseError, StorageError
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Lock
+from dormouse.base.waiting import Lock, loop_time
 from dormouse.books import credit, payments, purchases
 from dormouse.books.payments import FAILED, OPEN, Purpose
 from dormouse.books.purchases import Purchase
@@ -61,7 +59,7 @@ class Sweeper:
     async def look(self) -> None:
         settings, store = self._identity.settings, self._store
         async with self._looking:
-            if not self._may_act() or anyio.current_time() < self._rest_until:
+            if not self._may_act() or loop_time() < self._rest_until:
                 return
             if not (excess := await store.read(excess_sats, settings, store.now())):
                 return
@@ -75,7 +73,7 @@ class Sweeper:
                 raise
             except DormouseError as error:
                 self._identity.log.warning("The excess was not swept: %s", error)
-                self.problem, self._rest_until = str(error), anyio.current_time() + AFTER_FAILURE_SECONDS
+                self.problem, self._rest_until = str(error), loop_time() + AFTER_FAILURE_SECONDS
             if self.problem:
                 await store.write(agents.set_value, PART_KEY, max(LEAST_PART_SATS, sats // 2))
             elif part_sats and sats == excess:

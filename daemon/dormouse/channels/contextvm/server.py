@@ -7,11 +7,9 @@ is put there by the transaction that makes it due.
 import secrets
 from dataclasses import asdict
 
-import anyio
-
 from dormouse.base.rates import Throttle
 from dormouse.base.scheduler import Tasks
-from dormouse.base.waiting import Observable
+from dormouse.base.waiting import Observable, loop_time
 from dormouse.channels.contextvm import answers, catalogue, repeats
 from dormouse.channels.contextvm.answers import Address
 from dormouse.channels.contextvm.hearing import FRESH_SECONDS, Hearing
@@ -102,7 +100,7 @@ class McpServer:
         request_id = request.request_id if isinstance(request, RpcError) else request.id
         to = Address(message.pubkey, message.id, message.created_at, envelope, request_id)
         if seconds := await self._wait_seconds(to.reader, request):
-            if request_id is not None and not self._refusals.take_or_wait_seconds(to.reader, anyio.current_time()):
+            if request_id is not None and not self._refusals.take_or_wait_seconds(to.reader, loop_time()):
                 self._send(to, answers.refusal(to, too_many("requests", seconds)))
         elif isinstance(request, RpcError):
             self._send(to, rpc.error(request_id, request.code, str(request)))
@@ -119,10 +117,10 @@ class McpServer:
     async def _wait_seconds(self, buyer: str, request: Request | RpcError) -> float:
         """A crowd that pays nothing cannot keep a customer from a result."""
         if isinstance(request, Request) and request.method == "tools/list":
-            return self._listings.take_or_wait_seconds(buyer, anyio.current_time())
-        seconds = self._requests.take_or_wait_seconds(buyer, anyio.current_time())
+            return self._listings.take_or_wait_seconds(buyer, loop_time())
+        seconds = self._requests.take_or_wait_seconds(buyer, loop_time())
         if seconds and await self._store.read(repeats.has_paid, buyer):
-            return self._customers.take_or_wait_seconds(buyer, anyio.current_time())
+            return self._customers.take_or_wait_seconds(buyer, loop_time())
         return seconds
 
     async def _answer(self, to: Address, request: Request, message: Event) -> None:

@@ -8,12 +8,10 @@ from collections.abc import Iterable
 from hashlib import sha256
 from operator import attrgetter
 
-import anyio
-
 from dormouse.base.clock import DAY, MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Changes, Observable
+from dormouse.base.waiting import Changes, Observable, loop_time
 from dormouse.cashu.errors import InvalidCashuError
 from dormouse.channels.ecash import tenders
 from dormouse.channels.ecash.cashier import Cashier
@@ -117,7 +115,7 @@ class NutzapReader:
         self._rereading.wake_within(REREAD_SECONDS)
 
     async def _read_again(self) -> None:
-        if (seconds := self._rest_until - anyio.current_time()) > 0:
+        if (seconds := self._rest_until - loop_time()) > 0:
             self._rereading.wake_in(seconds)
             return
         count = 0
@@ -132,7 +130,7 @@ class NutzapReader:
                 except RelayError:
                     self._note_missed(feed, since)
                 feed.rereads_since = None
-        self._rest_until = anyio.current_time() + count * REST_SECONDS_EACH
+        self._rest_until = loop_time() + count * REST_SECONDS_EACH
 
 
 class _Backlog:

@@ -13,6 +13,7 @@ import anyio
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.channels.watching import notes
 from dormouse.config.identity import Identity
 from dormouse.jobs import cursors
@@ -123,9 +124,9 @@ class RelayReading:
                 tasks.start_soon(read, reader)
 
     async def _read_write_relays(self) -> None:
-        if self._listed_at is None or anyio.current_time() - self._listed_at > LISTS_FRESH_SECONDS:
+        if self._listed_at is None or loop_time() - self._listed_at > LISTS_FRESH_SECONDS:
             with suppress(RelayError):
-                self._write_relays, self._listed_at = await self._find_write_relays(), anyio.current_time()
+                self._write_relays, self._listed_at = await self._find_write_relays(), loop_time()
                 in_use = {*self._write_relays, *self._identity.settings.nostr.relays}
                 await self._store.write_unsynced(notes.forget_other_relays, self._of_authors, in_use)
         await self._read(await self._readers(self._write_relays, self._of_authors))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import anyio
 
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.host.away.absent import Absent, Reason
 from dormouse.host.away.stay import SETTLING_SECONDS, Stay
 from dormouse.host.room import Room
@@ -79,7 +80,7 @@ class Door:
 
     def _let_upkeep_in(self, room: int) -> None:
         """Many together, since agents that start together share their queries."""
-        now = anyio.current_time()
+        now = loop_time()
         if self._is_busy():
             room = min(room, UPKEEP_WHILE_BUSY - len(self._visiting))
         is_full = room >= min(len(self._lines[Reason.UPKEEP]), self._limits.visiting // 2)

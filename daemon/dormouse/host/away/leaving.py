@@ -4,10 +4,9 @@ import json
 import math
 import sys
 
-import anyio
-
 from dormouse.agent import Agent
 from dormouse.base.clock import MINUTE
+from dormouse.base.waiting import loop_time
 from dormouse.config.identity import Identity
 from dormouse.host.away import rows
 from dormouse.host.away.absent import Absent
@@ -34,7 +33,7 @@ def row_of(stay: Stay, agent: Agent, left: list[Left], setup: str) -> tuple[Row,
     """Also whether the agent has something to try again."""
     report, state, now = stay.supervisor.report(), agent.activity.state, agent.store.clock()
     report["relays"] = [{k: v for k, v in each.items() if k not in _OF_THE_MOMENT} for each in report["relays"]]
-    due_seconds = stay.next_due_at(agent) - anyio.current_time()
+    due_seconds = stay.next_due_at(agent) - loop_time()
     since = min((each.terms.since for each in left if each.terms.expected is None), default=int(now))
     row = Row(
         *stay.supervisor.taken_up,
@@ -63,7 +62,7 @@ def remember_moment(absent: Absent, stay: Stay, agent: Agent) -> None:
     urls = agent.identity.settings.nostr.relays
     absent.listening = tuple(sys.intern(url) for url in urls if agent.relays.health(url).state == "listening")
     absent.lessons = agent.mind.lessons or None
-    if anyio.current_time() < stay.used_at + MINUTE:
+    if loop_time() < stay.used_at + MINUTE:
         absent.rates = agent.activity.rates
 
 

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
-import anyio
-
 from dormouse.agent import Agent
 from dormouse.base.clock import HOUR, MINUTE
 from dormouse.base.scheduler import Routine, Tasks, Timer
+from dormouse.base.waiting import loop_time
 from dormouse.config.senders import NOBODY
 from dormouse.host.supervisor import Supervisor
 from dormouse.jobs.inbox import InboxChanged
@@ -46,12 +45,12 @@ class Stay:
         self.is_counted = True
         """Against the limit on loaded agents, which those that must stay are not."""
         self.users = 0
-        self.used_at = -math.inf if is_visit else anyio.current_time()
+        self.used_at = -math.inf if is_visit else loop_time()
         self.round_at = 0
         self.is_stopping = False
         self._hurried_at: float | None = None
         self._saving_since: float | None = None
-        self._quiet_at = anyio.current_time()
+        self._quiet_at = loop_time()
         self._idle_seconds = idle_seconds
         self._put_away = put_away
         self._door = door
@@ -64,14 +63,14 @@ class Stay:
     @property
     def _must_stay(self) -> bool:
         idle_at = max(self._quiet_at, self.used_at + self._idle_seconds)
-        return self.supervisor.must_stay or anyio.current_time() > idle_at + STUCK_SECONDS
+        return self.supervisor.must_stay or loop_time() > idle_at + STUCK_SECONDS
 
     @property
     def _is_hurried(self) -> bool:
         return self.is_visit or self._hurried_at is not None
 
     def note_use(self) -> None:
-        self.used_at = anyio.current_time()
+        self.used_at = loop_time()
         if not self.is_stopping:
             self._hurried_at = self._saving_since = None
         self._door.extend(self)
@@ -87,12 +86,12 @@ class Stay:
     def hurry(self) -> bool:
         """Others need the room. Returns whether it can be expected to leave."""
         agent = self.supervisor.steady_agent
-        is_free = agent and self._is_quiet(agent) and anyio.current_time() >= self.used_at + LEAST_SECONDS
+        is_free = agent and self._is_quiet(agent) and loop_time() >= self.used_at + LEAST_SECONDS
         if self.is_stopping or (self._hurried_at is None and is_free):
-            self._hurried_at, self._gap_seconds = anyio.current_time(), SETTLING_SECONDS
+            self._hurried_at, self._gap_seconds = loop_time(), SETTLING_SECONDS
             self._routine.wake()
             return True
-        return self._hurried_at is not None and anyio.current_time() < self._hurried_at + SOON_SECONDS
+        return self._hurried_at is not None and loop_time() < self._hurried_at + SOON_SECONDS
 
     def end(self) -> None:
         self._tasks.close()
@@ -116,7 +115,7 @@ class Stay:
             self._heard = supervisor.agent
             self._heard.store.subscribe(InboxChanged, self._note_job)
         if agent and self._is_quiet(agent):
-            self._quiet_at = anyio.current_time()
+            self._quiet_at = loop_time()
         if self._must_stay == self.is_counted:
             self.is_counted, self._hurried_at = not self.is_counted, None
             self._door.count(self)
@@ -137,7 +136,7 @@ class Stay:
 
     def _seconds_left(self, agent: Agent) -> float:
         """Until the next look. Zero if it can be put away now."""
-        now, state = anyio.current_time(), agent.activity.state
+        now, state = loop_time(), agent.activity.state
         if not self._is_hurried and (seconds := self.used_at + self._idle_seconds - now) > 0:
             self._gap_seconds = SETTLING_SECONDS
             return seconds

@@ -10,6 +10,7 @@ from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
 from dormouse.base.scheduler import Tasks, keep_connected, open_tasks
 from dormouse.base.text import encodable
+from dormouse.base.waiting import loop_time
 from dormouse.lightning.invoices import MAX_AMOUNT_MSAT, Invoice
 from dormouse.plugins.kinds.guard import Guard
 from dormouse.wallets.base import Outcome, Payment, PayState, Wallet, WalletInfo, is_watched
@@ -65,14 +66,14 @@ class GuardedWallet(Wallet):
         """A failure among its tasks does not stop the agent, which is still polled. It is tried again later."""
 
         async def watch_until_it_fails() -> bool:
-            began = anyio.current_time()
+            began = loop_time()
             try:
                 async with open_tasks() as own:
                     self._wallet.watch(own, on_change)
                     await anyio.sleep_forever()
             except Exception as error:
                 self._guard.words_of(error)
-            return anyio.current_time() - began > MINUTE
+            return loop_time() - began > MINUTE
 
         if is_watched(self._wallet):
             keep_connected(tasks, watch_until_it_fails)

@@ -20,7 +20,7 @@ class Seat(Protocol):
 
     def put_if_wanted(self, event: Event, chars: int) -> None: ...
 
-    def prove(self, loop_time: float) -> None: ...
+    def prove(self, loop_seconds: float) -> None: ...
 
     def end(self, error: RelayError) -> None: ...
 
@@ -77,10 +77,10 @@ class Group:
                     self._unseat(pubkey, seat)
                     seat.end(StaleSubscriptionError("events came faster than we took them"))
 
-    def prove(self, loop_time: float) -> None:
+    def prove(self, loop_seconds: float) -> None:
         for seats in self.seats.values():
             for seat in seats:
-                seat.prove(loop_time)
+                seat.prove(loop_seconds)
 
     def end(self, error: RelayError) -> None:
         for subscription in list(self._subscriptions):

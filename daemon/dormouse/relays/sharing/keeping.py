@@ -120,9 +120,9 @@ class KeptSeat:
             self.stand_in.chars += chars
         self.owner.note_event(is_stored=is_stored)
 
-    def prove(self, loop_time: float) -> None:
+    def prove(self, loop_seconds: float) -> None:
         if self.mark and self.stand_in.stream and not (self.events or self.is_spent):
-            self.read_until = self.mark.proved_date(loop_time) or self.read_until
+            self.read_until = self.mark.proved_date(loop_seconds) or self.read_until
 
     def end(self, error: RelayError) -> None:
         if self.stand_in.is_closed:

@@ -7,11 +7,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.errors import WalletError
-from dormouse.base.waiting import Lock
+from dormouse.base.waiting import Lock, loop_time
 from dormouse.cashu.amounts import blank_count
 from dormouse.cashu.proofs import Proof, Signature, total
 from dormouse.lightning.invoices import Invoice
@@ -212,7 +210,7 @@ class Paying:
         """A daemon also counts the time for which it has asked, since the clock may have leapt."""
         if melt.has_arrived:
             return False
-        asked_seconds = anyio.current_time() - self._first_asked.setdefault(melt.quote_id, anyio.current_time())
+        asked_seconds = loop_time() - self._first_asked.setdefault(melt.quote_id, loop_time())
         age_seconds = abs(self._purse.store.now() - melt.started_at)
         return min(age_seconds, asked_seconds if self.will_ask_again else age_seconds) <= REQUEST_LIFETIME_SECONDS
 

@@ -10,7 +10,7 @@ import anyio
 
 from dormouse.base.clock import MINUTE, is_past
 from dormouse.base.errors import WalletError
-from dormouse.base.waiting import Lock
+from dormouse.base.waiting import Lock, loop_time
 from dormouse.cashu.errors import InvalidCashuError
 from dormouse.cashu.keysets import Keyset, KeysetInfo, choose_active, input_fee
 from dormouse.cashu.proofs import Output, Proof, Signature, unblind
@@ -81,11 +81,11 @@ class Purse:
         return self._info
 
     async def load_keysets(self, *, max_age_seconds: float = KEYSETS_SECONDS) -> None:
-        if self._keysets_at is None or anyio.current_time() - self._keysets_at >= max_age_seconds:
+        if self._keysets_at is None or loop_time() - self._keysets_at >= max_age_seconds:
             if not (listed := await self.mint.keysets()):
                 raise WalletError(f"The mint {self.url} lists no keyset that this wallet can use.")
             self.keysets = {each.id: each for each in listed}
-            self._keysets_at = anyio.current_time()
+            self._keysets_at = loop_time()
 
     async def keys(self, keyset_id: str) -> Keyset:
         if keyset_id not in self.known_keys:

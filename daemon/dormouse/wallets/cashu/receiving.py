@@ -4,9 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import anyio
-
 from dormouse.base.clock import MINUTE
+from dormouse.base.waiting import loop_time
 from dormouse.cashu.proofs import total
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
@@ -40,14 +39,14 @@ class Receiving:
         every = await store.read(quotes.every, self._purse.url)
         known = {quote.payment_hash for quote in every}
         self.asked_at = {key: at for key, at in self.asked_at.items() if key in known}
-        self._watched_since = {key: self._watched_since.get(key, anyio.current_time()) for key in known}
+        self._watched_since = {key: self._watched_since.get(key, loop_time()) for key in known}
         now = store.clock()
         payable = {each.payment_hash for each in every if quotes.may_be_payable(each, self._watched_seconds(each), now)}
         return quotes.by_urgency(every, self.asked_at, now, payable)
 
     def _watched_seconds(self, quote: Quote) -> float:
         """It is at least this old."""
-        now = anyio.current_time()
+        now = loop_time()
         return now - self._watched_since.get(quote.payment_hash, now)
 
     async def ask_after(self, quote: Quote) -> bool:

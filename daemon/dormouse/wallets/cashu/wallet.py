@@ -4,12 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import anyio
-
 from dormouse.base.clock import DAY
 from dormouse.base.errors import WalletError
 from dormouse.base.precedence import goes_first
 from dormouse.base.scheduler import Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.cashu.tokens import Token
 from dormouse.lightning.invoices import Invoice, network_of
 from dormouse.nostr.keys import Keys
@@ -225,7 +224,7 @@ class CashuWallet:
         purse, store = self._purse, self._store
         if self._watcher:
             self._watcher.look()  # a command may have left it work
-        is_fresh = anyio.current_time() < self._fresh_until
+        is_fresh = loop_time() < self._fresh_until
         if is_fresh and not await store.read(audit.is_due, purse.url, store.now()):
             return
         async with purse.turn():
@@ -240,7 +239,7 @@ class CashuWallet:
             await self._auditor.run_if_due()
             with suppress(WalletError):
                 await self._tidy()
-        self._fresh_until = anyio.current_time() + FRESH_SECONDS
+        self._fresh_until = loop_time() + FRESH_SECONDS
 
     async def _collect(self) -> None:
         """What a watcher does in its own time, for a command or a daemon's first reading."""
@@ -258,8 +257,8 @@ class CashuWallet:
 
     async def _tidy(self) -> None:
         purse, store = self._purse, self._store
-        if anyio.current_time() >= self._tidy_at:
-            self._tidy_at = anyio.current_time() + DAY
+        if loop_time() >= self._tidy_at:
+            self._tidy_at = loop_time() + DAY
             if old := await store.write(tokens.old_made, purse.url, store.now()):
                 states = await purse.mint.states([proof.y for proofs in old.values() for proof in proofs])
                 claimed = [name for name, proofs in old.items() if all(states[each.y] == "SPENT" for each in proofs)]

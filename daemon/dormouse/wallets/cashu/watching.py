@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-import anyio
-
 from dormouse.base.errors import WalletError
 from dormouse.base.rates import PerMinute
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.store.connection import Changed
 from dormouse.wallets.base import TokenRefusal
 from dormouse.wallets.cashu import tokens
@@ -37,10 +36,10 @@ class Watcher:
         self._taking.wake()
 
     def save_soon(self) -> None:
-        self._saving.wake_within(self._save_at - anyio.current_time())
+        self._saving.wake_within(self._save_at - loop_time())
 
     async def _save(self) -> None:
-        self._save_at = anyio.current_time() + SAVE_GAP_SECONDS
+        self._save_at = loop_time() + SAVE_GAP_SECONDS
         self._purse.store.emit(Changed(is_urgent=True))
 
     async def _ask_after_quotes(self) -> None:
@@ -59,7 +58,7 @@ class Watcher:
         store = self._purse.store
         while due := await store.read(tokens.next_due, self._purse.url, store.now()):
             reference, due_seconds = due
-            if seconds := due_seconds or self._bad_tokens.wait_seconds(anyio.current_time()):
+            if seconds := due_seconds or self._bad_tokens.wait_seconds(loop_time()):
                 self._taking.wake_in(seconds)
                 return
             with suppress(WalletError):
@@ -68,7 +67,7 @@ class Watcher:
             if taking and taking.amount_msat:
                 self.hint()
             else:
-                self._bad_tokens.take(anyio.current_time())
+                self._bad_tokens.take(loop_time())
             if taking and taking.refusal is TokenRefusal.SPENT:
                 with suppress(WalletError):
                     await self._receiving.refuse_spent()

@@ -12,6 +12,7 @@ from dormouse.base.clock import MINUTE
 from dormouse.base.errors import RelayError, UsageError, WalletError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.text import encodable, printable_line
+from dormouse.base.waiting import loop_time
 from dormouse.books import payments, wording
 from dormouse.books.payer import Payer
 from dormouse.books.payments import OPEN, SETTLED, Intent, Purpose
@@ -179,13 +180,13 @@ class Buyer:
         with suppress(WalletError):
             preimage = preimage or await self._payer.preimage_of(intent)
         attempt = partial(seller.collect, json.loads(claim.inputs), claim.ticket, preimage)
-        began, failures = anyio.current_time(), 0
+        began, failures = loop_time(), 0
         failing_since = began
         while True:
             try:
                 result = encodable((await attempt()).text)
             except (SellerError, RelayError) as error:
-                failures, now = failures + 1, anyio.current_time()
+                failures, now = failures + 1, loop_time()
                 passing = error if isinstance(error, NotYetError) else None
                 failing_since = now if passing and passing.is_working else failing_since
                 is_final = isinstance(error, SellerError) and not passing
@@ -200,8 +201,8 @@ class Buyer:
 
     async def _outcome_of(self, intent: Intent, patience_seconds: float) -> Intent:
         """It asks the wallet itself, since a command has no routine that would."""
-        deadline, rounds = anyio.current_time() + patience_seconds, 0
-        while intent.state == OPEN and anyio.current_time() < deadline:
+        deadline, rounds = loop_time() + patience_seconds, 0
+        while intent.state == OPEN and loop_time() < deadline:
             rounds += 1
             await anyio.sleep(retry_seconds(rounds, first=0.5, longest=8))
             await self._payer.ask_after_open(will_ask_again=True)

@@ -25,6 +25,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from dormouse.base import threads
 from dormouse.base.errors import DormouseError, RelayError, StorageError, UsageError
+from dormouse.base.waiting import loop_time
 from dormouse.books.reservations import UnaffordableError
 from dormouse.config.senders import NOBODY
 from dormouse.jobs import stages
@@ -247,14 +248,14 @@ class JournaledActions:
     @contextmanager
     def _deadline_stopped(self) -> Iterator[None]:
         if not self._under_way:
-            self._seconds_left, self._scope.deadline = self._scope.deadline - anyio.current_time(), math.inf
+            self._seconds_left, self._scope.deadline = self._scope.deadline - loop_time(), math.inf
         self._under_way += 1
         try:
             yield
         finally:
             self._under_way -= 1
             if not self._under_way:
-                self._scope.deadline = anyio.current_time() + self._seconds_left
+                self._scope.deadline = loop_time() + self._seconds_left
 
     async def _tick(self) -> Tick:
         job, settings = self._job, self._abilities.settings

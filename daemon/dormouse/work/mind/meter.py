@@ -6,9 +6,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-import anyio
-
 from dormouse.base.errors import describe
+from dormouse.base.waiting import loop_time
 from dormouse.books import payments, reservations
 from dormouse.books.limits import Refusal
 from dormouse.books.prepaid import Prepaid
@@ -154,7 +153,7 @@ class Meter:
             return (await call())[0]
         prompt = {"messages": list(map(_shown, messages)), "tools": list(map(asdict, tools)), "max_tokens": max_tokens}
         await tracer.note(job.id, "prompt", model=model_name, **prompt)
-        began = anyio.current_time()
+        began = loop_time()
         try:
             completion, cost_msat = await call()
         except (ModelError, UnaffordableError) as error:
@@ -163,7 +162,7 @@ class Meter:
             raise
         answer = {name: getattr(completion, name) for name in ("text", "prompt_tokens", "completion_tokens", "cut_off")}
         answer |= {"tool_calls": _shown_calls(completion.tool_calls), "cost_msat": cost_msat}
-        await tracer.note(job.id, "answer", seconds=round(anyio.current_time() - began, 3), **answer)
+        await tracer.note(job.id, "answer", seconds=round(loop_time() - began, 3), **answer)
         return completion
 
     async def _at_server(

@@ -4,11 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.retry import retry_seconds
 from dormouse.base.scheduler import Routine, Tasks
+from dormouse.base.waiting import loop_time
 from dormouse.books.prepaid import AwaitingCreditError, Prepaid
 from dormouse.config.identity import Identity
 from dormouse.jobs import notices
@@ -66,7 +65,7 @@ class Nodes:
 
     def in_order(self) -> list[ChosenNode]:
         """The owner's order, with those that have just failed last."""
-        now = anyio.current_time()
+        now = loop_time()
         return sorted(self.chosen, key=lambda each: max(now, each.rests_until))
 
     async def ask(self, call: Callable[[ChosenNode], Awaitable[T]]) -> T:
@@ -100,7 +99,7 @@ class Nodes:
                 await node.prepaid.settle_doubt()
 
     async def _failed(self, node: ChosenNode, error: ModelError) -> None:
-        identity, store, now = self._identity, self._store, anyio.current_time()
+        identity, store, now = self._identity, self._store, loop_time()
         self._on_failure()
         if len(self.chosen) == 1:
             return

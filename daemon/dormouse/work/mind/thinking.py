@@ -11,10 +11,9 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-import anyio
-
 from dormouse.base.clock import is_past
 from dormouse.base.errors import DormouseError, StorageError
+from dormouse.base.waiting import loop_time
 from dormouse.books.limits import MAX_STEPS, Refusal
 from dormouse.books.reservations import UnaffordableError
 from dormouse.config.senders import is_stranger
@@ -104,11 +103,11 @@ class Thinker:
         self._calls_made: set[tuple[str, str]] = set()
         self._has_repeated = False  # a model that repeats itself will not stop
         self._lacks_tools = False
-        self._began = anyio.current_time()
+        self._began = loop_time()
 
     @property
     def seconds(self) -> float:
-        return anyio.current_time() - self._began
+        return loop_time() - self._began
 
     async def think(self) -> Thought:
         """Raises ModelError, and UnaffordableError if the job must wait. The owner is rather told how far it got."""

@@ -5,10 +5,9 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
-import anyio
-
 from dormouse.base.errors import DormouseError, RelayError, StorageError
 from dormouse.base.text import json_object, one_line
+from dormouse.base.waiting import loop_time
 from dormouse.config.tools import Trust
 from dormouse.jobs.rights import READING_ACTS, Act
 from dormouse.models.base import ToolCall
@@ -84,9 +83,9 @@ class Toolbox:
 
     async def use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         """For a block, which means one tool whatever else has its name."""
-        began = anyio.current_time()
+        began = loop_time()
         result = await self._use(tool, tick, call, key)
-        return await recorded(tick, call, result, anyio.current_time() - began)
+        return await recorded(tick, call, result, loop_time() - began)
 
     async def _use(self, tool: Tool | None, tick: Tick, call: ToolCall, key: str) -> Result:
         if tool is None or not tool.is_offered(tick.situation):

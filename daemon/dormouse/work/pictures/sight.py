@@ -7,6 +7,7 @@ from dataclasses import replace
 import anyio
 
 from dormouse.base.clock import DAY, HOUR
+from dormouse.base.waiting import loop_time
 from dormouse.books.limits import Refusal
 from dormouse.books.reservations import UnaffordableError
 from dormouse.config.identity import Identity
@@ -128,12 +129,12 @@ class Sight:
     def _sees(self, *, frugal: bool) -> bool:
         if self._settings.model.vision is False or not may_see(self._models[frugal]):
             return False
-        return anyio.current_time() >= self._blind_until.get(self._model_name(frugal=frugal), -math.inf)
+        return loop_time() >= self._blind_until.get(self._model_name(frugal=frugal), -math.inf)
 
     def _note_blind(self, name: str) -> None:
         if name not in self._blind_until:
             self._log.warning("The model %r cannot see, so whoever sends a picture is told that.", name)
-        self._blind_until[name] = anyio.current_time() + (0 if self._settings.model.vision else BLIND_SECONDS)
+        self._blind_until[name] = loop_time() + (0 if self._settings.model.vision else BLIND_SECONDS)
 
     async def _fill(
         self, view: View, job: Job, own: list[Attachment], earlier: list[Attachment], tokens: int, *, is_wordless: bool
@@ -142,7 +143,7 @@ class Sight:
             view.problems.append(views.TOO_MANY)
         wanted = [*own, *reversed(earlier)][:MAX_PICTURES]
         view.downloads = await self._take(job, len(wanted))
-        deadline = anyio.current_time() + FETCH_SECONDS
+        deadline = loop_time() + FETCH_SECONDS
         for index, file in enumerate(wanted):
             if index == len(own) and is_wordless and view.problems and not view.seen:
                 break  # the model will not be asked

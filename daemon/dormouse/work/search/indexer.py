@@ -7,7 +7,7 @@ import anyio
 from dormouse.base.errors import StorageError
 from dormouse.base.network import NetworkPolicy
 from dormouse.base.scheduler import Routine, Tasks
-from dormouse.base.waiting import Changes
+from dormouse.base.waiting import Changes, loop_time
 from dormouse.store.connection import HealthChanged
 from dormouse.store.database import AgentStore
 from dormouse.work.search import vector_rows
@@ -57,7 +57,7 @@ class Indexer:
                 await self.catch_up()
         elif self._failure is None:
             if self._started_at is None:
-                self._started_at = anyio.current_time()
+                self._started_at = loop_time()
             self.look()
             with anyio.CancelScope(deadline=self._started_at + PATIENCE_SECONDS):
                 await self._ended.until(lambda: self._started_at is None)
@@ -86,7 +86,7 @@ class Indexer:
 
     async def _run(self) -> None:
         if self._started_at is None:
-            self._started_at = anyio.current_time()
+            self._started_at = loop_time()
         try:
             await self.catch_up()
         except StorageError:  # the agent reports that; the next search asks again

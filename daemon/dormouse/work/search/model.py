@@ -8,6 +8,7 @@ import anyio
 
 from dormouse.base.clock import MINUTE
 from dormouse.base.network import HttpClients, NetworkPolicy
+from dormouse.base.waiting import loop_time
 from dormouse.work.search import model_files
 from dormouse.work.search.model_files import SearchModelError
 
@@ -37,12 +38,12 @@ class SearchModel:
         async with self._opening:
             if self.encoder is None:
                 retry_at, problem = self._failures.get(policy, (None, ""))
-                if retry_at is not None and anyio.current_time() < retry_at:
+                if retry_at is not None and loop_time() < retry_at:
                     raise SearchModelError(problem)
                 try:
                     self.encoder = await self._load(policy)
                 except SearchModelError as error:
-                    self._failures[policy] = anyio.current_time() + RETRY_SECONDS, str(error)
+                    self._failures[policy] = loop_time() + RETRY_SECONDS, str(error)
                     raise
             return self.encoder
 

@@ -17,7 +17,7 @@ import anyio
 from dormouse.base.clock import DAY
 from dormouse.base.errors import WalletError
 from dormouse.base.rates import Throttle
-from dormouse.base.waiting import Changes, Lock
+from dormouse.base.waiting import Changes, Lock, loop_time
 from dormouse.books import credit, ledger
 from dormouse.books.credit import CreditAdded
 from dormouse.books.limits import Refusal, expected_msat, strangers_allowance_msat, today
@@ -176,12 +176,12 @@ class Seller:
 
     async def result(self, call: Call, seconds: float) -> Call:
         """Once it has ended. Raises NotSoldError if it is held up, or takes longer; it goes on all the same."""
-        store, began = self._store, anyio.current_time()
+        store, began = self._store, loop_time()
         while call.state is State.RUNNING:
             obstacle = await store.read(calls.why_it_waits, call)
             latest = await store.read(calls.get, call.id)
             call = latest or replace(call, state=State.REFUSED, error=calls.DROPPED)
-            waited = anyio.current_time() - began
+            waited = loop_time() - began
             if call.state is not State.RUNNING:
                 break
             if waited >= seconds or (obstacle and waited >= LOOK_SECONDS):
@@ -234,14 +234,14 @@ class Seller:
 
         if not await self._store.read(calls.can_pay, call):
             return None
-        if call.job and (seconds := self._retries.take_or_wait_seconds(call.id, anyio.current_time())):
+        if call.job and (seconds := self._retries.take_or_wait_seconds(call.id, loop_time())):
             raise too_many("tries", seconds)
         return await self._store.write(start)
 
     async def _start_free(self, call: Call, client: str, checked: Checked) -> Call:
         store, settings = self._store, self._settings
         await self._checks.obstacles(call.buyer, checked)
-        if seconds := self._free_starts.take_or_wait_seconds(client, anyio.current_time()):
+        if seconds := self._free_starts.take_or_wait_seconds(client, loop_time()):
             raise too_many("calls", seconds)
 
         def start(tx: Tx, now: int) -> Call | NotSoldError:
@@ -280,11 +280,11 @@ class Seller:
             return await store.read(credit.of, ticket.buyer) >= ticket.price_msat  # a snapshot sums up older rows
 
         is_proven = proves(preimage, reference)
-        deadline = anyio.current_time() + (PROVEN_PATIENCE_SECONDS if is_proven else PAYMENT_PATIENCE_SECONDS)
+        deadline = loop_time() + (PROVEN_PATIENCE_SECONDS if is_proven else PAYMENT_PATIENCE_SECONDS)
         # It may never be their turn to ask the wallet. The same invoice is then a safe answer, and a new one is not.
         says_paid, was_asked = None if is_proven else False, False
         while not await is_booked():
-            if anyio.current_time() >= deadline:
+            if loop_time() >= deadline:
                 if says_paid and store.now() > ticket.invoice_expires_at + DAY:
                     return True  # and used, so long ago that the ledger has no row of it
                 if says_paid is False and (was_asked or self._can_be_paid(ticket)):

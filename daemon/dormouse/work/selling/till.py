@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
-import anyio
-
 from dormouse.base.clock import MINUTE
 from dormouse.base.rates import PerMinuteEach
 from dormouse.base.scheduler import Scheduler
 from dormouse.base.token_buckets import Rates, TokenBuckets
+from dormouse.base.waiting import loop_time
 from dormouse.books.invoicing import Invoicer
 from dormouse.books.treasury import Treasury
 from dormouse.config.identity import Identity
@@ -97,7 +96,7 @@ class Till:
         A preimage proves nothing, but a flood cannot know one, so those who have it get turns of their own.
         Raises WalletError.
         """
-        now, turns = anyio.current_time(), self._proven_lookups if proves(preimage, payment_hash) else self._all_lookups
+        now, turns = loop_time(), self._proven_lookups if proves(preimage, payment_hash) else self._all_lookups
         if self._lookups.wait_seconds(payment_hash, now) or turns.wait_seconds():
             return None
         self._lookups.take(payment_hash, now)
