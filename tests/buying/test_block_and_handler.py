@@ -10,9 +10,11 @@ from dormouse.base.errors import UsageError
 from dormouse.plugins.loading import load
 from dormouse.work.buying import buyer, claims
 from dormouse.work.mind.goals import NewGoal
+from dormouse.work.skills.hiring_terms import CANNOT_HIRE
 from tests.agent.aids import invoice_in, restart
 from tests.buying.paywall import SELLER, URL, live_by_a_shop, page, revive
 from tests.mind.aids import code_in, do, paid, say
+from tests.selling.aids import Program
 from tests.skills.graphs import block, install, skill, through
 from tests.support.fakes import Fault
 from tests.support.world import in_world
@@ -49,7 +51,7 @@ async def test_a_stranger_gets_nothing_bought_without_a_price_or_a_trusted_selle
     install(world, hire(), replace(hire(9), name="cheap"), replace(hire(0, max_sats="0"), name="free"))
     for name in ("cheap", "free"):
         assert "I do not know that command" in await say(world.person(), f"/{name} why")
-    assert "not allowed here" in await order(world, world.person(), "/hire why")
+    assert CANNOT_HIRE in await say(world.person(), "/hire why")
     assert (shop.requests, world.owner.texts(), world.machine.rows("approvals")) == ([], [], [])
     assert await say(world.owner, "/cheap why") == "because"
 
@@ -73,7 +75,7 @@ async def test_runs_that_fail_after_their_purchase_cannot_drain_it(world):
     await order(world, customer := world.person(), "/sum why")
     for number in range(6):  # each failure has given the price back as credit
         await say(customer, f"/sum {number}")
-    assert sum(paid(world)) == 2000 // 4 and "too much has been lost" in customer.texts()[-1]
+    assert sum(paid(world)) == 2000 // 4 and CANNOT_HIRE in customer.texts()[-1]
 
 
 @pytest.mark.parametrize("status", [422, 503])
@@ -83,10 +85,33 @@ async def test_a_seller_who_fails_one_customer_is_not_paid_for_the_next(world, m
     shop = await live_by_a_shop(world, TRUSTED)
     install(world, hire())
     shop.once_paid = [page(status)] * 99
-    for number in range(2):
-        await order(world, world.person(), f"/hire {number}")
-        await anyio.sleep(10)
-    assert paid(world) == [5]
+    await order(world, world.person(), "/hire 1")
+    await anyio.sleep(10)
+    assert CANNOT_HIRE in await say(world.person(), "/hire 2")
+    assert (paid(world), len(world.wallet.invoices)) == ([5], 1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({}, "market.trusted_sellers does not name them"),
+        (TRUSTED | {"owner.autonomy": "supervised"}, "owner.autonomy is supervised"),
+        ({"market.trusted_sellers": {SELLER: 5}}, "it would pass the seller's daily amount in market.trusted_sellers"),
+    ],
+)
+@in_world
+async def test_nobody_is_invoiced_for_a_run_that_may_not_hire_and_the_owner_sees_why(world, settings, reason):
+    await live_by_a_shop(world, settings | {"market.sell": ["http"]})
+    install(world, hire())
+    program = Program(world)
+    if "daily amount" in reason:
+        assert (await program.buy("hire", {"q": "why"})).status_code == 200
+    invoices = len(world.wallet.invoices)
+    refused = await program.post("hire", {"q": "how"})
+    assert (refused.status_code, CANNOT_HIRE in refused.text, SELLER in refused.text) == (503, True, False)
+    assert CANNOT_HIRE in await say(world.person(), "/hire how")
+    assert len(world.wallet.invoices) == invoices
+    assert f"Customers cannot buy /hire: it may not pay {SELLER}, since {reason}." in world.status()["warnings"]
 
 
 @in_world

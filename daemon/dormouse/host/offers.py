@@ -18,7 +18,7 @@ from dormouse.store import agents
 from dormouse.store.agents import AgentRow, sats_rounded_up
 from dormouse.store.connection import Tx
 from dormouse.work.handlers import records
-from dormouse.work.skills import skill_runs, skills
+from dormouse.work.skills import hiring_terms, skill_runs, skills
 from dormouse.work.skills.offering import error_text, hidden_commands, is_open, outputs_text
 
 RESULT_CHARS = 280
@@ -87,10 +87,14 @@ def terms_dropped(old: Skill, new: Skill) -> str | None:
     return f"Unlike the saved version, this one {' and '.join(lost)}." if lost and not new.private else None
 
 
-def problems(tx: Tx) -> Iterator[str]:
+def problems(tx: Tx, settings: Settings, now: int) -> Iterator[str]:
     library = skills.library(tx)
-    for name, reason in broken(library).items():
+    for name, reason in (faulty := broken(library)).items():
         yield f"The skill {name} is broken, and is not on offer: {reason}"
+    for skill in library.to_call():
+        is_sold = skill.price_sats and skill.name not in faulty and is_open(skill, library)
+        if is_sold and (obstacle := hiring_terms.obstacle_for_all(tx, skill, library, settings, now)):
+            yield f"Customers cannot buy /{skill.name}: {obstacle}."
     waiting: dict[str, list[str]] = {}
     for skill in library.to_call():
         if (tool := missing_tool(skill, library)) and tool.plugin not in records.lacking(

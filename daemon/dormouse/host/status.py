@@ -141,7 +141,7 @@ def _status(
         problems.append(f"{settings_problem} A running daemon keeps the last good settings; a new one will not start.")
     if stuck := outbox.last_problem(tx):
         problems.append(f"Events wait in the outbox. Last answer: {stuck}")
-    problems += offers.problems(tx)
+    problems += offers.problems(tx, settings, now)
     problems.append(" ".join(market_status.http_trouble(agent.name, settings, pulse) or ()))
     problems += records.problems(tx)
     problems.append(documents.lack(tx))

@@ -72,10 +72,14 @@ def model_calls(skill: Skill, library: Library) -> int:
     return min(count(skill, 0), MAX_MODEL_CALLS)
 
 
+def buy_blocks(skill: Skill, library: Library) -> list[Block]:
+    """Those of inner skills too."""
+    return [block for each in skills_within(skill, library).values() for block in each.blocks if block.type == Buy.name]
+
+
 def most_bought_sats(skill: Skill, library: Library) -> int | None:
-    """What its Buy blocks may cost together, those of inner skills too. None if it has none."""
-    blocks = [block for each in skills_within(skill, library).values() for block in each.blocks]
-    amounts = [Buy.most_sats(block.config) or 0 for block in blocks if block.type == Buy.name]
+    """What its Buy blocks may cost together. None if it has none."""
+    amounts = [Buy.most_sats(block.config) or 0 for block in buy_blocks(skill, library)]
     return sum(amounts) if amounts else None
 
 

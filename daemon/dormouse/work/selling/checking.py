@@ -17,7 +17,7 @@ from dormouse.jobs import stages
 from dormouse.jobs.job import Rank
 from dormouse.jobs.outages import Outages
 from dormouse.skills.graph import Skill
-from dormouse.skills.nesting import is_paid
+from dormouse.skills.nesting import buy_blocks, is_paid
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
@@ -25,7 +25,7 @@ from dormouse.store.database import AgentStore
 from dormouse.tools.base import ToolError
 from dormouse.work.selling import offers
 from dormouse.work.selling.refusing import NotSoldError, Reason, unavailable
-from dormouse.work.skills import offering, skills
+from dormouse.work.skills import hiring_terms, offering, skills
 from dormouse.work.skills.outside import OutsideTools
 
 READY_SECONDS = 15  # for an agent that has just started
@@ -37,6 +37,7 @@ class Checked:
     skill: Skill
     inputs: dict[str, str]
     thinks: bool
+    hires: bool
 
     @property
     def price_msat(self) -> int:
@@ -85,7 +86,7 @@ class Checks:
                 tool.check(skill.tool.read(inputs))
         except (UsageError, ToolError) as error:
             raise NotSoldError(Reason.BAD_INPUTS, str(error)) from None
-        return Checked(skill, inputs, is_paid(skill, library))
+        return Checked(skill, inputs, is_paid(skill, library), bool(buy_blocks(skill, library)))
 
     async def readiness(self, *, needs_wallet: bool) -> None:
         """Until the wallet is read, a revived agent would ask again for what has been paid."""
@@ -106,6 +107,11 @@ class Checks:
             raise unavailable(refusal, DAY - self.store.now() % DAY)
         if refusal:
             raise unavailable(f"the agent is {refusal}" if refusal in (Refusal.PAUSED, Refusal.ASLEEP) else refusal)
+        if checked.hires and await self.store.read(self._cannot_hire, buyer, checked.skill):
+            raise unavailable(hiring_terms.CANNOT_HIRE)
+
+    def _cannot_hire(self, tx: Tx, buyer: str, skill: Skill) -> bool:
+        return bool(hiring_terms.obstacle(tx, skill, skills.library(tx), buyer, self.settings, self.store.now()))
 
     def _obstacle(self, tx: Tx, buyer: str, checked: Checked) -> Refusal | None:
         if agents.is_paused(tx):

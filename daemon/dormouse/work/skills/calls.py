@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dormouse.base.clock import is_past
 from dormouse.base.errors import UsageError
-from dormouse.books import credit, ledger, sales, wording
+from dormouse.books import credit, ledger, payments, sales, wording
 from dormouse.books.limits import Refusal, today
 from dormouse.config.identity import Identity
 from dormouse.config.schedules import parse_schedule
@@ -22,14 +22,14 @@ from dormouse.skills.block_type import Power
 from dormouse.skills.breakage import why_broken
 from dormouse.skills.checks import message_input
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.nesting import is_paid, powers_of
+from dormouse.skills.nesting import buy_blocks, is_paid, powers_of
 from dormouse.skills.runs import Run
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.tools.base import ToolError
 from dormouse.work.mind import conversations
-from dormouse.work.skills import offering, skill_runs, skills
+from dormouse.work.skills import hiring_terms, offering, skill_runs, skills
 from dormouse.work.skills.outside import absence_of
 from dormouse.work.skills.running import SkillRunner
 from dormouse.work.skills.skill_runs import log_errors
@@ -50,7 +50,8 @@ class SkillCalls(Work[SkillCall]):
     async def prepare(self, job: Job, request: SkillCall, journal: Journal) -> Outcome | None:
         library = await self._store.read(skills.library)
         if not isinstance(found := self._find(job, request, library), Outcome):
-            found = await self._instead_of_tools(job, *found, library) or found
+            instead = await self._instead_of_tools(job, *found, library)
+            found = instead or await self._instead_of_hiring(job, found[0], library) or found
         if isinstance(found, Outcome):
             skill = library.called(request.skill)
             if job.price_msat and not (skill and offering.is_on_offer(skill, library)):
@@ -134,6 +135,17 @@ class SkillCalls(Work[SkillCall]):
             except ToolError as error:
                 return _cannot_start(job, "wrong inputs", f"{error} Write: {usage(skill)}")
         return None
+
+    async def _instead_of_hiring(self, job: Job, skill: Skill, library: Library) -> Outcome | None:
+        """A run that has paid a seller goes on, though that may have used up their daily amount."""
+        store = self._store
+        if not job.price_msat or job.is_begun or not buy_blocks(skill, library):
+            return None
+        why = await store.read(hiring_terms.obstacle, skill, library, job.sender, self._identity.settings, store.now())
+        if not why or await store.read(payments.spent_by, job.id) > 0:
+            return None
+        text = f"I cannot run /{skill.name} just now: {hiring_terms.CANNOT_HIRE}."
+        return _cannot_start(job, why, text + await store.read(self._word_of_credit, job))
 
     async def _past_plain_dms(self, job: Job, request: SkillCall, skill: Skill, journal: Journal) -> Outcome | None:
         """A bot that answers every DM would trade them with the default skill for ever, since no tick is counted."""

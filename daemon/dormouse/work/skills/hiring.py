@@ -5,24 +5,21 @@ from dataclasses import replace
 import anyio
 
 from dormouse.base.text import json_object
-from dormouse.books import payments, sales
-from dormouse.books.limits import today
+from dormouse.books import payments
 from dormouse.config.settings import Settings
-from dormouse.config.tools import Trust
 from dormouse.jobs import earlier_life
 from dormouse.jobs.job import Job
 from dormouse.jobs.journal import Step
-from dormouse.jobs.rights import granted
 from dormouse.models.base import ToolCall
 from dormouse.skills.runner import Value
 from dormouse.skills.values import BlockError, storable
-from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.mind.buying_tools import BuyingTools
 from dormouse.work.mind.toolbox import Toolbox
 from dormouse.work.mind.toolkit import Tick
+from dormouse.work.skills.hiring_terms import LOST_TOO_MUCH, for_customer, has_lost_too_much
 
 _FAILURES = {
     "needs approval": "it waits for the owner's approval, and the owner gets the result.",
@@ -51,8 +48,7 @@ class Hiring:
             may_be_repeat = tick.situation.may_be_repeat or await self._store.read(earlier_life.may_have_had, job)
             situation = replace(tick.situation, tainted=tainted, may_be_repeat=may_be_repeat, in_skill=True)
             if job.price_msat:
-                # As the policy treats a heartbeat that has read outside text: only a trusted seller is paid.
-                situation = replace(situation, rights=granted(situation.rights, Trust.HEARTBEAT), tainted=True)
+                situation = for_customer(situation)
                 max_msat = (json_object(arguments) or {})["max_sats"] * MSAT_PER_SAT
                 await self._store.read(self._check_sale, job, f"{job.id}/{key}", max_msat)
             asking, call = replace(tick, situation=situation, counts=before), ToolCall(key, "buy", arguments)
@@ -66,11 +62,9 @@ class Hiring:
         return Value(text, untrusted=True)
 
     def _check_sale(self, tx: Tx, job: Job, purchase_id: str, max_msat: int) -> None:
-        """A run that fails gives its price back, so what it has bought counts in the day's loss on sales."""
         if payments.get(tx, purchase_id):
             return
         if payments.spent_by(tx, job.id) + max_msat > job.price_msat:
             raise BlockError("the run's purchases could cost more than its price.")
-        agent = agents.load(tx)
-        if sales.refusal_for(tx, job.sender, job.price_msat, agent, self._settings, today(agent, self._store.now())):
-            raise BlockError("too much has been lost on sales today.")
+        if has_lost_too_much(tx, job.sender, job.price_msat, self._settings, self._store.now()):
+            raise BlockError(f"{LOST_TOO_MUCH}.")
