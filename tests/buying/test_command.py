@@ -53,7 +53,9 @@ def test_it_pays_once_for_each_result_whatever_cuts_it_off(tmp_path, lnbits):
                 process.kill()
         assert (buy("/"), lnbits.balance_msat(theirs)) == (("first", 5, True), 5000)
 
-        assert buy("/", "q=1", code=1) == (None, 5, False)
+        failed = dormouse.json("buy", "pip", shop.url, "q=1", "--max-sats", 5, code=1)
+        assert (failed["result"], failed["paid_sats"], failed["paid_earlier"]) == (None, 5, False)
+        assert failed["error"].endswith(f"dormouse purchase forgive pip {shop.url}")
         closed, owed = dormouse.json("purchase", "list", "pip")
         assert (closed["state"], owed["state"], owed["seller"]) == ("closed", "undelivered", shop.url)
         assert dormouse.run("purchase", "collect", "pip", owed["id"]).out == "second\n"

@@ -86,6 +86,33 @@ def test_values_take_the_types_that_the_seller_wants():
 
 
 @pytest.mark.parametrize(
+    ("text", "kind", "sent"),
+    [
+        ("0.1", "number", 0.1),
+        ("12345678901234567890.123", "number", "12345678901234567890.123"),
+        ("12345678901234567891.0", "number", 12345678901234567891),
+        ("1e30", "integer", 10**30),
+        ("9007199254740992.5", "integer", "9007199254740992.5"),
+    ],
+)
+def test_a_number_is_never_rounded(text, kind, sent):
+    assert inputs.typed({"n": text}, {"properties": {"n": {"type": kind}}}) == {"n": sent}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("a.example/skills/pip/ask", "https://A.example/skills/Pip/Ask/", True),
+        ("a.example/page?q=1", "a.example/page/?q=1", True),
+        ("a.example/page?q=1", "a.example/page?q=1/", False),
+        ("a.example/page", "a.example/Page", False),
+    ],
+)
+def test_a_purchase_is_the_same_however_its_address_is_typed(one, other, is_same):
+    assert (inputs.fingerprint(read_service(one), {}) == inputs.fingerprint(read_service(other), {})) is is_same
+
+
+@pytest.mark.parametrize(
     "words", [["a"], ["=a"], ["a=1", "a=2"], ["a:=x"], ["a:=NaN"], ["a=" + "é" * 10_000], ["a:=" + "[" * 30 + "]" * 30]]
 )
 def test_wrong_inputs_are_refused(words):

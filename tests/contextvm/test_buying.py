@@ -6,10 +6,14 @@ import re
 import anyio
 import pytest
 
+from dormouse.host import buying
+from dormouse.host.operations import Operations
 from dormouse.nostr import kinds
 from dormouse.nostr.contextvm import listings
 from dormouse.nostr.events import sign_event
-from tests.agent.aids import restart
+from dormouse.work.buying.order import Order
+from dormouse.work.buying.wording import receipt
+from tests.agent.aids import agent_of, restart
 from tests.contextvm.aids import LIGHTNING, PLAIN, STORED, Peer
 from tests.mind.aids import do, live, paid, say
 from tests.money.aids import move_to_new_machine
@@ -117,7 +121,7 @@ async def test_an_invoice_above_the_listed_price_is_not_paid(world, price, annou
 @pytest.mark.parametrize(
     ("stated", "read"),
     [
-        (("5", " SATS"), (5000, "5 sats")),
+        (("5", " SATS"), (5000, "5 sats", True)),
         (("1-5",), (5000, "1-5 sats")),
         (("0.05", "USD"), (None, "0.05 usd")),
         (("1", "\u0455ats"), None),
@@ -170,6 +174,41 @@ async def test_a_purchase_keeps_its_key_through_a_restart_and_the_next_has_anoth
     await order(world, server)
     first, again, next_one = keys_sent_to(server)
     assert first == again != next_one
+
+
+@in_world
+async def test_a_command_that_is_cut_off_asks_again_under_its_key_until_a_result_is_shown(world):
+    await begin(world)
+    work_on_credit(server := Server(world))
+
+    async def command(*, is_answered):
+        async def answer():
+            await anyio.sleep(5)
+            envelope, event, body = list(server.calls.values())[-1]
+            server.reply(envelope, event, {"id": body["id"], "result": {"content": [{"type": "text", "text": "1 g"}]}})
+
+        async with anyio.create_task_group() as tasks:
+            if is_answered:
+                tasks.start_soon(answer)
+            with anyio.move_on_after(10):
+                return await buying.buy(Operations(agent_of(world)), Order(server.target, {"animal": "vole"}, 5))
+
+    await command(is_answered=False)
+    bought = await command(is_answered=True)
+    assert "may have taken its 5 " in receipt(bought, agent_of(world).identity.settings)
+    await agent_of(world).store.write(buying.close_unless_awaited, bought)
+    await command(is_answered=True)
+    first, again, next_one = keys_sent_to(server)
+    assert first == again != next_one
+
+
+@pytest.mark.parametrize(("price", "is_asked"), [("11", False), ("10", True), ("1-11", True)])
+@in_world
+async def test_a_seller_who_could_take_more_than_the_most_allowed_from_credit_is_not_asked(world, price, is_asked):
+    await begin(world)
+    work_on_credit(server := Server(world, price=price))
+    await order(world, server)
+    assert (bool(server.calls), "The price is 11 sats" in await told(world)) == (is_asked, not is_asked)
 
 
 @in_world

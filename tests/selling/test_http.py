@@ -159,6 +159,7 @@ async def test_a_failed_run_is_tried_again_a_few_times_and_stays_a_debt(world, m
     answers = [await program.post("divide", by_zero, paid) for _ in range(5)]
     expected = [(500, 3), (500, 2), (500, 1), (422, 0), (422, 0)]
     assert [(each.status_code, each.json()["tries_left"]) for each in answers] == expected
+    assert [each.headers.get("retry-after") for each in answers] == ["5", "20", "60", None, None]
     assert "division by zero" in answers[0].json()["reason"]
     assert sum(row["outcome"] == "failed" for row in world.machine.rows("history")) == calls.MAX_FAILURES
 

@@ -121,6 +121,8 @@ def _fetch(
     }
     if bought.result is None:
         text = failure_text(bought, settings, with_wallets_words=True)
+        if intent and bought.is_undelivered:
+            text += f"\nTo give it up, run: dormouse purchase forgive {registry.get(agent).name} {intent.payee}"
         exit_code = (WalletError if intent and intent.state != SETTLED else DormouseError).exit_code
         note(f"Error: {text}")
         if as_json:

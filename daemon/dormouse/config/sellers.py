@@ -29,6 +29,12 @@ class WebService:
         return self.url
 
     @property
+    def plain_name(self) -> str:
+        """The same for each way of typing it: without a trailing slash, and for a skill in lower case."""
+        address, mark, query = self.url.partition("?")
+        return (f"{self.seller}/{self.skill}" if self.skill else address.rstrip("/")) + mark + query
+
+    @property
     def origin(self) -> str:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc}"
@@ -59,6 +65,8 @@ class NostrService:
     @property
     def name(self) -> str:
         return f"{self.seller}/{self.tool}"
+
+    plain_name = name
 
     @property
     def seller(self) -> str:

@@ -193,9 +193,10 @@ def _result(call: Call) -> Response:
     if call.state is State.DONE:
         return JSONResponse({"outputs": call.outputs})
     tries = {"tries_left": call.tries_left} if call.price_msat else {}
-    if call.state is State.REFUSED:
-        return _error(503, call.error, {"Retry-After": "60"}, **tries)
-    return _error(500 if call.tries_left else 422, call.error, {}, **tries)  # clients repeat only the first
+    if not call.retry_seconds:
+        return _error(422, call.error, {}, **tries)  # which clients do not repeat
+    status = 503 if call.state is State.REFUSED else 500
+    return _error(status, call.error, {"Retry-After": str(call.retry_seconds)}, **tries)
 
 
 def _error(status: int, reason: str, headers: dict[str, str], **more: Any) -> Response:

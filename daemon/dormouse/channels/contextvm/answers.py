@@ -14,8 +14,6 @@ from dormouse.work.selling.refusing import NotSoldError, Reason
 
 LIFE_SECONDS = HOUR  # then the outbox gives it up: some relays refuse an ephemeral event that is a minute old
 MAX_AHEAD_SECONDS = MINUTE
-RETRY_SECONDS = 5
-REFUSED_RETRY_SECONDS = 60
 MAX_WORDS_CHARS = 2000
 CUT = "\n[The rest is cut off: it does not fit a Nostr event.]"
 
@@ -66,8 +64,8 @@ def _failure(call: Call) -> Body:
         return rpc.tool_failure(call.error)
     if call.is_final:
         return rpc.tool_failure(f"{call.error} No try is left. What you paid is your key's credit for another call.")
-    seconds = REFUSED_RETRY_SECONDS if call.state is State.REFUSED else RETRY_SECONDS
-    return rpc.tool_failure(f"{call.error} Call again to retry without paying; tries left: {call.tries_left}.", seconds)
+    words = f"{call.error} Call again to retry without paying; tries left: {call.tries_left}."
+    return rpc.tool_failure(words, call.retry_seconds)
 
 
 def _result(keys: Keys, to: Address, call: Call, now: int) -> Event:

@@ -22,6 +22,7 @@ _MSAT_IN = {"sat": 1000, "satoshi": 1000, "msat": 1}
 class Price:
     most_msat: int | None  # the top of a range. None if it is in another currency
     words: str
+    is_fixed: bool = False  # in sats, and no range
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -82,4 +83,4 @@ def _price(values: Sequence[str] | None) -> Price | None:
     if not (found and unit_msat):
         return Price(None, f"{amount} {unit}") if found and _CURRENCY.fullmatch(unit) else None
     whole, fraction = found[1], found[2] or ""
-    return Price(int(whole + fraction) * unit_msat // 10 ** len(fraction), f"{amount} {unit}")
+    return Price(int(whole + fraction) * unit_msat // 10 ** len(fraction), f"{amount} {unit}", "-" not in amount)

@@ -60,6 +60,9 @@ class Bought:
     words: str = ""  # the seller's, and untrusted
     was_paid_earlier: bool = False
     may_come: bool = True  # the result can still be asked for
+    is_undelivered: bool = False  # it is held against the seller
+    listed_msat: int = 0  # the price of a result that came without a bill
+    fingerprint: str = ""  # of an operator's order
 
     @property
     def paid_msat(self) -> int:
@@ -82,16 +85,25 @@ def checked_invoice(offer: Offer, max_sats: int) -> Invoice:
         raise PaymentRefusedError("The seller's invoice is not valid.") from None
     if not invoice.amount_msat:
         raise PaymentRefusedError("The seller's invoice has no amount.")
-    asked = f"{invoice.amount_msat / MSAT_PER_SAT:,.12g} sats"
     if offer.stated_msat is not None and invoice.amount_msat > offer.stated_msat:
-        message = f"The seller's invoice is for {asked}, which is more than the price that they state."
+        message = (
+            f"The seller's invoice is for {_sats(invoice.amount_msat)}, which is more than the price that they state."
+        )
         raise PaymentRefusedError(message, reason="the invoice is for more than the stated price")
-    if invoice.amount_msat > max_sats * MSAT_PER_SAT:
-        message = f"The price is {asked}, and the most allowed is {max_sats:,}."
-        raise PaymentRefusedError(message, reason="the price is above max_sats")
+    _check_price(invoice.amount_msat, max_sats)
     if len(offer.claim) > MAX_CLAIM_CHARS:
         raise PaymentRefusedError("The seller's demand for payment is too long to keep.")
     return invoice
+
+
+def _check_price(price_msat: int, max_sats: int) -> None:
+    if price_msat > max_sats * MSAT_PER_SAT:
+        message = f"The price is {_sats(price_msat)}, and the most allowed is {max_sats:,}."
+        raise PaymentRefusedError(message, reason="the price is above max_sats")
+
+
+def _sats(msat: int) -> str:
+    return f"{msat / MSAT_PER_SAT:,.12g} sats"
 
 
 class Buyer:
@@ -119,7 +131,8 @@ class Buyer:
             async with self._open_seller(service) as seller:
                 return await self._buy_from(seller, order, replace(purchase, payee=service.seller), fingerprint)
         except SellerError as error:
-            return Bought(problem=str(error), words=printable_line(error.words, WORDS_CHARS))
+            words = printable_line(error.words, WORDS_CHARS)
+            return Bought(problem=str(error), words=words, may_come=isinstance(error, NotYetError))
 
     async def collect(self, claim: Claim, purpose: Purpose) -> Bought:
         """The result of an earlier purchase. It pays nothing."""
@@ -138,10 +151,11 @@ class Buyer:
         schema = await seller.input_schema() if inputs.may_be_retyped(order.inputs) else None
         sent = inputs.checked(inputs.typed(order.inputs, schema))
         # A seller may take the price from the agent's credit there, and then no claim shows that it has been asked.
+        _check_price(listed_msat := await seller.price_on_credit_msat(), order.max_sats)
         asking = f"purchase {order.step or purchase.id} {fingerprint}".encode()
         offer = await seller.ask(sent, hmac.digest(self._identity.keys.secret_bytes(), asking, "sha256")[:16].hex())
         if isinstance(offer, Delivery):
-            return Bought(encodable(offer.text))
+            return Bought(encodable(offer.text), listed_msat=listed_msat)
         invoice = checked_invoice(offer, order.max_sats)
         claim = Claim(
             id=purchase.id,
@@ -216,7 +230,7 @@ class Buyer:
         problem = str(error) + _NO_PROOF * (not has_proof and isinstance(read_service(claim.target), WebService))
         await self._store.write(self._remember, claim, problem)
         self._identity.log.warning("%s was paid and did not deliver. %s", claim.seller, problem)
-        return Bought(None, intent, problem, printable_line(error.words, WORDS_CHARS))
+        return Bought(None, intent, problem, printable_line(error.words, WORDS_CHARS), is_undelivered=True)
 
     def _remember(self, tx: Tx, claim: Claim, problem: str) -> None:
         is_news = claim.seller not in claims.undelivered_sellers(tx)

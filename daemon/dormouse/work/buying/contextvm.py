@@ -71,6 +71,10 @@ class _Server:
         tool, _ = await self._read_terms()
         return tool.input_schema if tool else None
 
+    async def price_on_credit_msat(self) -> int:
+        tool, _ = await self._read_terms()
+        return (tool.price.most_msat or 0) if tool and tool.price and tool.price.is_fixed else 0
+
     async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
         tool, envelope = await self._read_terms()
         claim = _Claim(key, secrets.token_hex(16), self._now(), envelope)

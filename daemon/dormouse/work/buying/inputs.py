@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from hashlib import sha256
 from typing import Any
 
@@ -54,7 +55,7 @@ def read_words(words: Sequence[str]) -> dict[str, Any]:
 
 
 def fingerprint(service: Service, inputs: Inputs) -> str:
-    return sha256(json.dumps([service.name, inputs], sort_keys=True).encode()).hexdigest()
+    return sha256(json.dumps([service.plain_name, inputs], sort_keys=True).encode()).hexdigest()
 
 
 def may_be_retyped(inputs: Inputs) -> bool:
@@ -95,10 +96,16 @@ def _other_readings(value: object) -> dict[str, object]:
     if text.lower() in _TRUTHS:
         return {"boolean": _TRUTHS[text.lower()]}
     if _NUMBER.fullmatch(text):
-        number = int(text) if text.lstrip("+-").isdigit() else float(text)
-        whole = {"integer": int(number)} if number == int(number) else {}
-        return whole | {"number": number} | ({"boolean": text == "1"} if text in ("0", "1") else {})
+        return _numbers(text) | ({"boolean": text == "1"} if text in ("0", "1") else {})
     try:
         return {"array" if text[0] == "[" else "object": json.loads(text)} if text.startswith(("[", "{")) else {}
     except (ValueError, RecursionError):
         return {}
+
+
+def _numbers(text: str) -> dict[str, object]:
+    """Only those that keep every digit, since an answer for a rounded number would be paid for all the same."""
+    exact = Decimal(text)
+    whole: dict[str, object] = {"integer": int(exact), "number": int(exact)} if exact == int(exact) else {}
+    is_float = not text.lstrip("+-").isdigit() and Decimal(repr(float(text))) == exact
+    return whole | ({"number": float(text)} if is_float else {})

@@ -55,6 +55,9 @@ class L402Seller:
         schema = (await self._listed()).get("input_schema")
         return schema if isinstance(schema, dict) else None
 
+    async def price_on_credit_msat(self) -> int:
+        return 0
+
     async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
         """L402 needs no key, since its buyer has no credit and each token is paid for."""
         listing = await self._listed()

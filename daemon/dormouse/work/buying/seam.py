@@ -59,6 +59,9 @@ class Seller(Protocol):
     async def input_schema(self) -> Mapping[str, Any] | None:
         """The JSON Schema of the inputs, or None if the seller does not say. Asked only if a text may be a number."""
 
+    async def price_on_credit_msat(self) -> int:
+        """What the seller may take from the agent's credit there, without a bill, as far as they list it. Else 0."""
+
     async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
         """The first demand for payment, or the result if there is none. Each try at a purchase has the same `key`."""
 

@@ -11,6 +11,9 @@ _AGAIN = " Asking for the same again tries to fetch the result, and pays nothing
 
 
 def receipt(bought: Bought, settings: Settings) -> str:
+    if bought.listed_msat:
+        price = wording.sats(bought.listed_msat / MSAT_PER_SAT, settings)
+        return f"No invoice came, so the seller may have taken its {price} from credit that was left with them"
     if bought.intent is None:
         return "It was free"
     return f"Bought {'earlier ' * bought.was_paid_earlier}for {wording.sats(bought.paid_msat / MSAT_PER_SAT, settings)}"

@@ -19,6 +19,8 @@ from dormouse.store.connection import Tx
 from dormouse.work.skills import skills
 
 MAX_FAILURES = 4  # the first run, and three more
+RETRY_SECONDS = (5, 20, 60)  # after each failure, so that a short outage does not use up the tries
+REFUSED_RETRY_SECONDS = 60
 KEPT_SECONDS = 7 * DAY
 FREE_KEPT_SECONDS = 15 * MINUTE
 LATE_SECONDS = HOUR  # how long an order outlasts its invoice, since a payment may settle late
@@ -81,6 +83,13 @@ class Call:
     @property
     def tries_left(self) -> int:
         return max(0, MAX_FAILURES - self.failures) if self.price_msat else 0
+
+    @property
+    def retry_seconds(self) -> int:
+        """How long its buyer should wait, once it has failed. 0 if no try is left."""
+        if self.state is State.REFUSED:
+            return REFUSED_RETRY_SECONDS
+        return RETRY_SECONDS[self.failures - 1] if self.tries_left else 0
 
     @property
     def is_final(self) -> bool:
