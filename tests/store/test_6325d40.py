@@ -3,10 +3,13 @@
 These tests look only at what people and the wallet see, so that they hold whatever becomes of the tables.
 """
 
+import fcntl
 import json
 import re
 import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -54,10 +57,14 @@ async def restore_the_outside(world, baker_is_paid):
     return people["buyer"], people["browser"]
 
 
-async def from_the_home(world):
+def unpack_home(folder):
     with tarfile.open(FOLDER / "home.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # from Python 3.11.4
-        archive.extractall(world.machine.home.path)
+        archive.extractall(folder)
+
+
+async def from_the_home(world):
+    unpack_home(world.machine.home.path)
 
 
 async def from_the_snapshot(world):
@@ -159,3 +166,19 @@ async def test_skill_files_are_taken_whole_and_every_block_runs(world):
     assert "said: 14 nuts will do" in reply
     assert "summary: re: Acorns are cheap." in reply
     assert notes(world) == ["14 nuts will do"]
+
+
+def test_its_running_daemon_keeps_its_database_and_can_be_backed_up(tmp_path):
+    def format_of(home):
+        with closing(sqlite3.connect(home / "dormouse.db")) as db:
+            return db.execute("PRAGMA user_version").fetchone()[0]
+
+    with InProcess(tmp_path / "old") as old, InProcess(tmp_path / "new") as new:
+        unpack_home(old.home)
+        with (old.home / "daemon.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for command in (["list"], ["pause", NAME], ["run"]):
+                assert "An older release of Dormouse is running" in old.run(*command, code=5).err
+            old.run("backup", tmp_path / "backup", "--no-password")
+        assert format_of(old.home) == 1
+        assert new.json("restore", tmp_path / "backup", "--offline")["restored"] == old.agents() == [NAME]

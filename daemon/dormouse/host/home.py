@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from dormouse.base.errors import UsageError
+from dormouse.base.file_locks import DAEMON_LOCK
 
 _NAME = re.compile(r"(?!npub1|nsec1)[a-z0-9][a-z0-9_-]{0,47}")
 
@@ -56,7 +57,7 @@ class Home:
 
     @property
     def lock_file(self) -> Path:
-        return self.path / "daemon.lock"
+        return self.path / DAEMON_LOCK
 
     @property
     def plugins_file(self) -> Path:

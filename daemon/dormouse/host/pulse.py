@@ -4,7 +4,6 @@ The kernel drops the lock when the process ends, however it ends. The pulse is w
 size, so that it can still report a full disk.
 """
 
-import fcntl
 import json
 import os
 import secrets
@@ -14,7 +13,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 
 from dormouse.base.errors import AlreadyExistsError
+from dormouse.base.file_locks import is_locked, try_lock
 from dormouse.host.home import Home
+from dormouse.store.connection import connect
 
 STALE_SECONDS = 30
 _PULSE_BYTES = 2048
@@ -52,10 +53,11 @@ class DaemonLock:
 
 @contextmanager
 def hold_home(home: Home, *, is_listening: bool = False) -> Iterator[DaemonLock]:
+    connect(home.database).close()  # first, since a database is not migrated while its home is held
     descriptor = os.open(home.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         for _ in range(_LOCK_ATTEMPTS):
-            if _try_lock(descriptor, fcntl.LOCK_EX):
+            if try_lock(descriptor):
                 break
             time.sleep(0.02)
         else:
@@ -73,19 +75,6 @@ def hold_home(home: Home, *, is_listening: bool = False) -> Iterator[DaemonLock]
 def read_pulse(home: Home) -> Pulse | None:
     """None if no daemon holds the home."""
     try:
-        with home.lock_file.open("rb") as file:
-            if _try_lock(file.fileno(), fcntl.LOCK_SH):
-                return None
-            return Pulse(**json.loads(file.read(_PULSE_BYTES)))
-    except FileNotFoundError:
-        return None
+        return Pulse(**json.loads(home.lock_file.read_bytes())) if is_locked(home.lock_file) else None
     except (ValueError, TypeError):
         return Pulse(at=0)
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

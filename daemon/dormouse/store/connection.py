@@ -9,9 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from dormouse.base.errors import StorageError, UsageError
+from dormouse.base.errors import AlreadyExistsError, StorageError, UsageError
+from dormouse.base.file_locks import DAEMON_LOCK, is_locked
 from dormouse.store import functions
-from dormouse.store.migrations import migrate
+from dormouse.store.migrations import STEPS, format_of, migrate
 
 BUSY_SECONDS = 15  # the daemon and a command take turns; neither holds the lock for long
 CACHED_STATEMENTS = 256
@@ -83,7 +84,8 @@ def _insertion(table: str, on_conflict: str, *columns: str) -> str:
     return f"INSERT OR {on_conflict} INTO {table} (agent, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
 
 
-def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
+def connect(path: Path, *, for_any_thread: bool = False, as_it_is: bool = False) -> sqlite3.Connection:
+    """An older database is migrated, unless it is wanted `as_it_is`."""
     _check_sqlite()
     with storage_errors(path):
         if not path.exists():
@@ -108,11 +110,24 @@ def connect(path: Path, *, for_any_thread: bool = False) -> sqlite3.Connection:
             ):
                 db.execute(f"PRAGMA {pragma}")
             functions.register(db)
-            migrate(db)
+            is_older = 0 < format_of(db) < len(STEPS)
+            if not (is_older and as_it_is):
+                if is_older:
+                    _refuse_under_older_daemon(db, path)
+                migrate(db)
         except BaseException:
             db.close()
             raise
     return db
+
+
+def _refuse_under_older_daemon(db: sqlite3.Connection, path: Path) -> None:
+    """It could answer nothing from then on. A daemon of this release has migrated before it takes the lock."""
+    if is_locked(path.with_name(DAEMON_LOCK)) and format_of(db) < len(STEPS):
+        raise AlreadyExistsError(
+            f"An older release of Dormouse is running on {path.parent}, and could not read the database once this one "
+            "has opened it. Stop that daemon, or restart it on this release. Nothing was changed."
+        )
 
 
 def _check_sqlite() -> None:
@@ -147,7 +162,8 @@ def explain(error: Exception, path: Path) -> StorageError | None:
         case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
             return DamagedDatabaseError(
                 f"{path} is damaged, so nothing is answered or spent. Stop the daemon, move {path.name}* "
-                "out of that folder, and run `dormouse revive NAME` for each agent."
+                "out of that folder, and run `dormouse restore FILE` if you have a backup, "
+                "or else `dormouse revive NAME` for each agent."
             )
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
             return StorageError(

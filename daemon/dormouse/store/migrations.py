@@ -281,11 +281,11 @@ STEPS: tuple[Step, ...] = (_FORMAT_1, _step_in("format_2"), _step_in("format_3")
 
 
 def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:
-    while _format(db, len(steps)) < len(steps):
+    while format_of(db, len(steps)) < len(steps):
         with db:
             db.execute("BEGIN IMMEDIATE")
             # Read again under the lock: another process may have just taken this step.
-            current = _format(db, len(steps))
+            current = format_of(db, len(steps))
             if current < len(steps):
                 if callable(step := steps[current]):
                     step(db)
@@ -294,7 +294,8 @@ def migrate(db: sqlite3.Connection, steps: Sequence[Step] = STEPS) -> None:
                 db.execute(f"PRAGMA user_version = {current + 1}")
 
 
-def _format(db: sqlite3.Connection, newest: int) -> int:
+def format_of(db: sqlite3.Connection, newest: int = len(STEPS)) -> int:
+    """0 for a new database. A newer one is refused."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > newest:
         raise StorageError(

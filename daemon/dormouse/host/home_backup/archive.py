@@ -19,7 +19,7 @@ from dormouse.host.moving.arriving import leads_back
 from dormouse.host.moving.move import SCRATCH, hold_agents
 from dormouse.host.moving.obstacles import need_room
 from dormouse.store.connection import connect, storage_errors
-from dormouse.store.migrations import STEPS
+from dormouse.store.migrations import STEPS, format_of
 
 FORMAT = "dormouse-home-backup"
 VERSION = 1
@@ -47,9 +47,9 @@ def write_home(home: Home, path: Path, password: str | None, now: int) -> int:
     if path.resolve().is_relative_to(home.path.resolve()):
         raise UsageError(f"{path} is inside the home, and would be lost with it. Name a file elsewhere.")
     partial = path.with_name(f".{path.name}.partial")
-    header = {"format": FORMAT, "version": VERSION, "database": len(STEPS), "made_at": now}
     with hold_agents(home), scratch(home, "backup") as folder:
-        count = _copy_database(home, database := folder / home.database.name)
+        count, database_format = _copy_database(home, database := folder / home.database.name)
+        header = {"format": FORMAT, "version": VERSION, "database": database_format, "made_at": now}
         partial.unlink(missing_ok=True)
         try:
             with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -71,9 +71,9 @@ def write_home(home: Home, path: Path, password: str | None, now: int) -> int:
     return count
 
 
-def _copy_database(home: Home, path: Path) -> int:
-    """In one step, which is one read transaction, so that the copy is of one moment."""
-    with closing(connect(home.database)) as db, storage_errors(path):
+def _copy_database(home: Home, path: Path) -> tuple[int, int]:
+    """In one read transaction, so that the copy is of one moment. Returns its number of agents, and its format."""
+    with closing(connect(home.database, as_it_is=True)) as db, storage_errors(path):
         [(size,)] = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
         need_room(home.path, size)
         path.touch(0o600)
@@ -82,7 +82,7 @@ def _copy_database(home: Home, path: Path) -> int:
             db.backup(copy)
             if copy.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise StorageError(f"{home.database} is damaged, so no backup was made. Keep the earlier ones.")
-            return int(copy.execute("SELECT count(*) FROM agents").fetchone()[0])
+            return int(copy.execute("SELECT count(*) FROM agents").fetchone()[0]), format_of(copy)
 
 
 def _files_of(home: Home) -> Iterator[str]:
