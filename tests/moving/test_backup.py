@@ -61,6 +61,16 @@ def test_after_a_damaged_database_the_files_that_are_left_are_kept(backup, dormo
     assert dormouse.agents() == ["ada", "pip"] and "sk-newer" in Home(dormouse.home).secrets_file("pip").read_text()
 
 
+@pytest.mark.parametrize(("name", "content"), [("agent.toml", b"= ="), ("secrets.json", b"")])
+def test_a_damaged_file_that_is_left_is_named_and_holds_up_no_other_agent(backup, dormouse, name, content):
+    (dormouse.home / "dormouse.db").unlink()
+    (path := dormouse.home / "agents/pip" / name).write_bytes(content)
+    assert f"{path} is damaged" in dormouse.run("restore", backup, "--offline", code=2, **PASSWORD).err
+    assert ([each["name"] for each in dormouse.json("list")], path.read_bytes()) == (["ada"], content)
+    path.unlink()
+    assert dormouse.json("restore", backup, "--offline", **PASSWORD)["restored"] == ["pip"]
+
+
 def test_a_file_that_is_cut_changed_or_newer_restores_nothing(backup, elsewhere):
     whole = backup.read_bytes()
     at_a_chunk = whole.index(b"\n") + 1 + 3 * (sealed_file.CHUNK_BYTES + 16)

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from dormouse.base.network import NetworkPolicy
+from dormouse.config.secrets import Secrets
 from dormouse.host import census, handover
 from dormouse.host.home_backup.archive import scratch, unpack_home, write_home
 from dormouse.host.home_backup.restoring import Choices, Restoring
@@ -34,8 +35,8 @@ def back_up(world):
     write_home(world.machine.home, world.folder / "backup", None, int(world.clock()))
 
 
-async def restore(world, **choices):
-    machine = world.new_machine()
+async def restore(world, machine=None, **choices):
+    machine = machine or world.new_machine()
     with scratch(machine.home, "restore") as folder:
         home, made_at = unpack_home(world.folder / "backup", folder, lambda: None)
         restoring = Restoring(Registry(home, machine.clock), machine.home, made_at, Choices(**choices))
@@ -46,6 +47,24 @@ async def restore(world, **choices):
         done = restoring.move_in()
     await go_on_in(world, machine)
     return done
+
+
+@in_world
+async def test_files_that_outlived_the_database_are_kept_though_a_relay_has_a_later_snapshot(world):
+    await live(world, script=lambda *_: "ok")
+    machine = world.machine
+    back_up(world)
+    await say(world.person(), "one")
+    await machine.stop()
+    machine.registry.change_settings(NAME, {"owner.autonomy": "supervised"})
+    machine.registry.change_secrets(NAME, Secrets(lnbits_key="b" * 32))
+    files = {path: path.read_bytes() for path in (machine.home.agents / NAME).iterdir()}
+    for path in machine.home.path.glob("dormouse.db*"):
+        path.unlink()
+
+    assert (await restore(world, machine)).caught_up == [NAME]
+
+    assert {path: path.read_bytes() for path in files} == files
 
 
 @in_world

@@ -211,6 +211,28 @@ def test_a_killed_move_can_be_called_off_until_the_agent_is_given_up(source, dor
     assert (dormouse.agents(), runnable(dormouse.home)) == (NAMES, NAMES[:3])
 
 
+def test_the_old_copy_is_not_deleted_while_the_new_one_waits_for_it(source, dormouse, elsewhere):
+    target = Home.open(elsewhere.home)
+    with source.changing("zed") as tx:
+        handover.set_stage(tx, handover.Stage.STOPPED, str(target.path))
+        zed = everyone(tx.db)[-1]
+    arriving.take_in(source.home, target, [zed], ())
+    with source.changing("zed") as tx:
+        handover.set_stage(tx, handover.Stage.SENT, str(target.path))
+    advice = f"`dormouse move zed --to {target.path}`"
+    assert advice in dormouse.run("delete", "zed", "--yes", code=2).err
+    assert advice in dormouse.run("move", "--call-off").err
+    dormouse.run("move", "zed", "--to", target.path)
+    assert runnable(target.path) == ["zed"]
+
+
+def test_another_machines_address_is_not_taken_for_a_folder(source, dormouse, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "on this machine" in dormouse.run("move", "zed", "--to", "me@server:/var/lib/dormouse", code=2).err
+    assert not (tmp_path / "me@server:").exists()
+    assert dormouse.json("move", "zed", "--to", "./12:00")["moved"] == ["zed"]
+
+
 @pytest.mark.parametrize("then", ["call off", "move elsewhere"])
 def test_a_killed_move_that_is_not_finished_leaves_no_key_in_that_home(then, source, elsewhere, tmp_path):
     target = Home.open(elsewhere.home)

@@ -42,10 +42,12 @@ def delete(
     from dormouse.books import node_credit
     from dormouse.cli import cards
     from dormouse.host import custody
+    from dormouse.host.moving.move import refuse_to_strand
     from dormouse.host.status import settings_of
 
     registry = o.open_registry(home)
     row = registry.get(agent)
+    refuse_to_strand(registry.home, row.name)
     name, status = row.name, cards.status(registry, row.name)
     shown = "" if row.key_shown else " It has never been shown."
     note(f"This deletes the key of {name}; without a copy (`dormouse key {name}`) nothing can revive it.{shown}")

@@ -60,10 +60,17 @@ def move(
     source = _existing(home)
     if call_off:
         names = moving.call_off(source)
+        too_late = "The other home has it by now."
+        _tell_of_skipped({each.name: f"{too_late} {moving.how_to_finish(each)}" for each in moving.given_up(source)})
         result(as_json, {"called_off": names}, f"Called off the move of {_agents(len(names))}.")
         return
     if not to:  # an unset shell variable must not mean this folder
         raise UsageError("Name the other home with --to DIR.")
+    if ":" in to.partition("/")[0]:  # as scp tells them apart
+        raise UsageError(
+            "--to takes a folder on this machine. For another machine, move the agents to a new folder and copy that, "
+            "or use `dormouse handover`. If the colon is part of a folder's name, begin with ./"
+        )
     if everyone == bool(agents or count):
         raise UsageError("Say which agents to move: names, a pattern such as 'shop-*', or --count N; or else --all.")
 
@@ -138,8 +145,8 @@ def restore(
     """Bring back the agents of a home's backup.
 
     Each catches up with what its relays have saved since, so that it answers and pays nothing twice. Agents that this
-    home has are left as they are. It exits 4 if some agent's relays did not answer; run it again for those. The JSON
-    has `restored`, `caught_up`, `skipped` and `lacking_plugins`.
+    home has are left as they are. It exits 4 if some agent's relays did not answer, or 2 if a file left in its folder
+    is damaged; run it again for those. The JSON has `restored`, `caught_up`, `skipped` and `lacking_plugins`.
     """
     from dormouse.cli.asking import ask_password
     from dormouse.host.home import Home
@@ -149,7 +156,7 @@ def restore(
     target = Home.open(home)
     choices = Choices(take_over, offline, without_plugins)
     done = restore_home(file.expanduser(), target, lambda: ask_password(confirm=False), choices, note)
-    _tell_of_skipped(done.skipped | done.failed)
+    _tell_of_skipped(done.skipped | done.damaged | done.failed)
     if done.silent_relays:
         note(f"Warning: these did not answer, and may hold a later state: {listed(done.silent_relays)}")
     text = f"Restored {_agents(len(done.names))} to {target.path}."
@@ -157,6 +164,11 @@ def restore(
         raise RelayError(
             f"{text} These are not restored, since their latest state is unknown: {listed(done.failed)}. "
             "Run the command again, or add --offline to take them as the backup has them."
+        )
+    if done.damaged:
+        raise UsageError(
+            f"{text} These are not restored, because of a damaged file: {listed(done.damaged)}. "
+            "Mend each, or move it away to take the backup's copy. Then run the command again."
         )
     if done.caught_up:
         text += f" Relays had a later state of {len(done.caught_up):,}."

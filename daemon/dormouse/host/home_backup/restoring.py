@@ -12,7 +12,9 @@ import anyio
 
 from dormouse.base.errors import DormouseError, UsageError
 from dormouse.config.identity import Identity
-from dormouse.config.secrets import Secrets
+from dormouse.config.parsing import in_force
+from dormouse.config.secrets import Secrets, read_secrets
+from dormouse.config.settings_file import read_settings
 from dormouse.host import handover, revival
 from dormouse.host.app import open_services
 from dormouse.host.handover import Stage
@@ -44,6 +46,7 @@ class Restored:
     caught_up: list[str] = field(default_factory=list)  # with a later snapshot
     skipped: dict[str, str] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # their relays did not say what they hold
+    damaged: dict[str, str] = field(default_factory=dict)  # a file that was left in their folder
     silent_relays: set[str] = field(default_factory=set)  # of agents that another relay answered for
     lacking_plugins: list[str] = field(default_factory=list)
 
@@ -86,19 +89,33 @@ class Restoring:
                         raise UsageError("This home has it already.")
                     if not each.is_here:
                         raise UsageError(f"It did not run in the home that was backed up. {each.stood_down}")
-                    self._prefer_files_left(each)
+                    if path := self._damaged_file_of(each.name):
+                        self._done.damaged[each.name] = f"{path} is damaged."
+                        continue
+                    self._prefer_files_left(each.name)
                     wanted[each] = load_identity(home, agents.load(tx), Secrets())
                     handover.set_stage(tx, None)
                 except UsageError as error:
                     self._done.skipped[each.name] = str(error)
-            obstacles.refuse_clashes(other, self._target, list(wanted))
+            obstacles.refuse_clashes(other, self._target, list(wanted), "Restore into another home, with --home.")
         return list(wanted.values())
 
-    def _prefer_files_left(self, agent: Mover) -> None:
-        """After the loss of a database, the agent's folder may have a newer wallet key than the backup."""
-        nsec = self._target.secrets_left_by(agent.name).nsec
-        if nsec and nsec == self._unpacked.secrets_left_by(agent.name).nsec:
-            left, unpacked = (each.home.agents / agent.name for each in (self._target, self._unpacked))
+    def _damaged_file_of(self, name: str) -> Path | None:
+        """It may have what the backup lacks, so the operator decides."""
+        home = self._target.home
+        for path, read in ((home.secrets_file(name), read_secrets), (home.settings_file(name), _check_settings)):
+            try:
+                if path.exists():
+                    read(path)
+            except UsageError:
+                return path
+        return None
+
+    def _prefer_files_left(self, name: str) -> None:
+        """After the loss of a database, its folder may have a newer wallet key than the backup or any snapshot."""
+        nsec = self._target.secrets_left_by(name).nsec
+        if nsec and nsec == self._unpacked.secrets_left_by(name).nsec:
+            left, unpacked = (each.home.agents / name for each in (self._target, self._unpacked))
             shutil.copytree(left, unpacked, dirs_exist_ok=True)
 
     def catch_up(self, identities: Sequence[Identity], answers: Mapping[str, Found | DormouseError]) -> None:
@@ -112,11 +129,14 @@ class Restoring:
                 if is_unknown:
                     done.failed[name] = str(answer)
                     continue
-                if found and updating.has_left(agent, found.highest) and not self._choices.take_over:
+                has_left = found and updating.has_left(agent, found.highest)
+                if has_left and not self._choices.take_over:
                     done.skipped[name] = _ELSEWHERE
                     continue
                 if found and updating.is_behind(agent, found):
                     updating.from_snapshot(registry, Tx(backed_up, agent.id), identity.keys, found)
+                    if not has_left:  # else the snapshot is of another home, and later than these files
+                        self._prefer_files_left(name)
                     done.caught_up.append(name)
                 else:
                     with registry.changing(name) as tx:
@@ -132,6 +152,10 @@ class Restoring:
             moved = move.move(source, target, wanted, without_plugins=self._choices.without_plugins)
             self._done.lacking_plugins = moved.lacking_plugins
         return self._done
+
+
+def _check_settings(path: Path) -> None:
+    in_force(read_settings(path))
 
 
 async def _ask_relays(home: Home, identities: Sequence[Identity]) -> dict[str, Found | DormouseError]:

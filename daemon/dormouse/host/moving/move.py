@@ -4,8 +4,8 @@ Each step is durable before the next begins, and until the fourth the copy is st
 an agent at any moment, one of the two always has all of it, and the stages say where to go on after a crash.
 """
 
-import fcntl
 import os
+import shlex
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dormouse.base.errors import AlreadyExistsError, DormouseError, UsageError
+from dormouse.base.file_locks import try_lock
 from dormouse.host import handover
 from dormouse.host.handover import Stage
 from dormouse.host.home import Home
@@ -53,7 +54,7 @@ def move(
         with transaction(source.database, write=False) as db, transaction(target.database, write=False) as other:
             choice = choose(db, other, to, wanted)
             unsent = [each for each in choice.movers if each.stage != Stage.SENT]
-            obstacles.refuse_clashes(other, Registry(target), unsent)
+            obstacles.refuse_clashes(other, Registry(target), unsent, "Leave them out, or choose another home.")
             obstacles.refuse_unreadable(db, source, unsent)
             lacking = obstacles.lacking_plugins(db, target, unsent)
         if lacking and target.lock_file.exists() and not without_plugins:
@@ -85,6 +86,27 @@ def call_off(source: Home) -> list[str]:
     return [each.name for each in waiting]
 
 
+def given_up(source: Home) -> list[Mover]:
+    """Those whose move was cut off too late to be called off."""
+    with transaction(source.database, write=False) as db:
+        return [each for each in everyone(db) if each.stage == Stage.SENT]
+
+
+def refuse_to_strand(source: Home, name: str) -> None:
+    """Before an agent is deleted: its new copy is released only by a move of the old one."""
+    for mover in given_up(source):
+        if mover.name == name and (other := Home(Path(mover.other_home or ""))).database.exists():
+            with transaction(other.database, write=False) as db:
+                if any(each.stage == Stage.ARRIVED for each in everyone(db, [mover])):
+                    raise UsageError(
+                        f"Nothing was deleted, since {name} could then run nowhere. {how_to_finish(mover)}"
+                    )
+
+
+def how_to_finish(mover: Mover) -> str:
+    return f"Finish its move with `{shlex.join(['dormouse', 'move', mover.name, '--to', mover.other_home or ''])}`."
+
+
 def _discard_stray_copies(movers: Iterable[Mover]) -> None:
     """Those that a killed move left, with their keys, in a home that they no longer go to. It may be out of reach."""
     stopped = [each for each in movers if each.stage == Stage.STOPPED]
@@ -100,12 +122,10 @@ def hold_agents(home: Home, folder: Path | None = None) -> Iterator[None]:
     """Against a second move, backup or restore. The kernel drops the lock when the process ends."""
     descriptor = os.open(folder or home.agents, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(descriptor):
             raise AlreadyExistsError(
                 f"Another move, backup or restore is at work on {home.path}. Try again when it has ended."
-            ) from None
+            )
         yield
     finally:
         os.close(descriptor)

@@ -47,8 +47,8 @@ def refuse_overlap(source: Home, target: Home) -> None:
             raise UsageError(f"{inner.path} is among the agents' folders of {outer.path}. Keep the two homes apart.")
 
 
-def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mover]) -> None:
-    """A copy that an earlier move left waiting there is no obstacle: it is replaced."""
+def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mover], advice: str) -> None:
+    """A copy that an earlier move left waiting there is no obstacle: it is replaced. `advice` is for namesakes."""
     there = everyone(db)
     by_name, by_key = {each.name: each for each in there}, {each.pubkey: each for each in there}
     twins, namesakes = [], []
@@ -66,7 +66,7 @@ def refuse_clashes(db: sqlite3.Connection, target: Registry, movers: Sequence[Mo
     if namesakes:
         raise AlreadyExistsError(
             f"{target.home.path} has other agents, or their folders, with these names: {listed(namesakes)}. "
-            "Nothing was moved. Leave them out, or choose another home."
+            f"Nothing was moved. {advice}"
         )
 
 
