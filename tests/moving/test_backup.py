@@ -18,6 +18,7 @@ from dormouse.nostr import nip49
 from tests.moving.aids import fleet, query
 from tests.support.command import Command
 
+MISTYPED = b'{"version": 1, "nsec": "nsec1%s"}' % (b"q" * 58)
 PASSWORD = {"DORMOUSE_PASSWORD": "correct horse"}
 
 
@@ -61,7 +62,9 @@ def test_after_a_damaged_database_the_files_that_are_left_are_kept(backup, dormo
     assert dormouse.agents() == ["ada", "pip"] and "sk-newer" in Home(dormouse.home).secrets_file("pip").read_text()
 
 
-@pytest.mark.parametrize(("name", "content"), [("agent.toml", b"= ="), ("secrets.json", b"")])
+@pytest.mark.parametrize(
+    ("name", "content"), [("agent.toml", b"= ="), ("secrets.json", b""), ("secrets.json", MISTYPED)]
+)
 def test_a_damaged_file_that_is_left_is_named_and_holds_up_no_other_agent(backup, dormouse, name, content):
     (dormouse.home / "dormouse.db").unlink()
     (path := dormouse.home / "agents/pip" / name).write_bytes(content)
@@ -69,6 +72,16 @@ def test_a_damaged_file_that_is_left_is_named_and_holds_up_no_other_agent(backup
     assert ([each["name"] for each in dormouse.json("list")], path.read_bytes()) == (["ada"], content)
     path.unlink()
     assert dormouse.json("restore", backup, "--offline", **PASSWORD)["restored"] == ["pip"]
+
+
+def test_odd_links_hold_up_no_restore_and_an_agent_that_the_backup_lacks_is_named(backup, dormouse):
+    fleet(dormouse.home, ["late"])
+    (dormouse.home / "agents/pip/.#agent.toml").symlink_to("an editor's lock")
+    (dormouse.home / "agents/pip/up").symlink_to("..")
+    (dormouse.home / "dormouse.db").unlink()
+    done = dormouse.json("restore", backup, "--offline", **PASSWORD)
+    assert (done["restored"], list(done["skipped"])) == (["ada", "pip"], ["late"])
+    assert "`dormouse revive late`" in done["skipped"]["late"]
 
 
 def test_a_file_that_is_cut_changed_or_newer_restores_nothing(backup, elsewhere):

@@ -1,5 +1,6 @@
 """What a moved or a restored agent does next."""
 
+import os
 from functools import partial
 
 import anyio
@@ -65,6 +66,25 @@ async def test_files_that_outlived_the_database_are_kept_though_a_relay_has_a_la
     assert (await restore(world, machine)).caught_up == [NAME]
 
     assert {path: path.read_bytes() for path in files} == files
+
+
+@pytest.mark.parametrize(("seconds_later", "is_kept"), [(60, True), (-3600, False)])
+@in_world
+async def test_taking_over_keeps_only_the_files_that_are_later_than_the_snapshot(world, seconds_later, is_kept):
+    await live(world)
+    first = world.machine
+    back_up(world)
+    await first.stop()
+    await restore(world)
+    await world.machine.stop()
+    first.registry.change_settings(NAME, {"owner.autonomy": "supervised"})
+    os.utime(first.home.settings_file(NAME), (world.clock() + seconds_later,) * 2)
+    for path in first.home.path.glob("dormouse.db*"):
+        path.unlink()
+
+    await restore(world, first, take_over=True)
+
+    assert ('\nautonomy = "supervised"' in first.home.settings_file(NAME).read_text()) is is_kept
 
 
 @in_world

@@ -3,7 +3,8 @@
 So no daemon ever sees an agent in the state of the backup, and a restore that is cut off can simply be run again.
 """
 
-import shutil
+import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,15 +23,17 @@ from dormouse.host.home import Home, clean_name
 from dormouse.host.home_backup import updating
 from dormouse.host.home_backup.archive import scratch, unpack_home
 from dormouse.host.identity import load_identity
-from dormouse.host.moving import move, obstacles
+from dormouse.host.moving import arriving, move, obstacles
 from dormouse.host.moving.choosing import Mover, Wanted, everyone
 from dormouse.host.registry import Registry, find_agent
+from dormouse.nostr.keys import Keys
 from dormouse.state.fetching import Found, NothingStoredError
 from dormouse.store import agents
 from dormouse.store.connection import Tx, transaction
 
 AT_ONCE = 50  # agents whose snapshots are in memory
 _ELSEWHERE = "It has been moved or revived since, and may run in another home. --take-over restores it all the same."
+_NOT_IN_BACKUP = "The backup does not have it, but its key is in its folder. Run `dormouse revive {}`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,13 +100,17 @@ class Restoring:
                     handover.set_stage(tx, None)
                 except UsageError as error:
                     self._done.skipped[each.name] = str(error)
+            known = {each.name for each in (*everyone(db), *everyone(other))}
+            for name in set(os.listdir(self._target.home.agents)) - known:
+                if self._target.secrets_left_by(name).nsec:
+                    self._done.skipped[name] = _NOT_IN_BACKUP.format(name)
             obstacles.refuse_clashes(other, self._target, list(wanted), "Restore into another home, with --home.")
         return list(wanted.values())
 
     def _damaged_file_of(self, name: str) -> Path | None:
         """It may have what the backup lacks, so the operator decides."""
         home = self._target.home
-        for path, read in ((home.secrets_file(name), read_secrets), (home.settings_file(name), _check_settings)):
+        for path, read in ((home.secrets_file(name), _check_secrets), (home.settings_file(name), _check_settings)):
             try:
                 if path.exists():
                     read(path)
@@ -111,12 +118,12 @@ class Restoring:
                 return path
         return None
 
-    def _prefer_files_left(self, name: str) -> None:
+    def _prefer_files_left(self, name: str, changed_since: float = -math.inf) -> None:
         """After the loss of a database, its folder may have a newer wallet key than the backup or any snapshot."""
         nsec = self._target.secrets_left_by(name).nsec
         if nsec and nsec == self._unpacked.secrets_left_by(name).nsec:
             left, unpacked = (each.home.agents / name for each in (self._target, self._unpacked))
-            shutil.copytree(left, unpacked, dirs_exist_ok=True)
+            arriving.copy_folder(left, unpacked, changed_since=changed_since)
 
     def catch_up(self, identities: Sequence[Identity], answers: Mapping[str, Found | DormouseError]) -> None:
         registry, done = self._unpacked, self._done
@@ -135,8 +142,8 @@ class Restoring:
                     continue
                 if found and updating.is_behind(agent, found):
                     updating.from_snapshot(registry, Tx(backed_up, agent.id), identity.keys, found)
-                    if not has_left:  # else the snapshot is of another home, and later than these files
-                        self._prefer_files_left(name)
+                    # The snapshot of another life may come from another home, and be later than these files.
+                    self._prefer_files_left(name, found.snapshot.saved_at if has_left else -math.inf)
                     done.caught_up.append(name)
                 else:
                     with registry.changing(name) as tx:
@@ -152,6 +159,10 @@ class Restoring:
             moved = move.move(source, target, wanted, without_plugins=self._choices.without_plugins)
             self._done.lacking_plugins = moved.lacking_plugins
         return self._done
+
+
+def _check_secrets(path: Path) -> None:
+    Keys.parse(read_secrets(path).nsec or "")
 
 
 def _check_settings(path: Path) -> None:

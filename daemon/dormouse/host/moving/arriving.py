@@ -1,5 +1,6 @@
 """The receiving side of a move. What arrives is stood down, so no daemon runs it until it is released."""
 
+import math
 import shutil
 import sqlite3
 import time
@@ -63,7 +64,7 @@ def take_in(source: Home, target: Home, movers: Sequence[Mover], lacking_plugins
             copying.copy_rows(original, copy, tables, after_row)
             _settle_in(copy, lacking_plugins)
     for mover in movers:
-        _copy_folder(source.agents / mover.name, target.agents / mover.name)
+        copy_folder(source.agents / mover.name, target.agents / mover.name)
     sync_folder(target.agents)
     with transaction(target.database) as db:
         for copy in copies:
@@ -90,12 +91,13 @@ def leads_back(folder: Path) -> bool:
     return folder.is_symlink() and any(each.resolve().is_relative_to(folder.resolve()) for each in folder.parents)
 
 
-def _copy_folder(source: Path, target: Path) -> None:
+def copy_folder(source: Path, target: Path, *, changed_since: float = -math.inf) -> None:
+    """Without links that lead nowhere, or back."""
     target.mkdir(mode=0o700, exist_ok=True)
     for each in source.iterdir():
         if each.is_dir() and not leads_back(each):
-            _copy_folder(each, target / each.name)
-        elif each.is_file():
+            copy_folder(each, target / each.name, changed_since=changed_since)
+        elif each.is_file() and each.stat().st_mtime >= changed_since:
             write_atomically(target / each.name, each.read_bytes())
             shutil.copymode(each, target / each.name)
     shutil.copymode(source, target)
