@@ -169,6 +169,7 @@ class Agent(ManagedAgent):
         if resumed:
             self._state.resume(resumed.saved_at, is_saved=resumed.is_saved)
             self._listener.invalid_events = resumed.invalid_events
+            self.zap_signers.problem = resumed.zap_problem
             self._dispatcher.rates = resumed.rates or self._dispatcher.rates
 
     def _wire_books(self, adapters: Adapters) -> None:
@@ -459,11 +460,10 @@ class Agent(ManagedAgent):
             if health["state"] == "listening" and not self._listener.is_listening(mirror.url):
                 health["state"] = "connected"
             relays.append(health | {"state_problem": mirror.problem})
-        wallet, wallet_problem = self.treasury.info, self.treasury.problem.value
         return {
             "relays": relays,
             "cleared": self._cleared.value,
-            "wallet_problem": None if wallet_problem == UNREAD else wallet_problem,
+            **self.treasury.report(),
             "model_problem": self.mind.outages.problem,
             "state_problem": self._state.problem,
             "zap_problem": self.zap_signers.problem,
@@ -471,9 +471,6 @@ class Agent(ManagedAgent):
             "sweep_problem": self._sweeper and self._sweeper.problem,
             "search_problem": self.mind.searcher.problem,
             "tool_problems": self.mind.mcp.problems if self.mind.mcp else [],
-            "can_pay": wallet is None or wallet.can_pay,
-            "can_list": wallet is None or wallet.can_list,
-            "wallet_limitations": [str(each) for each in wallet.limitations] if wallet else [],
             "own_address": self.own_address,
             "invalid_events": self._listener.invalid_events,
         }

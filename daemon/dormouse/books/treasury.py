@@ -84,6 +84,16 @@ class Treasury:
         """A reading is under way, or called for."""
         return self._is_hinted or self._routine.is_running or self._unbooked is not None
 
+    def report(self) -> dict[str, object]:
+        """For `status`. Until the wallet has been read, nothing is held against it."""
+        info, problem = self.info, self.problem.value
+        return {
+            "wallet_problem": None if problem == UNREAD else problem,
+            "can_pay": info is None or info.can_pay,
+            "can_list": info is None or info.can_list,
+            "wallet_limitations": [str(each) for each in info.limitations] if info else [],
+        }
+
     def start(self) -> None:
         self._turns = FIRST_READING_REQUESTS
         self._turn_at = self._polls.book(self._turns)

@@ -27,6 +27,7 @@ class Resumed:
     """Its relays have its latest state, as far as anyone has seen."""
     must_prune: bool
     invalid_events: int
+    zap_problem: str | None
     wallet: Wallet | None = None
     treasury: Treasury | None = None
     rates: Rates | None = None

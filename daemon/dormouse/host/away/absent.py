@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Protocol
@@ -99,6 +99,12 @@ class Absent:
         self.keeper.note_news(self.id)
         if is_over and self.due_at:  # with no date, no job of its waits
             self.keeper.want(self, Reason.DUE)
+
+    def note_sound_wallet(self, report: Mapping[str, object]) -> None:
+        """If its row says otherwise, it is loaded to leave a new one, which is what a restart shows."""
+        stored = _parsed(self.stored_report or "{}")
+        if any(stored.get(key, value) != value for key, value in report.items()):
+            self.keeper.want(self, Reason.UPKEEP)
 
     def note_failure(self, error: Exception) -> None:
         """Of what was done in its place. The agent will meet the same, and say so."""

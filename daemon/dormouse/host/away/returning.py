@@ -59,13 +59,14 @@ class Returning:
 
     def resumed(self, agent: AgentRow) -> Resumed:
         assert self._row
-        absent, watch = self.absent, self.absent.wallet
+        absent, watch, report = self.absent, self.absent.wallet, json.loads(self._row.report)
         return Resumed(
             self._row.left_at,
             agent.saved_at,
             is_saved=self._row.is_saved and not absent.is_doubted,
             must_prune=absent.must_prune,
-            invalid_events=json.loads(self._row.report)["invalid_events"],
+            invalid_events=report["invalid_events"],
+            zap_problem=report["zap_problem"],
             wallet=watch.line.wallet if watch and watch.line else None,
             treasury=watch.treasury if watch else None,
             rates=absent.rates,

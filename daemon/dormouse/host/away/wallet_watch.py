@@ -1,5 +1,6 @@
 """Reads the wallet of an agent that is put away, at the pace at which the agent would. Only news has it loaded."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from anyio.abc import TaskGroup
@@ -26,6 +27,8 @@ class Owner(Protocol):
 
     def note_wallet_problem(self, *, is_over: bool) -> None: ...
 
+    def note_sound_wallet(self, report: Mapping[str, object]) -> None: ...
+
     def note_doubt(self) -> None: ...
 
     def note_failure(self, error: Exception) -> None: ...
@@ -48,11 +51,14 @@ class _WatchingTreasury(Treasury):
 
     async def refresh(self) -> float:
         try:
-            return await super().refresh()
+            seconds = await super().refresh()
         except _NewsError as news:
             self._unbooked = news.reading
             self._owner.note_reading(has_payments=news.has_payments)
             return self._identity.settings.wallet.poll_seconds
+        if self.problem.value is None:
+            self._owner.note_sound_wallet(self.report())
+        return seconds
 
     def _book(self, tx: Tx, reading: Reading) -> tuple[AgentRow, list[Payment]] | None:
         before = agents.load(tx)
