@@ -20,6 +20,7 @@ from tests.support.fakes import Fault
 from tests.support.world import in_world
 
 TRUSTED = {"market.trusted_sellers": {SELLER: 1000}}
+NOT_PAID = f"it may not pay {SELLER}, since"
 HIRE = {"target": URL, "max_sats": "10", "inputs": "theQuestion"}
 
 
@@ -94,15 +95,17 @@ async def test_a_seller_who_fails_one_customer_is_not_paid_for_the_next(world, m
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({}, "market.trusted_sellers does not name them"),
-        (TRUSTED | {"owner.autonomy": "supervised"}, "owner.autonomy is supervised"),
-        ({"market.trusted_sellers": {SELLER: 5}}, "it would pass the seller's daily amount in market.trusted_sellers"),
+        ({}, f"{NOT_PAID} market.trusted_sellers does not name them"),
+        (TRUSTED | {"owner.autonomy": "supervised"}, f"{NOT_PAID} owner.autonomy is supervised"),
+        ({"market.trusted_sellers": {SELLER: 5}}, f"{NOT_PAID} it would pass the seller's daily amount"),
+        (TRUSTED | {"limits.tick_sats": 200}, "its max_sats, with routing fees, would pass limits.tick_sats"),
+        (TRUSTED | {"limits.daily_sats": 250}, "its max_sats, with routing fees, would pass limits.daily_sats"),
     ],
 )
 @in_world
 async def test_nobody_is_invoiced_for_a_run_that_may_not_hire_and_the_owner_sees_why(world, settings, reason):
     await live_by_a_shop(world, settings | {"market.sell": ["http"]})
-    install(world, hire())
+    install(world, hire(400, max_sats="300"))
     program = Program(world)
     if "daily amount" in reason:
         assert (await program.buy("hire", {"q": "why"})).status_code == 200
@@ -111,7 +114,22 @@ async def test_nobody_is_invoiced_for_a_run_that_may_not_hire_and_the_owner_sees
     assert (refused.status_code, CANNOT_HIRE in refused.text, SELLER in refused.text) == (503, True, False)
     assert CANNOT_HIRE in await say(world.person(), "/hire how")
     assert len(world.wallet.invoices) == invoices
-    assert f"Customers cannot buy /hire: it may not pay {SELLER}, since {reason}." in world.status()["warnings"]
+    assert f"Customers cannot buy /hire: {reason}" in " ".join(world.status()["warnings"])
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@in_world
+async def test_a_seller_whose_payment_hangs_is_not_paid_again_unless_it_fails(world, fails):
+    shop = await live_by_a_shop(world, TRUSTED)
+    install(world, hire())
+    world.wallet.faults = [Fault(pending_for=buyer.FAILING_SECONDS + 30, fails=fails)]
+    await order(world, customer := world.person(), "/hire 1")
+    await anyio.sleep(buyer.FAILING_SECONDS + 15)
+    assert f"I am paying 5 sats to {SELLER}" in world.owner.texts()[-1]
+    assert CANNOT_HIRE in await say(customer, "/hire 2")
+    await anyio.sleep(120)
+    assert ("because" if fails else CANNOT_HIRE) in await say(customer, "/hire 3")
+    assert shop.wallet.booked_msat == 5000
 
 
 @in_world

@@ -7,7 +7,8 @@ import bolt11
 import pytest
 
 from dormouse.base.clock import DAY
-from dormouse.work.buying.buyer import FAILING_SECONDS, WORKING_SECONDS
+from dormouse.work.buying.buyer import FAILING_SECONDS
+from dormouse.work.buying.seam import WORKING_SECONDS
 from dormouse.work.pruning import prune
 from dormouse.work.selling import tickets
 from tests.agent.aids import agent_of, restart
@@ -110,11 +111,23 @@ async def test_a_payment_that_settles_after_the_job_is_not_made_again(world):
     world.wallet.faults = [Fault(pending_for=FAILING_SECONDS + 30)]
     world.owner.dm(BUY)
     await anyio.sleep(FAILING_SECONDS + 15)
-    assert "may still arrive" in await say(world.owner, OTHER)
+    asked = await say(world.owner, OTHER)
+    assert "may still arrive" in await say(world.owner, f"/approve {code_in(asked)}")
     await anyio.sleep(20)
     world.owner.dm(BUY)
     await anyio.sleep(10)
     assert "Bought earlier for 5 sats" in world.owner.texts()[-1] and paid(world) == [5]
+
+
+@in_world
+async def test_it_waits_as_long_as_a_failing_seller_asks(world):
+    shop = await live_by_a_shop(world)
+    shop.once_paid = [page(500, retry_after=seconds) for seconds in ("5", "20", "60")]
+    world.owner.dm(BUY)
+    await anyio.sleep(80)
+    assert world.owner.texts() == []
+    await anyio.sleep(15)
+    assert "because" in world.owner.texts()[-1]
 
 
 @in_world

@@ -62,8 +62,8 @@ class Server(Peer):
     def reply(self, envelope, request, body, tags=()):
         self.send(self.sign(body, [["e", request.id], *tags]), envelope, self.relays)
 
-    def deliver(self, text="17 g", by=None):
-        [(envelope, event, body)] = self.calls.values()
+    def deliver(self, text="17 g", by=None, earlier=0):
+        [(envelope, event, body)] = list(self.calls.values())[earlier:]
         result = {"content": [{"type": "text", "text": text}]}
         (by or self).reply(envelope, event, {"id": body["id"], "result": result})
 
@@ -169,7 +169,9 @@ async def test_a_purchase_keeps_its_key_through_a_restart_and_the_next_has_anoth
     await order(world, server)
     await world.machine.crash()
     await restart(world)
-    await anyio.sleep(120)
+    await anyio.sleep(10)
+    server.deliver(earlier=1)
+    await anyio.sleep(10)
     world.owner.dm("/new")
     await order(world, server)
     first, again, next_one = keys_sent_to(server)
@@ -184,8 +186,7 @@ async def test_a_command_that_is_cut_off_asks_again_under_its_key_until_a_result
     async def command(*, is_answered):
         async def answer():
             await anyio.sleep(5)
-            envelope, event, body = list(server.calls.values())[-1]
-            server.reply(envelope, event, {"id": body["id"], "result": {"content": [{"type": "text", "text": "1 g"}]}})
+            server.deliver(earlier=len(server.calls) - 1)
 
         async with anyio.create_task_group() as tasks:
             if is_answered:
@@ -200,6 +201,31 @@ async def test_a_command_that_is_cut_off_asks_again_under_its_key_until_a_result
     await command(is_answered=True)
     first, again, next_one = keys_sent_to(server)
     assert first == again != next_one
+
+
+@in_world
+async def test_an_order_that_a_seller_left_unanswered_is_the_same_purchase_for_the_next_job(world):
+    await begin(world)
+    work_on_credit(server := Server(world))
+    await order(world, server)
+    await anyio.sleep(60)
+    assert "may have taken its 5 sats" in await told(world)
+    await say(world.owner, "/new")
+    await order(world, server)
+    first, again = keys_sent_to(server)
+    assert first == again
+
+
+@in_world
+async def test_a_seller_who_works_on_credit_is_waited_for(world):
+    await begin(world)
+    work_on_credit(server := Server(world))
+    await order(world, server)
+    [(envelope, event, _)] = server.calls.values()
+    server.reply(envelope, event, {"method": "notifications/payment_accepted", "params": {"amount": 5}})
+    await anyio.sleep(200)
+    server.deliver()
+    assert "17 g" in await told(world)
 
 
 @pytest.mark.parametrize(("price", "is_asked"), [("11", False), ("10", True), ("1-11", True)])

@@ -1,6 +1,6 @@
 """A purchase in the books: checked and reserved before the wallet hears of it, and concluded once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -68,6 +68,15 @@ def payable_sats(funds_msat: int, wallet_kind: str | None = None) -> int:
 
 def _with_fee_reserve(amount_msat: int, settings: Settings) -> int:
     return amount_msat + fee_reserve_msat(amount_msat, settings.wallet.kind)
+
+
+def limit_passed(tx: Tx, amounts_msat: Sequence[int], settings: Settings, now: int) -> str | None:
+    """The setting that these payments of a new tick would pass together, with their fees."""
+    reserve_msat = sum(_with_fee_reserve(each, settings) for each in amounts_msat if each)
+    if reserve_msat > settings.limits.tick_sats * MSAT_PER_SAT:
+        return "limits.tick_sats"
+    daily_msat = ledger.spent(tx, today(agents.load(tx), now), ledger.TOTAL).msat + reserve_msat
+    return "limits.daily_sats" if reserve_msat and daily_msat > settings.limits.daily_sats * MSAT_PER_SAT else None
 
 
 def check_limits(tx: Tx, purchase: Purchase, amount_msat: int, settings: Settings, now: int) -> None:

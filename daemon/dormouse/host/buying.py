@@ -33,18 +33,14 @@ def parse_max_sats(text: str) -> int:
 async def buy(operations: Operations, order: Order) -> Bought:
     """Raises a DormouseError only if nothing was paid."""
     agent, service = operations.agent, order.service
-    same = fingerprint(service, order.inputs)
-    # From the payment on, it is the claim that a second run finds.
-    purchase = Purchase(f"{_PURPOSE}-{secrets.token_hex(8)}", _PURPOSE, on_reserve=lambda tx, _: asked.forget(tx, same))
+    purchase = Purchase(f"{_PURPOSE}-{secrets.token_hex(8)}", _PURPOSE)
     async with _with_books_in_order(operations):
-        is_rerun = await agent.store.read(claims.left_behind, same, _PURPOSE, "")
+        is_rerun = await agent.store.read(claims.left_behind, fingerprint(service, order.inputs), _PURPOSE, "")
         if not is_rerun and await agent.store.read(claims.owes, service):
             operations.warn(f"{service.seller} was paid before, and did not deliver.")
-        step = "" if is_rerun else await agent.store.write(asked.step_for, same, purchase.id)
-        bought = await agent.mind.buyer(by_operator=True).buy(replace(order, step=step), purchase)
-        if not bought.may_come:
-            await agent.store.write(asked.forget, same)
-        return replace(bought, fingerprint=same)
+        if not is_rerun:  # a job has the same step when it runs again, and a command does not
+            await agent.store.write(asked.keep, asked.key_of(_PURPOSE, service, order.inputs), purchase.id)
+        return await agent.mind.buyer(by_operator=True).buy(order, purchase)
 
 
 async def collect(operations: Operations, written_id: str) -> Bought:
@@ -58,8 +54,8 @@ async def collect(operations: Operations, written_id: str) -> Bought:
 
 def close_unless_awaited(tx: Tx, bought: Bought) -> None:
     """Once the operator has seen the result. A job that has yet to run again needs it too."""
-    asked.forget(tx, bought.fingerprint)
-    if bought.intent and (claim := claims.get(tx, bought.intent.id)) and not inbox.has(tx, claim.cause):
+    claim = bought.intent and claims.get(tx, bought.intent.id)
+    if not (claim and inbox.has(tx, claim.cause)):
         bought.close(tx)
 
 

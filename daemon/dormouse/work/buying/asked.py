@@ -1,25 +1,39 @@
-"""The operator's orders that a seller may have heard, and that have neither a claim nor a result yet.
+"""Orders that a seller may have heard, and that have neither a claim nor a result yet.
 
-A seller can take the price from the agent's credit there. A command that is run again must then ask under the same key.
+A seller can take the price from the agent's credit there. Whoever orders the same again must then ask as the same step.
 """
 
+from dormouse.books.payments import Purpose
+from dormouse.config.sellers import Service
 from dormouse.store import agents
 from dormouse.store.connection import Tx
+from dormouse.work.buying.inputs import fingerprint
+from dormouse.work.buying.seam import Inputs
 
-KEPT = 100  # only commands that were cut off leave one
+KEPT = 100  # only a command that was cut off, or a seller who fell silent, leaves one
 
 _KEY = "orders asked"
 
 
-def step_for(tx: Tx, fingerprint: str, new_step: str) -> str:
-    """The one under which the same thing was asked for, or else the new one, which is kept."""
-    steps: dict[str, str] = agents.get_value(tx, _KEY) or {}
-    if fingerprint not in steps:
-        agents.set_value(tx, _KEY, dict([*steps.items(), (fingerprint, new_step)][-KEPT:]))
-    return steps.get(fingerprint, new_step)
+def key_of(purpose: Purpose, service: Service, inputs: Inputs) -> str:
+    """The model does not get what the operator asked for."""
+    return f"{purpose} {fingerprint(service, inputs)}"
 
 
-def forget(tx: Tx, fingerprint: str) -> None:
-    steps: dict[str, str] = agents.get_value(tx, _KEY) or {}
-    if steps.pop(fingerprint, None):
+def step_of(tx: Tx, key: str) -> str | None:
+    return _steps(tx).get(key)
+
+
+def keep(tx: Tx, key: str, step: str) -> None:
+    """An earlier step stays."""
+    if key not in (steps := _steps(tx)):
+        agents.set_value(tx, _KEY, dict([*steps.items(), (key, step)][-KEPT:]))
+
+
+def forget(tx: Tx, key: str) -> None:
+    if (steps := _steps(tx)).pop(key, None):
         agents.set_value(tx, _KEY, steps)
+
+
+def _steps(tx: Tx) -> dict[str, str]:
+    return agents.get_value(tx, _KEY) or {}

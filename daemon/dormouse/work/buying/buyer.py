@@ -25,12 +25,13 @@ from dormouse.skills.limits import MAX_VALUE_CHARS
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
-from dormouse.work.buying import claims, inputs
+from dormouse.work.buying import asked, claims, inputs
 from dormouse.work.buying.claims import Claim
 from dormouse.work.buying.order import Order
 from dormouse.work.buying.seam import (
     MAX_CLAIM_CHARS,
     OWN_SERVICE,
+    WORKING_SECONDS,
     Delivery,
     NotYetError,
     Offer,
@@ -39,11 +40,10 @@ from dormouse.work.buying.seam import (
     SellerError,
 )
 
-WORKING_SECONDS = 5 * MINUTE  # for a seller who says that they are working on it
 FAILING_SECONDS = 2 * MINUTE  # for one who fails or is silent, and for a wallet in doubt; enough for a restart
 OPERATORS_FAILING_SECONDS = 20  # someone is at the terminal, and can run the command again
 FEWEST_TRIES = 3  # however long each one takes
-LONGEST_PAUSE_SECONDS = 20
+LONGEST_PAUSE_SECONDS = 20  # or half the patience, if that is more
 WORDS_CHARS = 500
 
 _CUT = f"\n[The rest is cut off: a result has at most {MAX_VALUE_CHARS:,} characters.]"
@@ -61,8 +61,8 @@ class Bought:
     was_paid_earlier: bool = False
     may_come: bool = True  # the result can still be asked for
     is_undelivered: bool = False  # it is held against the seller
-    listed_msat: int = 0  # the price of a result that came without a bill
-    fingerprint: str = ""  # of an operator's order
+    listed_msat: int = 0  # what the seller, who sent no bill, may have taken from credit
+    asked_key: str = ""  # of a result that came without a bill
 
     @property
     def paid_msat(self) -> int:
@@ -71,6 +71,8 @@ class Bought:
     def close(self, tx: Tx) -> None:
         if self.intent and self.result is not None:
             claims.close(tx, self.intent.id)
+        if self.asked_key:
+            asked.forget(tx, self.asked_key)
 
 
 def bounded(result: str) -> str:
@@ -106,6 +108,10 @@ def _sats(msat: int) -> str:
     return f"{msat / MSAT_PER_SAT:,.12g} sats"
 
 
+def _unanswered(error: SellerError, listed_msat: int = 0) -> Bought:
+    return Bought(problem=str(error), words=printable_line(error.words, WORDS_CHARS), listed_msat=listed_msat)
+
+
 class Buyer:
     def __init__(self, identity: Identity, store: AgentStore, payer: Payer, open_seller: OpenSeller) -> None:
         self._identity = identity
@@ -131,8 +137,7 @@ class Buyer:
             async with self._open_seller(service) as seller:
                 return await self._buy_from(seller, order, replace(purchase, payee=service.seller), fingerprint)
         except SellerError as error:
-            words = printable_line(error.words, WORDS_CHARS)
-            return Bought(problem=str(error), words=words, may_come=isinstance(error, NotYetError))
+            return _unanswered(error)
 
     async def collect(self, claim: Claim, purpose: Purpose) -> Bought:
         """The result of an earlier purchase. It pays nothing."""
@@ -152,10 +157,20 @@ class Buyer:
         sent = inputs.checked(inputs.typed(order.inputs, schema))
         # A seller may take the price from the agent's credit there, and then no claim shows that it has been asked.
         _check_price(listed_msat := await seller.price_on_credit_msat(), order.max_sats)
-        asking = f"purchase {order.step or purchase.id} {fingerprint}".encode()
-        offer = await seller.ask(sent, hmac.digest(self._identity.keys.secret_bytes(), asking, "sha256")[:16].hex())
+        store, key = self._store, asked.key_of(purchase.purpose, order.service, order.inputs)
+        step = await store.read(asked.step_of, key) or order.step or purchase.id
+        asking = f"purchase {step} {fingerprint}".encode()
+        try:
+            offer = await seller.ask(sent, hmac.digest(self._identity.keys.secret_bytes(), asking, "sha256")[:16].hex())
+        except NotYetError as error:
+            if listed_msat:
+                await store.write(asked.keep, key, step)
+            return _unanswered(error, listed_msat)
+        except SellerError:
+            await store.write(asked.forget, key)
+            raise
         if isinstance(offer, Delivery):
-            return Bought(encodable(offer.text), listed_msat=listed_msat)
+            return Bought(encodable(offer.text), listed_msat=listed_msat, asked_key=key)
         invoice = checked_invoice(offer, order.max_sats)
         claim = Claim(
             id=purchase.id,
@@ -175,6 +190,7 @@ class Buyer:
             if purchase.on_reserve:
                 purchase.on_reserve(tx, intent)
             claims.add(tx, claim)
+            asked.forget(tx, key)  # from now on, it is the claim that is found again
 
         async def get_invoice() -> Invoice:
             return invoice
@@ -188,6 +204,8 @@ class Buyer:
         store = self._store
         patience_seconds = OPERATORS_FAILING_SECONDS if purpose is Purpose.OPERATOR_SERVICE else FAILING_SECONDS
         intent = await self._outcome_of(intent, patience_seconds)
+        if intent.state == OPEN and claim.cause:  # or a seller who holds each payment up could take one after another
+            await store.write(self._remember, claim, claims.PAID_LATE)
         if intent.state != SETTLED:
             return Bought(None, intent)
         preimage = intent.preimage
@@ -208,7 +226,8 @@ class Buyer:
                 if is_final or is_late or now - began >= WORKING_SECONDS:
                     return await self._give_up(claim, intent, error, has_proof=bool(preimage))
                 asked_seconds = (passing and passing.wait_seconds) or 0
-                await anyio.sleep(min(max(retry_seconds(failures, longest=8), asked_seconds), LONGEST_PAUSE_SECONDS))
+                longest_seconds = max(LONGEST_PAUSE_SECONDS, patience_seconds / 2)
+                await anyio.sleep(min(max(retry_seconds(failures, longest=8), asked_seconds), longest_seconds))
             else:
                 await store.write(claims.note_result, claim.id, bounded(result))
                 return Bought(result, intent)
@@ -236,9 +255,11 @@ class Buyer:
         is_news = claim.seller not in claims.undelivered_sellers(tx)
         claims.note_problem(tx, claim.id, problem)
         if is_news and claim.cause:  # a command's user has just been told
+            paid = "am paying" if problem == claims.PAID_LATE else "paid"
+            amount = wording.sats(claim.amount_msat / MSAT_PER_SAT, self._identity.settings)
             text = (
-                f"I paid {wording.sats(claim.amount_msat / MSAT_PER_SAT, self._identity.settings)} to {claim.seller}, "
-                f"and got nothing. {problem} I will not pay them again without your approval: see /purchases."
+                f"I {paid} {amount} to {claim.seller}, and got nothing. {problem} "
+                "I will not pay them again without your approval: see /purchases."
             )
             notices.tell_owner(tx, self._identity, text, {"event": "undelivered"}, self._store.now())
 

@@ -14,6 +14,7 @@ from dormouse.config.senders import OPERATOR
 from dormouse.store.connection import Tx
 
 UNPAID_KEPT = 5  # of each seller, since a payment that failed may yet settle
+PAID_LATE = "The payment was still on its way, so the result was not fetched."
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -35,6 +36,7 @@ class Claim:
 
 _SELECT = f"SELECT {', '.join(field.name for field in fields(Claim))} FROM claims WHERE agent = :agent"
 _PAYMENT = "SELECT 1 FROM payments WHERE payments.agent = :agent AND payments.id = claims.id"
+_IS_UNPAID = f"EXISTS ({_PAYMENT} AND state = 'failed')"
 _OWED_BY = "agent = :agent AND problem NOT NULL AND instr(seller || '/', :seller || '/') = 1"
 _ERASE = "UPDATE claims SET target = seller, fingerprint = '', inputs = '{}', ticket = '', result = NULL"
 
@@ -45,7 +47,7 @@ def _select(tx: Tx, condition: str, **values: Any) -> list[Claim]:
 
 def add(tx: Tx, claim: Claim) -> None:
     """Failed payments cost a customer nothing, so their inputs must not pile up."""
-    unpaid = _select(tx, f"seller = :seller AND EXISTS ({_PAYMENT} AND state = 'failed')", seller=claim.seller)
+    unpaid = _select(tx, f"seller = :seller AND {_IS_UNPAID}", seller=claim.seller)
     for old in unpaid[:-UNPAID_KEPT]:
         close(tx, old.id)
     tx.insert("claims", asdict(claim))
@@ -61,7 +63,7 @@ def held_by(tx: Tx, key: str) -> Claim | None:
 
 def unfinished(tx: Tx) -> list[Claim]:
     """Oldest first, without those whose payment failed."""
-    return _select(tx, f"NOT EXISTS ({_PAYMENT} AND state = 'failed')")
+    return _select(tx, f"NOT {_IS_UNPAID}")
 
 
 def left_behind(tx: Tx, fingerprint: str, purpose: Purpose, cause: str) -> Claim | None:
@@ -102,13 +104,19 @@ def close(tx: Tx, claim_id: str) -> None:
 
 
 def undelivered_sellers(tx: Tx) -> set[str]:
-    sql = "SELECT seller FROM claims WHERE agent = :agent AND problem NOT NULL"
+    sql = f"SELECT seller FROM claims WHERE agent = :agent AND problem NOT NULL AND NOT {_IS_UNPAID}"
     return {seller for (seller,) in tx.rows(sql)}
 
 
 def owes(tx: Tx, service: Service) -> bool:
     """Whether its seller was paid and did not deliver."""
     return any(map(service.is_sold_by, undelivered_sellers(tx)))
+
+
+def is_only_to_fetch(tx: Tx, fingerprint: str, cause: str) -> bool:
+    """Whether buying this would pay nothing, and fetch a result for which its seller has not been asked yet."""
+    claim = left_behind(tx, fingerprint, Purpose.SERVICE, cause)
+    return bool(claim and claim.problem == PAID_LATE)
 
 
 def held_against(tx: Tx, written: str) -> str:
@@ -135,6 +143,7 @@ def forget(tx: Tx, people: Collection[str]) -> int:
 
 def prune(tx: Tx) -> None:
     """After the payments have been pruned."""
+    tx.execute(f"UPDATE claims SET problem = NULL WHERE agent = :agent AND problem NOT NULL AND {_IS_UNPAID}")
     is_old = f"agent = :agent AND NOT EXISTS ({_PAYMENT})"
     tx.execute(f"DELETE FROM claims WHERE {is_old} AND problem IS NULL")
     tx.execute(f"{_ERASE} WHERE {is_old} AND ticket != ''")

@@ -26,7 +26,7 @@ from dormouse.nostr.relay_lists import MAX_RELAYS, newest, read_relays, usable_r
 from dormouse.relays.client import RelayClient
 from dormouse.relays.lookups import NEWER_COPY_SECONDS
 from dormouse.work.buying.contextvm_line import Line, Wanted
-from dormouse.work.buying.seam import Delivery, Inputs, NotYetError, Offer, Seller, SellerError
+from dormouse.work.buying.seam import WORKING_SECONDS, Delivery, Inputs, NotYetError, Offer, Seller, SellerError
 
 LISTING_SECONDS = 8
 ANSWER_SECONDS = 60  # as long as MCP's own clients wait
@@ -78,12 +78,14 @@ class _Server:
     async def ask(self, inputs: Inputs, key: str) -> Offer | Delivery:
         tool, envelope = await self._read_terms()
         claim = _Claim(key, secrets.token_hex(16), self._now(), envelope)
-        replies = await self._send(
-            self._call(claim, inputs),
-            envelope,
-            lambda message: self._is_answer(message) or _bill(message),
-            ANSWER_SECONDS,
-        )
+        request, line = self._call(claim, inputs), await self._connect()
+
+        def is_wanted(message: Event) -> object:
+            return self._is_answer(message) or _bill(message)
+
+        replies = await self._send(request, envelope, is_wanted, ANSWER_SECONDS)
+        if not replies and await _is_working(line, request):  # on credit, or for free
+            replies = await line.hear(request, is_wanted, WORKING_SECONDS - ANSWER_SECONDS)
         if not replies:
             raise NotYetError(SILENT)
         if not (bill := _bill(replies[0])):
@@ -102,8 +104,7 @@ class _Server:
         else:
             replies = await self._send(request, held.envelope, self._is_answer, COLLECT_SECONDS)
         if not replies:
-            is_working = bool(await line.hear(request, lambda message: rpc.is_progress(message.content), 0))
-            raise NotYetError("The seller has sent no result.", is_working=is_working)
+            raise NotYetError("The seller has sent no result.", is_working=await _is_working(line, request))
         return self._delivery(replies)
 
     def _is_answer(self, message: Event) -> bool:
@@ -185,6 +186,10 @@ class _Server:
         for kind in (kinds.MCP_SERVER, kinds.MCP_TOOLS):
             self._announced[kind] = newest(event for event in events if event.kind == kind)
         return list(dict.fromkeys([*hints, *listed, *nostr.relays]))
+
+
+async def _is_working(line: Line, request: Event) -> bool:
+    return bool(await line.hear(request, lambda message: rpc.is_progress(message.content), 0))
 
 
 def _bill(message: Event) -> Bill | None:

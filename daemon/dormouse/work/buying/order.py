@@ -14,7 +14,7 @@ class Order:
     target: str
     inputs: dict[str, Any]
     max_sats: int  # with 0, only a free answer is taken
-    step: str = ""  # of whoever first asked, if the purchase has another id: after an approval, or in a second command
+    step: str = ""  # of the job that asked, if the purchase has another id since it waited for approval
 
     @property
     def service(self) -> Service:

@@ -5,10 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from dormouse.base.clock import MINUTE
 from dormouse.base.errors import DormouseError
 from dormouse.config.sellers import Service
 
 MAX_CLAIM_CHARS = 32_000  # snapshots hold it until the result has come
+WORKING_SECONDS = 5 * MINUTE  # for a seller who says that they are working on it
 OWN_SERVICE = "That is the agent's own service, and it never buys from itself."
 
 Inputs = Mapping[str, Any]  # JSON

@@ -22,6 +22,8 @@ def receipt(bought: Bought, settings: Settings) -> str:
 def failure_text(bought: Bought, settings: Settings, *, with_wallets_words: bool = False) -> str:
     """It holds outside text only if the seller's or the wallet's words are in it."""
     intent, words = bought.intent, f" They say: {quoted(bought.words)}" if bought.words else ""
+    if intent is None and bought.listed_msat:
+        return f"{bought.problem} {receipt(bought, settings)}. Asking for the same again is the same purchase.{words}"
     if intent is None:
         return f"{bought.problem} Nothing was paid.{words}"
     again = _AGAIN if bought.may_come and intent.state != FAILED else ""

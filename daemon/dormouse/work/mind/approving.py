@@ -58,15 +58,17 @@ class Approver:
     async def _buy(self, tick: Tick, action: Buy, key: str) -> Result:
         """It is ruled on at `max_sats`. The limits and the seller's daily amount are held against the true price."""
         from dormouse.work.buying import claims
+        from dormouse.work.buying.inputs import fingerprint
 
         store, job, service = self._store, tick.job, action.service
         if await store.read(lambda tx: payments.get(tx, key) or claims.held_by(tx, key)):  # begun before a crash
             return await self._performer.perform(action, key, job.id)
         allowance = allowance_for(service, self._identity.settings)
         left_msat = await store.read(allowance.left_msat, store.now()) if allowance else None
-        situation = replace(
-            tick.situation, seller_left_msat=left_msat, seller_owes=await store.read(claims.owes, service)
-        )
+        owes = await store.read(claims.owes, service)
+        if owes and await store.read(claims.is_only_to_fetch, fingerprint(service, action.inputs), job.id):
+            owes = False
+        situation = replace(tick.situation, seller_left_msat=left_msat, seller_owes=owes)
         tick_payments_msat = action.amount_msat + await store.read(payments.spent_by, job.id)
         on_reserve = allowance.check if allowance and policy.is_on_allowance(situation) else None
         try:

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from dormouse.books import sales
+from dormouse.books import purchases, sales
 from dormouse.books.limits import today
 from dormouse.books.seller_allowances import allowance_for
 from dormouse.config.sellers import Service, read_service
 from dormouse.config.settings import Settings
 from dormouse.config.tools import Trust
 from dormouse.jobs.rights import STRANGER, Act, granted
+from dormouse.skills.blocks import Buy
 from dormouse.skills.graph import Library, Skill
 from dormouse.skills.nesting import buy_blocks
 from dormouse.store import agents
@@ -41,7 +42,12 @@ def obstacle(tx: Tx, skill: Skill, library: Library, buyer: str, settings: Setti
 
 
 def obstacle_for_all(tx: Tx, skill: Skill, library: Library, settings: Settings, now: int) -> str | None:
-    for block in buy_blocks(skill, library):
+    if not (blocks := buy_blocks(skill, library)):
+        return None
+    most_msat = [(Buy.most_sats(block.config) or 0) * MSAT_PER_SAT for block in blocks]
+    if limit := purchases.limit_passed(tx, most_msat, settings, now):
+        return f"its max_sats, with routing fees, would pass {limit}"
+    for block in blocks:
         service = read_service(block.config["target"])
         if reason := _why_not(tx, service, settings, now):
             return f"it may not pay {service.seller}, since {reason}"
