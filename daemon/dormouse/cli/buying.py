@@ -15,7 +15,7 @@ from dormouse.cli.output import exact_sats, note, print_json, result, say, table
 if TYPE_CHECKING:
     from dormouse.host.operations import Operations
     from dormouse.host.registry import Registry
-    from dormouse.work.buying.buyer import Bought
+    from dormouse.work.buying.bought import Bought
 
 
 def buy(

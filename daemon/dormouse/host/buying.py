@@ -16,7 +16,7 @@ from dormouse.jobs import inbox
 from dormouse.store import agents
 from dormouse.store.connection import Tx
 from dormouse.work.buying import asked, claims, listing
-from dormouse.work.buying.buyer import Bought
+from dormouse.work.buying.bought import Bought
 from dormouse.work.buying.inputs import fingerprint
 from dormouse.work.buying.order import Order
 from dormouse.work.commands import parse_sats

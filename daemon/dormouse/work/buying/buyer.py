@@ -3,13 +3,13 @@
 import hmac
 import json
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import anyio
 
 from dormouse.base.clock import MINUTE
-from dormouse.base.errors import RelayError, UsageError, WalletError
+from dormouse.base.errors import RelayError, WalletError
 from dormouse.base.retry import retry_seconds
 from dormouse.base.text import encodable, printable_line
 from dormouse.base.waiting import loop_time
@@ -20,21 +20,20 @@ from dormouse.books.purchases import PaymentRefusedError, Purchase
 from dormouse.config.identity import Identity
 from dormouse.config.sellers import NostrService, WebService, read_service
 from dormouse.jobs import notices
-from dormouse.lightning.invoices import Invoice, parse_invoice
-from dormouse.skills.limits import MAX_VALUE_CHARS
+from dormouse.lightning.invoices import Invoice
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
 from dormouse.store.database import AgentStore
 from dormouse.work.buying import asked, claims, inputs
+from dormouse.work.buying.bought import Bought, bounded
 from dormouse.work.buying.claims import Claim
 from dormouse.work.buying.order import Order
+from dormouse.work.buying.prices import check_price, checked_invoice
 from dormouse.work.buying.seam import (
-    MAX_CLAIM_CHARS,
     OWN_SERVICE,
     WORKING_SECONDS,
     Delivery,
     NotYetError,
-    Offer,
     OpenSeller,
     Seller,
     SellerError,
@@ -46,66 +45,7 @@ FEWEST_TRIES = 3  # however long each one takes
 LONGEST_PAUSE_SECONDS = 20  # or half the patience, if that is more
 WORDS_CHARS = 500
 
-_CUT = f"\n[The rest is cut off: a result has at most {MAX_VALUE_CHARS:,} characters.]"
 _NO_PROOF = " The wallet gave no preimage, which this seller may need as proof."
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Bought:
-    """What came of a purchase. Once the asker has the result, `close` ends the claim."""
-
-    result: str | None = None  # untrusted
-    intent: Intent | None = None  # if there was a price
-    problem: str = ""  # why there is no result, in our own words
-    words: str = ""  # the seller's, and untrusted
-    was_paid_earlier: bool = False
-    may_come: bool = True  # the result can still be asked for
-    is_undelivered: bool = False  # it is held against the seller
-    listed_msat: int = 0  # what the seller, who sent no bill, may have taken from credit
-    asked_key: str = ""  # of a result that came without a bill
-
-    @property
-    def paid_msat(self) -> int:
-        return self.intent.amount_msat if self.intent and self.intent.state == SETTLED else 0
-
-    def close(self, tx: Tx) -> None:
-        if self.intent and self.result is not None:
-            claims.close(tx, self.intent.id)
-        if self.asked_key:
-            asked.forget(tx, self.asked_key)
-
-
-def bounded(result: str) -> str:
-    return result if len(result) <= MAX_VALUE_CHARS else result[: MAX_VALUE_CHARS - len(_CUT)] + _CUT
-
-
-def checked_invoice(offer: Offer, max_sats: int) -> Invoice:
-    """The payer checks its network and its expiry, and the limits."""
-    try:
-        invoice = parse_invoice(offer.invoice)
-    except UsageError:
-        raise PaymentRefusedError("The seller's invoice is not valid.") from None
-    if not invoice.amount_msat:
-        raise PaymentRefusedError("The seller's invoice has no amount.")
-    if offer.stated_msat is not None and invoice.amount_msat > offer.stated_msat:
-        message = (
-            f"The seller's invoice is for {_sats(invoice.amount_msat)}, which is more than the price that they state."
-        )
-        raise PaymentRefusedError(message, reason="the invoice is for more than the stated price")
-    _check_price(invoice.amount_msat, max_sats)
-    if len(offer.claim) > MAX_CLAIM_CHARS:
-        raise PaymentRefusedError("The seller's demand for payment is too long to keep.")
-    return invoice
-
-
-def _check_price(price_msat: int, max_sats: int) -> None:
-    if price_msat > max_sats * MSAT_PER_SAT:
-        message = f"The price is {_sats(price_msat)}, and the most allowed is {max_sats:,}."
-        raise PaymentRefusedError(message, reason="the price is above max_sats")
-
-
-def _sats(msat: int) -> str:
-    return f"{msat / MSAT_PER_SAT:,.12g} sats"
 
 
 def _unanswered(error: SellerError, listed_msat: int = 0) -> Bought:
@@ -155,8 +95,8 @@ class Buyer:
     async def _buy_from(self, seller: Seller, order: Order, purchase: Purchase, fingerprint: str) -> Bought:
         schema = await seller.input_schema() if inputs.may_be_retyped(order.inputs) else None
         sent = inputs.checked(inputs.typed(order.inputs, schema))
+        check_price(listed_msat := await seller.price_on_credit_msat(), order.max_sats)
         # A seller may take the price from the agent's credit there, and then no claim shows that it has been asked.
-        _check_price(listed_msat := await seller.price_on_credit_msat(), order.max_sats)
         store, key = self._store, asked.key_of(purchase.purpose, order.service, order.inputs)
         step = await store.read(asked.step_of, key) or order.step or purchase.id
         asking = f"purchase {step} {fingerprint}".encode()

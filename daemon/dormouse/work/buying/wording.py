@@ -5,7 +5,7 @@ from dormouse.books import wording
 from dormouse.books.payments import FAILED, SETTLED
 from dormouse.config.settings import Settings
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.work.buying.buyer import Bought
+from dormouse.work.buying.bought import Bought
 
 _AGAIN = " Asking for the same again tries to fetch the result, and pays nothing more."
 

@@ -7,7 +7,7 @@ from dormouse.books.payments import OPEN, SETTLED
 from dormouse.config.senders import OPERATOR
 from dormouse.config.settings import Settings
 from dormouse.store.connection import Tx
-from dormouse.work.buying.buyer import Bought, bounded
+from dormouse.work.buying.bought import Bought, bounded
 from dormouse.work.buying.wording import failure_text, receipt
 from dormouse.work.mind import conversations, goals
 from dormouse.work.mind.action_base import MAX_RESULT_CHARS, Result
