@@ -20,6 +20,7 @@ from tests.support.fakes import Fault
 from tests.support.world import in_world
 
 TRUSTED = {"market.trusted_sellers": {SELLER: 1000}}
+TOO_DEAR = "its max_sats, with routing fees and any thinking, would pass"
 NOT_PAID = f"it may not pay {SELLER}, since"
 HIRE = {"target": URL, "max_sats": "10", "inputs": "theQuestion"}
 
@@ -98,8 +99,8 @@ async def test_a_seller_who_fails_one_customer_is_not_paid_for_the_next(world, m
         ({}, f"{NOT_PAID} market.trusted_sellers does not name them"),
         (TRUSTED | {"owner.autonomy": "supervised"}, f"{NOT_PAID} owner.autonomy is supervised"),
         ({"market.trusted_sellers": {SELLER: 5}}, f"{NOT_PAID} it would pass the seller's daily amount"),
-        (TRUSTED | {"limits.tick_sats": 200}, "its max_sats, with routing fees, would pass limits.tick_sats"),
-        (TRUSTED | {"limits.daily_sats": 250}, "its max_sats, with routing fees, would pass limits.daily_sats"),
+        (TRUSTED | {"limits.tick_sats": 200}, f"{TOO_DEAR} limits.tick_sats"),
+        (TRUSTED | {"limits.daily_sats": 250}, f"{TOO_DEAR} limits.daily_sats"),
     ],
 )
 @in_world
@@ -128,8 +129,21 @@ async def test_a_seller_whose_payment_hangs_is_not_paid_again_unless_it_fails(wo
     assert f"I am paying 5 sats to {SELLER}" in world.owner.texts()[-1]
     assert CANNOT_HIRE in await say(customer, "/hire 2")
     await anyio.sleep(120)
-    assert ("because" if fails else CANNOT_HIRE) in await say(customer, "/hire 3")
-    assert shop.wallet.booked_msat == 5000
+    assert (CANNOT_HIRE in await say(world.person(), "/hire 3")) is not fails
+    if not fails:
+        assert "not allowed here" in await say(customer, "/hire 4")
+    assert (await say(customer, "/hire 1"), shop.wallet.booked_msat) == ("because", 5000)
+    assert invoice_in(await say(world.person(), "/hire 5"))
+
+
+@in_world
+async def test_its_thinking_counts_in_what_a_run_would_cost(world):
+    await live_by_a_shop(world, TRUSTED | {"limits.tick_sats": 350})
+    blocks = [block("q", "input"), block("ai", "ai_text"), block("x", "buy", **HIRE | {"max_sats": "300"})]
+    links = "q.value>ai.prompt ai.text>x.thequestion x.result>out.value"
+    install(world, hire(500, max_sats="300"), skill("think", [*blocks, block("out", "output")], links, price_sats=500))
+    assert invoice_in(await say(world.person(), "/hire why"))
+    assert CANNOT_HIRE in await say(world.person(), "/think why")
 
 
 @in_world

@@ -13,10 +13,11 @@ from dormouse.nostr.contextvm import listings
 from dormouse.nostr.events import sign_event
 from dormouse.work.buying.order import Order
 from dormouse.work.buying.wording import receipt
-from tests.agent.aids import agent_of, restart
+from tests.agent.aids import agent_of, invoice_in, restart
 from tests.contextvm.aids import LIGHTNING, PLAIN, STORED, Peer
 from tests.mind.aids import do, live, paid, say
 from tests.money.aids import move_to_new_machine
+from tests.skills.graphs import install, through
 from tests.support.fakes import FakeWallet
 from tests.support.world import in_world
 
@@ -203,17 +204,35 @@ async def test_a_command_that_is_cut_off_asks_again_under_its_key_until_a_result
     assert first == again != next_one
 
 
+@pytest.mark.parametrize(("price", "words"), [("5", "may have taken its 5 sats"), ("1-5", "did not answer")])
 @in_world
-async def test_an_order_that_a_seller_left_unanswered_is_the_same_purchase_for_the_next_job(world):
+async def test_an_order_that_a_seller_left_unanswered_is_the_same_purchase_for_the_next_job(world, price, words):
     await begin(world)
-    work_on_credit(server := Server(world))
+    work_on_credit(server := Server(world, price=price))
     await order(world, server)
     await anyio.sleep(60)
-    assert "may have taken its 5 sats" in await told(world)
+    assert words in await told(world)
     await say(world.owner, "/new")
     await order(world, server)
     first, again = keys_sent_to(server)
     assert first == again
+
+
+@in_world
+async def test_a_refusal_costs_nothing_and_one_customers_order_is_not_anothers(world):
+    server = Server(world)
+    await live(world, {"market.trusted_sellers": {server.keys.npub: 100}})
+    config = {"target": server.target, "max_sats": "10", "inputs": "animal"}
+    install(world, through("hire", "buy", "animal", "result", config, price_sats=10))
+    work_on_credit(server)
+    for _ in range(2):
+        world.wallet.settle(invoice_in(await say(world.person(), "/hire vole")))
+        await anyio.sleep(70)
+    await order(world, server)
+    *_, (envelope, event, body) = server.calls.values()
+    server.reply(envelope, event, {"id": body["id"], "error": {"message": "Paused.", "data": {"retryAfter": 60}}})
+    assert "Nothing was paid" in await told(world)
+    assert len(set(keys_sent_to(server))) == 3
 
 
 @in_world

@@ -70,9 +70,9 @@ def _with_fee_reserve(amount_msat: int, settings: Settings) -> int:
     return amount_msat + fee_reserve_msat(amount_msat, settings.wallet.kind)
 
 
-def limit_passed(tx: Tx, amounts_msat: Sequence[int], settings: Settings, now: int) -> str | None:
-    """The setting that these payments of a new tick would pass together, with their fees."""
-    reserve_msat = sum(_with_fee_reserve(each, settings) for each in amounts_msat if each)
+def limit_passed(tx: Tx, amounts_msat: Sequence[int], thinking_msat: int, settings: Settings, now: int) -> str | None:
+    """The setting that these payments of a new tick would pass together, with their fees and its thinking."""
+    reserve_msat = thinking_msat + sum(_with_fee_reserve(each, settings) for each in amounts_msat if each)
     if reserve_msat > settings.limits.tick_sats * MSAT_PER_SAT:
         return "limits.tick_sats"
     daily_msat = ledger.spent(tx, today(agents.load(tx), now), ledger.TOTAL).msat + reserve_msat

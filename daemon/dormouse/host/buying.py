@@ -35,11 +35,12 @@ async def buy(operations: Operations, order: Order) -> Bought:
     agent, service = operations.agent, order.service
     purchase = Purchase(f"{_PURPOSE}-{secrets.token_hex(8)}", _PURPOSE)
     async with _with_books_in_order(operations):
-        is_rerun = await agent.store.read(claims.left_behind, fingerprint(service, order.inputs), _PURPOSE, "")
+        same = fingerprint(service, order.inputs)
+        is_rerun = await agent.store.read(claims.left_behind, same, _PURPOSE, "")
         if not is_rerun and await agent.store.read(claims.owes, service):
             operations.warn(f"{service.seller} was paid before, and did not deliver.")
         if not is_rerun:  # a job has the same step when it runs again, and a command does not
-            await agent.store.write(asked.keep, asked.key_of(_PURPOSE, service, order.inputs), purchase.id)
+            await agent.store.write(lambda tx: asked.keep(tx, asked.key_of(tx, purchase, same), purchase.id))
         return await agent.mind.buyer(by_operator=True).buy(order, purchase)
 
 

@@ -1,23 +1,23 @@
 """Orders that a seller may have heard, and that have neither a claim nor a result yet.
 
-A seller can take the price from the agent's credit there. Whoever orders the same again must then ask as the same step.
+A seller can take the price from the agent's credit there. The same sender's next such order is then that step.
 """
 
-from dormouse.books.payments import Purpose
-from dormouse.config.sellers import Service
+from hashlib import sha256
+
+from dormouse.books.purchases import Purchase
 from dormouse.store import agents
 from dormouse.store.connection import Tx
-from dormouse.work.buying.inputs import fingerprint
-from dormouse.work.buying.seam import Inputs
+from dormouse.work.buying import claims
 
-KEPT = 100  # only a command that was cut off, or a seller who fell silent, leaves one
+KEPT = 100  # only a command that was cut off, or a seller who gave no result yet, leaves one
 
 _KEY = "orders asked"
 
 
-def key_of(purpose: Purpose, service: Service, inputs: Inputs) -> str:
-    """The model does not get what the operator asked for."""
-    return f"{purpose} {fingerprint(service, inputs)}"
+def key_of(tx: Tx, purchase: Purchase, fingerprint: str) -> str:
+    """Nobody gets what another asked for. One sender's jobs run in turn, so no two of them ask as one step at once."""
+    return sha256(f"{purchase.purpose} {claims.sender_of(tx, purchase.cause)} {fingerprint}".encode()).hexdigest()
 
 
 def step_of(tx: Tx, key: str) -> str | None:

@@ -97,15 +97,17 @@ class Buyer:
         sent = inputs.checked(inputs.typed(order.inputs, schema))
         check_price(listed_msat := await seller.price_on_credit_msat(), order.max_sats)
         # A seller may take the price from the agent's credit there, and then no claim shows that it has been asked.
-        store, key = self._store, asked.key_of(purchase.purpose, order.service, order.inputs)
+        store = self._store
+        key = await store.read(asked.key_of, purchase, fingerprint)
         step = await store.read(asked.step_of, key) or order.step or purchase.id
         asking = f"purchase {step} {fingerprint}".encode()
         try:
             offer = await seller.ask(sent, hmac.digest(self._identity.keys.secret_bytes(), asking, "sha256")[:16].hex())
         except NotYetError as error:
-            if listed_msat:
+            if isinstance(order.service, NostrService):
                 await store.write(asked.keep, key, step)
-            return _unanswered(error, listed_msat)
+            has_refused = error.wait_seconds is not None
+            return _unanswered(error, 0 if has_refused else listed_msat)
         except SellerError:
             await store.write(asked.forget, key)
             raise

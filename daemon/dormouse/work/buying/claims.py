@@ -119,6 +119,12 @@ def is_only_to_fetch(tx: Tx, fingerprint: str, cause: str) -> bool:
     return bool(claim and claim.problem == PAID_LATE)
 
 
+def awaits_late_result(tx: Tx, sender: str) -> bool:
+    """Whether a job of theirs gave up on a payment that has settled since."""
+    is_settled = f"EXISTS ({_PAYMENT} AND state = 'settled')"
+    return bool(_select(tx, f"sender = :sender AND problem = :late AND {is_settled}", sender=sender, late=PAID_LATE))
+
+
 def held_against(tx: Tx, written: str) -> str:
     """The name of a seller who did not deliver, or of their site. Raises NotFoundError."""
     seller = read_seller(written)

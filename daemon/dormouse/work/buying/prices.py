@@ -4,10 +4,7 @@ from dormouse.base.errors import UsageError
 from dormouse.books.purchases import PaymentRefusedError
 from dormouse.lightning.invoices import Invoice, parse_invoice
 from dormouse.store.agents import MSAT_PER_SAT
-from dormouse.work.buying.seam import (
-    MAX_CLAIM_CHARS,
-    Offer,
-)
+from dormouse.work.buying.seam import MAX_CLAIM_CHARS, Offer
 
 
 def checked_invoice(offer: Offer, max_sats: int) -> Invoice:

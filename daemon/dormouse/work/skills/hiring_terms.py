@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dormouse.books import purchases, sales
-from dormouse.books.limits import today
+from dormouse.books.limits import expected_msat, today
 from dormouse.books.seller_allowances import allowance_for
 from dormouse.config.sellers import Service, read_service
 from dormouse.config.settings import Settings
@@ -11,7 +11,7 @@ from dormouse.config.tools import Trust
 from dormouse.jobs.rights import STRANGER, Act, granted
 from dormouse.skills.blocks import Buy
 from dormouse.skills.graph import Library, Skill
-from dormouse.skills.nesting import buy_blocks
+from dormouse.skills.nesting import buy_blocks, is_paid
 from dormouse.store import agents
 from dormouse.store.agents import MSAT_PER_SAT
 from dormouse.store.connection import Tx
@@ -36,6 +36,8 @@ def has_lost_too_much(tx: Tx, buyer: str, price_msat: int, settings: Settings, n
 
 def obstacle(tx: Tx, skill: Skill, library: Library, buyer: str, settings: Settings, now: int) -> str | None:
     """Why a run for this buyer would fail at a purchase, in words for the owner. The skill must not be broken."""
+    if claims.awaits_late_result(tx, buyer):  # their retry fetches it, and any new payment is still ruled on
+        return None
     if buy_blocks(skill, library) and has_lost_too_much(tx, buyer, skill.price_sats * MSAT_PER_SAT, settings, now):
         return LOST_TOO_MUCH
     return obstacle_for_all(tx, skill, library, settings, now)
@@ -45,8 +47,9 @@ def obstacle_for_all(tx: Tx, skill: Skill, library: Library, settings: Settings,
     if not (blocks := buy_blocks(skill, library)):
         return None
     most_msat = [(Buy.most_sats(block.config) or 0) * MSAT_PER_SAT for block in blocks]
-    if limit := purchases.limit_passed(tx, most_msat, settings, now):
-        return f"its max_sats, with routing fees, would pass {limit}"
+    thinking_msat = expected_msat(agents.load(tx), settings, stranger=True) if is_paid(skill, library) else 0
+    if limit := purchases.limit_passed(tx, most_msat, thinking_msat, settings, now):
+        return f"its max_sats, with routing fees and any thinking, would pass {limit}"
     for block in blocks:
         service = read_service(block.config["target"])
         if reason := _why_not(tx, service, settings, now):
