@@ -30,7 +30,7 @@ from dormouse.state import format as state_format
 from dormouse.state import manager
 from dormouse.store import agents
 from dormouse.web.hook_routes import HookRoutes
-from dormouse.work.buying import buyer
+from dormouse.work.buying import prices
 from dormouse.work.mind import goals, reminders
 from dormouse.work.mind.meter import FRAMING_TOKENS
 from dormouse.work.skills import shelf
@@ -39,7 +39,7 @@ from dormouse.work.watches.written import NewWatch
 from tests.support.world import NAME
 
 STRETCHED_TIMERS = [(scheduler, "CLOCK_CHECK_SECONDS", HOUR)]
-INVOICE_READERS = [buyer]
+INVOICE_READERS = [prices]
 
 # What the operator and a zapper do.
 
